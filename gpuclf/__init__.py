@@ -1,0 +1,44 @@
+"""Classical classifiers written once for NumPy and CuPy.
+
+Names load on first use, so that ``import gpuclf`` and the command line start at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("metrics", "plot")
+_EXPORTS = {
+    "backend": ["to_device"],
+    "flags": ["Flag", "flag"],
+    "models.bayes": ["BernoulliNB", "CategoricalNB", "GaussianNB", "MixedNB", "MultinomialNB"],
+    "models.discriminant": ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"],
+    "models.logistic": ["LogisticRegression"],
+    "models.least_squares": ["LinearRegression"],
+    "models.scaler": ["StandardScaler"],
+    "models.neighbors": ["KNeighborsClassifier", "KNeighborsRegressor"],
+    "models.tree": ["DecisionTreeClassifier", "DecisionTreeRegressor", "export_graphviz", "export_text"],
+    "models.ensemble.adaboost": ["AdaBoostClassifier"],
+    "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],
+    "models.ensemble.forest": ["RandomForestClassifier"],
+    "models.multiclass": ["OneVsOneClassifier", "OneVsRestClassifier"],
+    "models.costs": ["MinimumCostClassifier"],
+    "selection": ["GridSearchCV", "cross_validate", "validation_curve"],
+    "sweep": ["load_sweep", "run_sweep"],
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = [*_HOME, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"gpuclf.{name}")
+    if name in _HOME:
+        return getattr(import_module(f"gpuclf.{_HOME[name]}"), name)
+    raise AttributeError(f"module 'gpuclf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,32 @@
+"""Namespaces, devices, threads, the memory budget and kernel launches."""
+
+from gpuclf.backend.arrays import Array, Namespace, host, is_array, map_arrays, move, namespace, to_host
+from gpuclf.backend.devices import resolve_device, to_device
+from gpuclf.backend.kernels import helper, kernel, thread, threads
+from gpuclf.backend.memory import batch_size, block_size, map_blocks, slices
+from gpuclf.backend.pool import parallel_map, thread_count
+from gpuclf.backend.settings import override
+
+__all__ = [
+    "Array",
+    "Namespace",
+    "batch_size",
+    "block_size",
+    "helper",
+    "host",
+    "is_array",
+    "kernel",
+    "map_arrays",
+    "map_blocks",
+    "move",
+    "namespace",
+    "override",
+    "parallel_map",
+    "resolve_device",
+    "slices",
+    "thread",
+    "thread_count",
+    "threads",
+    "to_device",
+    "to_host",
+]

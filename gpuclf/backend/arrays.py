@@ -1,0 +1,129 @@
+"""Array namespaces bound to a device, and moving arrays between them."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import array_api_compat as compat
+import numpy as np
+
+from gpuclf.backend import settings
+
+Array: TypeAlias = Any
+T = TypeVar("T")
+
+_CREATION = frozenset({"arange", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros"})
+
+
+class Namespace:
+    """An array API namespace whose creation functions place arrays on one device.
+
+    There is one instance per library and device, so ``is`` compares places.
+    """
+
+    def __init__(self, module: Any, device: Any) -> None:
+        self.module = module
+        self.device = device
+        self.is_numpy = compat.is_numpy_namespace(module)
+        self.is_cupy = compat.is_cupy_namespace(module)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.module, name)
+        if name in _CREATION and self.is_numpy:
+            value = getattr(np, name)  # already conforming, and quicker than its wrapper
+        elif name in _CREATION:
+            value = partial(self._create, value)
+        setattr(self, name, value)
+        return value
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A namespace cannot be pickled; derive it from an array where it is needed.")
+
+    def _create(self, function: Callable[..., Array], *args: Any, **kwargs: Any) -> Array:
+        with self.active():  # CuPy ignores device= and allocates on the current device
+            return function(*args, **{"device": self.device, **kwargs})
+
+    def active(self) -> AbstractContextManager[Any]:
+        """A context in which this device is the current one. Public entry points work inside it."""
+        # A CuPy device object keeps a stack of earlier devices, so threads must not share one.
+        return type(self.device)(self.device.id) if self.is_cupy else nullcontext()
+
+    @property
+    def name(self) -> str:
+        """``"cpu"``, ``"cuda"``, or the name of another array library."""
+        return "cpu" if self.is_numpy else "cuda" if self.is_cupy else self.module.__name__
+
+    @property
+    def compiled(self) -> bool:
+        """Whether ops take their kernels and native routines, rather than their portable versions."""
+        return (self.is_numpy or self.is_cupy) and settings.current().kernels
+
+    @property
+    def wide(self) -> bool:
+        """Whether kernels want very many small work items, as a GPU does."""
+        return self.is_cupy or settings.current().gpu_shapes
+
+    def contiguous(self, array: Array) -> Array:
+        """The array in C order, where the library has memory layouts."""
+        return self.module.ascontiguousarray(array) if self.is_numpy or self.is_cupy else array
+
+
+host = Namespace(compat.array_namespace(np.empty(0)), "cpu")
+_known: dict[tuple[str, str], Namespace] = {}
+
+
+def is_array(value: Any) -> bool:
+    """Whether the value is an array of an array API library. NumPy scalars are not."""
+    return isinstance(value, np.ndarray) or (not isinstance(value, np.generic) and compat.is_array_api_obj(value))
+
+
+def namespace(data: Any) -> Namespace:
+    """Where the data lives. Lists, data frames and SciPy matrices live on the host."""
+    if type(data) is np.ndarray:
+        return host
+    if type(data).__module__.startswith("cupyx.scipy.sparse"):
+        data = data.tocsr().data
+    if isinstance(data, np.ndarray) or not is_array(data):
+        return host
+    module, device = compat.array_namespace(data), compat.device(data)
+    key = (module.__name__, repr(device))  # CuPy's devices are unhashable
+    if key not in _known:
+        _known[key] = Namespace(module, device)
+    return _known[key]
+
+
+def to_host(data: Any) -> np.ndarray:
+    """The data as a NumPy array. On a GPU this waits for the device."""
+    source = namespace(data)
+    if source is host:
+        return np.asarray(data)
+    if source.is_cupy:
+        return data.get()
+    return np.from_dlpack(data, device="cpu")
+
+
+def map_arrays(function: Callable[[Array], Array], value: T) -> T:
+    """Apply a function to every array in nested dataclasses, named tuples, tuples and lists."""
+    item: Any = value
+    if is_array(item):
+        return function(item)
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        fields = {f.name: map_arrays(function, getattr(item, f.name)) for f in dataclasses.fields(item)}
+        item = dataclasses.replace(item, **fields)
+    elif isinstance(item, tuple | list):
+        parts = [map_arrays(function, part) for part in item]
+        item = getattr(item, "_make", type(item))(parts)
+    return item
+
+
+def move(value: T, xp: Namespace) -> T:
+    """An array, or a record of arrays, on the given device. What is there already is not copied."""
+
+    def move_one(array: Array) -> Array:
+        if namespace(array) is xp:
+            return array
+        return to_host(array) if xp is host else xp.asarray(to_host(array), copy=True)
+
+    return map_arrays(move_one, value)

@@ -1,0 +1,101 @@
+"""Kernels: plain Python functions that are compiled for both CPU threads and the GPU.
+
+A kernel's first two parameters are ``first`` and ``last``. It handles the independent work items
+``range(first + thread(), last, threads())``. It may call functions marked `helper`, NumPy's ufuncs and
+scalar types imported by name (``from numpy import int64, sqrt``), ``min`` and ``max``, and may read
+numeric module constants. Indices are never negative.
+"""
+
+import types
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuclf.backend.memory import slices
+from gpuclf.backend.pool import parallel_map, thread_count
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Waking a thread takes about as long as this many simple steps.
+_STEPS_WORTH_A_THREAD = 60_000
+_SLICES_PER_THREAD = 4
+
+registry: list["Kernel"] = []
+
+
+def helper(function: F) -> F:
+    """Mark a function as callable from kernels. It stays a plain function for portable code."""
+    function.__dict__["is_kernel_helper"] = True
+    return function
+
+
+@helper
+def thread() -> int:
+    """This thread's first work item, counted from ``first``."""
+    return 0
+
+
+@helper
+def threads() -> int:
+    """The distance between one thread's work items."""
+    return 1
+
+
+def used_globals(function: Callable[..., Any]) -> dict[str, Any]:
+    """The module-level names that a kernel or helper refers to."""
+    names = function.__code__.co_names
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+
+
+def is_helper(value: Any) -> bool:
+    return isinstance(value, types.FunctionType) and hasattr(value, "is_kernel_helper")
+
+
+class Kernel:
+    """A kernel with its launcher."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        registry.append(self)
+
+    @cached_property
+    def on_cpu(self) -> Callable[..., None]:
+        from gpuclf.backend.cpu import compile_kernel
+
+        return compile_kernel(self.function)
+
+    @cached_property
+    def on_gpu(self) -> Any:
+        from gpuclf.backend.cuda import compile_kernel
+
+        return compile_kernel(self.function)
+
+    def __call__(self, items: int, *args: Any, steps: float = 1) -> None:
+        """Run ``items`` work items of about ``steps`` simple steps each, where the arrays live.
+
+        The first argument must be an array. Arrays that the kernel writes must be C-contiguous.
+        Scalars are Python's ``int``, ``float`` and ``bool``.
+        """
+        if items == 0:
+            return
+        if not isinstance(args[0], np.ndarray):
+            from gpuclf.backend.cuda import launch
+
+            launch(self.on_gpu, items, args)
+            return
+        run = self.on_cpu
+        # One layout means one compilation.
+        ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in args]
+        parts = int(items * steps // _STEPS_WORTH_A_THREAD)
+        if parts < 2 or (count := thread_count()) == 1:
+            run(0, items, *ready)
+            return
+        blocks = slices(items, -(-items // min(parts, count * _SLICES_PER_THREAD)))
+        parallel_map(lambda block: run(block.start, block.stop, *ready), blocks, blas=False)
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Make a function a kernel. Call the result with the number of items in place of ``first, last``."""
+    return Kernel(function)

@@ -1,0 +1,53 @@
+"""The memory budget: work is cut to the cache on a CPU and to free memory on a GPU."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from gpuclf.backend import settings
+from gpuclf.backend.arrays import Namespace
+from gpuclf.backend.pool import parallel_map
+
+R = TypeVar("R")
+
+_CPU_BLOCK_BYTES = 4 << 20  # a block's temporaries stay in the cache, yet Python's share stays small
+_CPU_BATCH_BYTES = 64 << 20  # for one thread
+# CuPy's scans and masks go wrong past 2**31 elements, and the narrowest large arrays hold 4-byte items.
+_GPU_MOST_BYTES = 8 << 30
+
+
+def _gpu_bytes(xp: Namespace) -> int:
+    import cupy
+
+    with xp.active():
+        pool = cupy.get_default_memory_pool()
+        free = xp.device.mem_info[0] + pool.free_bytes()  # the pool keeps what arrays have released
+        if pool.get_limit():
+            free = min(free, pool.get_limit() - pool.used_bytes())
+    return min(free // 3, _GPU_MOST_BYTES)
+
+
+def _fitting(xp: Namespace, item_bytes: float, cpu_bytes: int) -> int:
+    budget = settings.current().budget or (_gpu_bytes(xp) if xp.is_cupy else cpu_bytes)
+    return max(1, int(budget // max(item_bytes, 1)))
+
+
+def block_size(xp: Namespace, item_bytes: float) -> int:
+    """How many rows to stream through array code at once, given the working bytes of one."""
+    return _fitting(xp, item_bytes, _CPU_BLOCK_BYTES)
+
+
+def batch_size(xp: Namespace, item_bytes: float) -> int:
+    """How many data sets, members or trees to work on at once, given the working bytes of one."""
+    return _fitting(xp, item_bytes, _CPU_BATCH_BYTES)
+
+
+def slices(count: int, most: int) -> list[slice]:
+    """``range(count)`` as the fewest nearly equal slices of at most ``most`` items."""
+    parts = -(-count // most)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def map_blocks(xp: Namespace, function: Callable[[slice], R], count: int, most: int) -> list[R]:
+    """The function's results over `slices`: on all free threads on a CPU, in turn elsewhere."""
+    blocks = slices(count, most)
+    return parallel_map(function, blocks) if xp.is_numpy else [function(block) for block in blocks]

@@ -1,0 +1,1 @@
+"""The models: batched array API functions under thin scikit-learn estimators."""

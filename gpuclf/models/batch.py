@@ -1,0 +1,161 @@
+"""The batch: many fits at once.
+
+Axes have these names everywhere:
+
+====  =====================================================================
+D     data sets
+M     members of each data set: folds, bags, one-vs-rest problems
+P     candidates along a path, answered by one fit
+n, q  training rows and query rows
+d     features
+K     classes; 1 for regression
+====  =====================================================================
+
+An axis written ``D|1`` or ``M|1`` may have length one, and then broadcasts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+
+from gpuclf.backend import Array, Namespace, block_size, map_arrays, move, namespace
+from gpuclf.ops.classwise import best_class, safe_log
+
+
+@dataclass(frozen=True)
+class Batch:
+    """D data sets with M members each.
+
+    A row of weight zero is absent from a member, and a member equals the estimator fitted on its present
+    rows with its seed as ``random_state``. It keeps the whole class axis, with probability 0 for a class
+    that it lacks, and may have only one class.
+    """
+
+    X: Array  # [D, n, d] float32 or float64; or one CSR matrix [n, d], and then D is 1
+    y: Array  # [D|1, M|1, n] int64 class codes, or float64 targets
+    weights: Array | None  # [D|1, M|1, n] float64; None is all ones. k-NN reads them as copies of a row.
+    seeds: Array  # [D|1, M|1] int64
+    classes: np.ndarray | None  # [K] labels, on the host; None for regression
+    # Per feature, its number of categories or 0 if it is numeric; empty if all are. X holds codes.
+    categories: tuple[int, ...] = ()
+
+    @property
+    def xp(self) -> Namespace:
+        return namespace(self.y)
+
+    @property
+    def n_sets(self) -> int:
+        return self.X.shape[0] if self.X.ndim == 3 else 1
+
+    @property
+    def n_members(self) -> int:
+        return max(a.shape[1] for a in (self.y, self.weights, self.seeds) if a is not None)
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[-2]
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[-1]
+
+    @property
+    def n_classes(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
+    def row_weights(self) -> Array:
+        """``[D, M, n]`` weights, as a broadcast view."""
+        xp = self.xp
+        weights = xp.ones((), dtype=xp.float64) if self.weights is None else self.weights
+        return xp.broadcast_to(weights, (self.n_sets, self.n_members, self.n_rows))
+
+
+@dataclass(frozen=True)
+class Path:
+    """The candidates that one fit answers: estimators that differ only in their path parameters."""
+
+    models: tuple[Any, ...]
+    index: np.ndarray  # [D|1, P] positions in models; a refit has each data set's winner, as [D, 1]
+
+    @classmethod
+    def over(cls, models: Sequence[Any]) -> Self:
+        """Every model for every data set."""
+        return cls(tuple(models), np.arange(len(models))[None, :])
+
+    @property
+    def length(self) -> int:
+        return self.index.shape[1]
+
+    def table(self, read: Callable[[Any], Any], dtype: type = np.float64) -> np.ndarray:
+        """``[D|1, 1, P, ...]`` on the host: a number or array read from each candidate."""
+        return np.asarray([read(model) for model in self.models], dtype=dtype)[self.index[:, None, :]]
+
+    def values(self, xp: Namespace, read: Callable[[Any], Any], dtype: type = np.float64) -> Array:
+        """`table` on the device."""
+        return move(self.table(read, dtype), xp)
+
+    def nested(self, read: Callable[[Any], Any]) -> "Path":
+        """The same path over an estimator inside each candidate."""
+        return Path(tuple(read(model) for model in self.models), self.index)
+
+    def fit(self, batch: Batch) -> "Fitted":
+        """Fit every member of the batch for every candidate."""
+        return self.models[0]._fit_batch(batch, self)
+
+
+class Status(IntEnum):
+    """How one member's fit ended. A failed member still gives finite scores, and spoils no other."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    FAILED = 2
+
+
+class Fitted(ABC):
+    """What a batch has learned. Subclasses are frozen dataclasses of arrays on one device.
+
+    Queries are ``[D, M|1, q, d]``, or one CSR matrix ``[q, d]`` for models that take sparse input.
+    """
+
+    status: Array  # [D, M, P] int64 `Status` values
+
+    @abstractmethod
+    def scores(self, X: Array) -> Array:
+        """``[D, M, P, K, q]`` float64 evidence for each class, which the methods below interpret."""
+
+    def to_labels(self, scores: Array) -> Array:
+        """``[D, M, P, q]`` class codes. A regressor's predictions are ``scores[..., 0, :]`` instead."""
+        return best_class(scores)
+
+    def to_proba(self, scores: Array) -> Array:
+        """``[D, M, P, K, q]`` probabilities."""
+        return scores
+
+    def to_log_proba(self, scores: Array) -> Array:
+        return safe_log(self.to_proba(scores))
+
+    def to_decision(self, scores: Array) -> Array:
+        """``[D, M, P, K, q]`` as ``decision_function`` gives it, but ``[D, M, P, 1, q]`` for two classes."""
+        return scores[..., 1:, :] - scores[..., :1, :] if scores.shape[-2] == 2 else scores
+
+    def explain(self, status: Status) -> str:
+        """What went wrong in a member with this status, and what the user can do about it."""
+        return "The fit failed." if status is Status.FAILED else "The fit did not converge."
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        """One fit, as a batch of one. This default needs arrays that start ``[D|1, M|1, P|1]``."""
+
+        def narrow(array: Array) -> Array:
+            places = zip((data_set, member, candidate), array.shape, strict=False)
+            return array[(*(slice(i, i + 1) if size > 1 else slice(None) for i, size in places), ...)]
+
+        return map_arrays(narrow, self)
+
+    def block_rows(self, width: int) -> int:
+        """How many query rows to score at once, where ``width`` is features plus classes."""
+        sets, members, candidates = self.status.shape
+        return block_size(namespace(self.status), 24 * sets * members * candidates * width)

@@ -1,0 +1,93 @@
+"""Counter-based random numbers: Threefry-2x32 with 20 rounds.
+
+Keys, counters and outputs are non-negative ``int64``, so an output can key a further stream, and the same
+arithmetic serves Python integers, arrays and kernels.
+"""
+
+import hashlib
+import math
+from typing import Any
+
+from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+
+_WORD = 0xFFFFFFFF
+_PARITY = 0x1BD11BDA
+
+
+@helper
+def _round(a: Any, b: Any, turn: int) -> tuple[Any, Any]:
+    a = (a + b) & _WORD
+    return a, (((b << turn) & _WORD) | (b >> (32 - turn))) ^ a
+
+
+@helper
+def _odd_rounds(a: Any, b: Any) -> tuple[Any, Any]:
+    a, b = _round(a, b, 13)
+    a, b = _round(a, b, 15)
+    a, b = _round(a, b, 26)
+    return _round(a, b, 6)
+
+
+@helper
+def _even_rounds(a: Any, b: Any) -> tuple[Any, Any]:
+    a, b = _round(a, b, 17)
+    a, b = _round(a, b, 29)
+    a, b = _round(a, b, 16)
+    return _round(a, b, 24)
+
+
+@helper
+def threefry(key0: Any, key1: Any, counter0: Any, counter1: Any) -> tuple[Any, Any]:
+    """The block cipher itself, on 32-bit words held in 64-bit integers."""
+    key2 = key0 ^ key1 ^ _PARITY
+    a, b = _odd_rounds((counter0 + key0) & _WORD, (counter1 + key1) & _WORD)
+    a, b = _even_rounds((a + key1) & _WORD, (b + key2 + 1) & _WORD)
+    a, b = _odd_rounds((a + key2) & _WORD, (b + key0 + 2) & _WORD)
+    a, b = _even_rounds((a + key0) & _WORD, (b + key1 + 3) & _WORD)
+    a, b = _odd_rounds((a + key1) & _WORD, (b + key2 + 4) & _WORD)
+    return (a + key2) & _WORD, (b + key0 + 5) & _WORD
+
+
+@helper
+def draw(key: Any, counter: Any) -> Any:
+    """63 random bits: item ``counter`` of the stream ``key``."""
+    high, low = threefry(key >> 32, key & _WORD, counter >> 32, counter & _WORD)
+    return ((high >> 1) << 32) | low
+
+
+@kernel
+def _draw_each(first: int, last: int, keys: Array, counters: Array, out: Array) -> None:
+    """One item is one output."""
+    for item in range(first + thread(), last, threads()):
+        out[item] = draw(keys[item], counters[item])
+
+
+def stream(*purpose: str | int | float) -> int:
+    """The key of the stream named by what it is for, such as ``stream(seed, "norway", 0.1, "train")``."""
+    text = "\0".join(str(part) for part in purpose)
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "big") >> 1
+
+
+def bits(keys: Array, counters: Array | int) -> Array:
+    """`draw` over broadcast ``int64`` arrays."""
+    xp = namespace(keys)
+    if isinstance(counters, int):
+        counters = xp.full(keys.shape, counters, dtype=xp.int64)
+    if not xp.compiled:
+        return draw(keys, counters)
+    if keys.shape != counters.shape:
+        keys, counters = (xp.asarray(a, copy=True) for a in xp.broadcast_arrays(keys, counters))
+    out = xp.empty(math.prod(keys.shape), dtype=xp.int64)
+    _draw_each(out.shape[0], xp.reshape(keys, (-1,)), xp.reshape(counters, (-1,)), out, steps=4)
+    return xp.reshape(out, keys.shape)
+
+
+def uniform(keys: Array, counters: Array | int) -> Array:
+    """``float64`` draws strictly between 0 and 1, the same to the last bit on every device."""
+    xp = namespace(keys)
+    return (xp.astype(bits(keys, counters) >> 11, xp.float64) + 0.5) * 2.0**-52
+
+
+def seeds(keys: Array, counters: Array | int) -> Array:
+    """Draws that are valid as any estimator's ``random_state``."""
+    return bits(keys, counters) >> 32

@@ -1,0 +1,52 @@
+"""``pytest --device cuda`` runs every test that takes ``xp`` or ``put`` on a real GPU."""
+
+import os
+
+# scikit-learn's array API checks need this before SciPy is first imported.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+import array_api_strict
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpuclf import backend
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="where the suite computes")
+
+
+def pytest_configure(config):
+    try:
+        backend.resolve_device(config.getoption("--device"))
+    except RuntimeError as error:
+        raise pytest.UsageError(str(error)) from error
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    """The name of the device under test."""
+    return request.config.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def xp(device):
+    """The namespace of the device under test."""
+    return backend.resolve_device(device)
+
+
+@pytest.fixture(scope="session")
+def put(xp):
+    """Moves data to the device under test. Bring results back with ``backend.to_host``."""
+    return lambda data: backend.to_device(data, xp)
+
+
+@pytest.fixture(scope="session")
+def strict():
+    """array-api-strict's second device, where a stray NumPy call or a mixed device raises."""
+    return backend.namespace(array_api_strict.empty(0, device=array_api_strict.Device("device1")))
