@@ -1,0 +1,61 @@
+"""The standard normal distribution: its CDF, and draws that are the same to the last bit on every device."""
+
+import math
+from collections.abc import Sequence
+
+from gpuclf.backend import Array, namespace
+from gpuclf.backend.special import special_functions
+
+_TAIL = 8.5  # the mass beyond this is under 1e-17
+_CDF_TERMS = 110  # enough for the series to converge at _TAIL
+_ROOTS = 8  # square roots that bring 2**-53 close enough to 1 for _ATANH
+_ATANH = [1 / (2 * k + 1) for k in range(6)]
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)]
+
+
+def normal_cdf(x: Array) -> Array:
+    """Φ(x) for ``float64`` x, within 1e-14."""
+    xp = namespace(x)
+    if xp.compiled:
+        return special_functions(xp).ndtr(x)
+    # Φ(x) = 1/2 + φ(x) (x + x³/3 + x⁵/(3·5) + …), whose terms all have one sign.
+    x = xp.minimum(xp.maximum(x, -_TAIL), _TAIL)
+    square = x * x
+    term = total = x
+    for k in range(1, _CDF_TERMS):
+        term = term * square / (2 * k + 1)
+        total = total + term
+    return xp.minimum(xp.maximum(0.5 + total * xp.exp(-square / 2) / math.sqrt(2 * math.pi), 0.0), 1.0)
+
+
+def normal_pair(u: Array, v: Array) -> tuple[Array, Array]:
+    """Two independent normal draws from two uniform ones in (0, 1), by Box and Muller's transform.
+
+    Libraries round ``log``, ``sin`` and ``cos`` differently, and a GPU kernel fuses multiplications with
+    additions. So this uses only + − × ÷ and square roots, which IEEE 754 fixes, as separate array steps.
+    """
+    xp = namespace(u)
+    radius = xp.sqrt(-2 * _log(u))
+    sine = _odd_series((v - 0.5) * (math.pi / 2), _SINE)  # of a quarter of the angle
+    cosine = xp.sqrt(1 - sine * sine)
+    for _ in range(2):
+        sine, cosine = 2 * sine * cosine, 1 - 2 * sine * sine
+    return radius * cosine, radius * sine
+
+
+def _log(u: Array) -> Array:
+    """log u = 2ᵏ log r = 2ᵏ⁺¹ atanh((r − 1)/(r + 1)), where r is the 2ᵏ-th root of u."""
+    xp = namespace(u)
+    for _ in range(_ROOTS):
+        u = xp.sqrt(u)
+    return 2.0 ** (_ROOTS + 1) * _odd_series((u - 1) / (u + 1), _ATANH)
+
+
+def _odd_series(x: Array, coefficients: Sequence[float]) -> Array:
+    """c₀x + c₁x³ + c₂x⁵ + …"""
+    square = x * x
+    total = coefficients[-1] * square
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= square
+    return (total + coefficients[0]) * x
