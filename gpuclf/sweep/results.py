@@ -1,0 +1,240 @@
+"""What a sweep found."""
+
+import html
+import itertools
+import json
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gpuclf.sweep.errors import SweepError, likely_fix
+from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
+from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, candidate_tables
+from gpuclf.sweep.spec import Cell
+from gpuclf.sweep.statistics import estimate_means, holm
+from gpuclf.sweep.store import Record, RunFolder
+
+if TYPE_CHECKING:
+    from gpuclf.backend import Namespace
+    from gpuclf.sweep.refit import Refit
+
+CELL = Cell._fields
+_MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
+
+
+class Caution(NamedTuple):
+    """Something that a reader of the results should know."""
+
+    kind: str  # "incomplete", "failed", "not_converged" or "grid_edge"
+    model: str | None
+    message: str  # a whole sentence, which names the model
+
+
+class SweepResults:
+    """The rows of a sweep, and statistics over its replicates.
+
+    ``spec`` is the study, ``folder`` is the run folder or None, and ``versions`` (by package) and
+    ``devices`` list what has worked on it.
+    """
+
+    def __init__(self, record: Record, rows: pa.Table, folder: Path | None = None) -> None:
+        self.spec, self.versions, self.devices = record.spec, record.versions, record.devices
+        self.folder = folder
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return self._rows.select(RESULTS.names).to_pandas(use_threads=False)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row per data set and model, with the winner's parameters as typed ``param_*`` columns."""
+        return _with_params(self._frame)
+
+    def candidates(self, model: str | None = None) -> pd.DataFrame:
+        """One row per data set, model and candidate, with its validation score; for one model or all."""
+        rows = self._rows
+        if model is not None:
+            rows = rows.filter((self._frame["model"] == self._known(model)).to_numpy())
+        table = pa.concat_tables([CANDIDATES.empty_table(), *candidate_tables(rows, self.spec)])
+        return _with_params(table.to_pandas(use_threads=False))
+
+    def summary(self, metric: str = "excess_risk", by: str | Sequence[str] = CELL, level: float = 0.95) -> pd.DataFrame:
+        """Each model's mean with a t interval over replicates, in each cell.
+
+        Columns are ``*by, model, mean, low, high, replicates, failed``. Cells that ``by`` does not tell apart
+        are averaged within each replicate, so ``by=[]`` gives one row per model. A replicate with a failed or
+        missing fit among them is left out, since a mean over fewer cells would be a different quantity.
+        """
+        groups, values, failed = self._by_replicate(metric, by)
+        estimate = estimate_means(values.reshape(-1, self.spec.replicates), level)._asdict()
+        table = groups.merge(pd.DataFrame({"model": list(self.spec.models)}), how="cross")
+        columns = {name: estimate[name] for name in ("mean", "low", "high", "replicates")}
+        return table.assign(**columns, failed=failed.reshape(-1))
+
+    def compare(
+        self,
+        a: str | None = None,
+        b: str | None = None,
+        metric: str = "excess_risk",
+        by: str | Sequence[str] = CELL,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Paired differences ``a - b`` on the same data sets. A model left out stands for each of the others.
+
+        Columns are ``*by, a, b, difference, low, high, replicates, p_value, p_holm, verdict``. Holm's correction
+        covers all rows of the table; the intervals are each row's own. ``verdict`` is the better model's name
+        where ``p_holm < 1 - level``, and ``"unresolved"`` elsewhere.
+        """
+        names = list(self.spec.models)
+        if a is None and b is None:
+            pairs = list(itertools.combinations(names, 2))
+        else:
+            sides = (names if name is None else [self._known(name)] for name in (a, b))
+            pairs = [(one, other) for one, other in itertools.product(*sides) if one != other]
+        groups, values, _ = self._by_replicate(metric, by)
+        first, second = ([names.index(pair[side]) for pair in pairs] for side in (0, 1))
+        estimate = estimate_means((values[:, first] - values[:, second]).reshape(-1, self.spec.replicates), level)
+        table = groups.merge(pd.DataFrame(pairs, columns=["a", "b"]), how="cross")
+        adjusted = holm(estimate.p_value)
+        maximised = (self.spec.select.metric if metric == "val_score" else metric) in _MAXIMISED
+        better = table["a"].where((estimate.mean > 0) == maximised, table["b"])
+        return table.assign(
+            difference=estimate.mean,
+            low=estimate.low,
+            high=estimate.high,
+            replicates=estimate.replicates,
+            p_value=estimate.p_value,
+            p_holm=adjusted,
+            verdict=better.where(adjusted < 1 - level, "unresolved"),
+        )
+
+    def _known(self, model: str) -> str:
+        if model not in self.spec.models:
+            raise ValueError(f"The sweep has no model {model!r}. {likely_fix(model, self.spec.models)}")
+        return model
+
+    def _by_replicate(self, metric: str, by: str | Sequence[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        """Groups of cells, their ``[groups, models, replicates]`` means, and ``[groups, models]`` failed fits."""
+        by = [name for name in ([by] if isinstance(by, str) else by) if name != "model"]
+        for name, options in [(metric, [*TEST_SCORES, "val_score", "seconds"]), *((name, CELL) for name in by)]:
+            if name not in options:
+                raise ValueError(f"Cannot summarise with {name!r}. {likely_fix(name, options)}")
+        frame = self._frame
+        group = frame.groupby(by, sort=False).ngroup().to_numpy() if by else np.zeros(len(frame), dtype=int)
+        groups = frame[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
+        cells = np.bincount(group[~frame.duplicated(list(CELL))], minlength=len(groups))
+        shape = (len(groups), len(self.spec.models), self.spec.replicates)
+        model = pd.Index(self.spec.models).get_indexer(pd.Index(frame["model"]))
+        slots = np.ravel_multi_index((group, model, frame["replicate"].to_numpy()), shape)
+
+        def total(values: Any) -> np.ndarray:
+            return np.bincount(slots, values, minlength=int(np.prod(shape))).reshape(shape)
+
+        whole = total(None) == cells[:, None, None]
+        means = np.where(whole, total(frame[metric]) / cells[:, None, None], np.nan)
+        return groups, means, total(frame["status"] == "failed").sum(axis=2).astype(int)
+
+    def cautions(self) -> list[Caution]:
+        """Missing rows, failed and unconverged fits, and winners at the edge of their grid."""
+        return sorted(self._cautions(), key=lambda caution: caution.kind == "grid_edge")
+
+    def _cautions(self) -> Iterator[Caution]:
+        if len(self) < self.spec.n_rows:
+            message = (
+                f"Only {len(self):,} of the study's {self.spec.n_rows:,} rows are here; run it again for the rest."
+            )
+            yield Caution("incomplete", None, message)
+        for name, grid in self.spec.grids.items():
+            rows = self._frame.loc[self._frame["model"] == name, ["params", "status", "error"]]
+            for status, verb in [("failed", "failed"), ("not_converged", "did not converge")]:
+                errors = rows.loc[rows["status"] == status, "error"]
+                if len(errors):
+                    reason = errors.value_counts().index[0]
+                    yield Caution(
+                        status, name, f"{name} {verb} on {len(errors):,} of {len(rows):,} data sets: {reason}"
+                    )
+            wins = [(json.loads(str(text)), count) for text, count in rows["params"].value_counts().items()]
+            edges = [(key, end, sum(n for won, n in wins if won.get(key) == end)) for key, end in grid.edges]
+            if found := ", ".join(f"{key} = {end:g} on {count:,}" for key, end, count in edges if count):
+                message = f"{name} chose an edge of its grid: {found} of {len(rows):,} data sets."
+                yield Caution("grid_edge", name, message)
+
+    def refit(self, row: Any, device: "str | Namespace" = "cpu") -> "Refit":
+        """The fitted winner of a row, with its data and flag.
+
+        ``row`` is a row of `to_pandas` or `candidates`, or a position in `to_pandas`.
+        """
+        from gpuclf.sweep.refit import refit
+
+        if isinstance(row, int | np.integer):
+            row = self._frame.iloc[int(row)]
+        if isinstance(row, pd.DataFrame):
+            if len(row) != 1:
+                raise ValueError(f"refit takes one row; got a table of {len(row)}.")
+            row = row.iloc[0]
+        return refit(self.spec, row._asdict() if hasattr(row, "_asdict") else row, device)
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        spec = self.spec
+        title = f"Excess risk, averaged over {_count(spec.n_cells, 'cell')} × {_count(spec.replicates, 'replicate')}"
+        table = self.summary(by=[]).sort_values("mean", kind="stable")
+        means = ["n/a" if np.isnan(mean) else f"{mean:.4f}" for mean in table["mean"]]
+        ends = zip(table["low"], table["high"], strict=True)
+        intervals = ["n/a" if np.isnan(low) else f"{low:.4f} to {high:.4f}" for low, high in ends]
+        return title, pd.DataFrame({"model": list(table["model"]), "excess risk": means, "95% interval": intervals})
+
+    def __repr__(self) -> str:
+        title, table = self._overview()
+        lines = [list(table.columns), *table.to_numpy().tolist()]
+        width = max(len(line[0]) for line in lines)
+        text = "\n".join(f"{model:<{width}}  {mean:>11}  {interval}" for model, mean, interval in lines)
+        notes = "\n".join(f"Caution: {caution.message}" for caution in self.cautions())
+        return "\n\n".join(filter(None, [title, text, notes]))
+
+    def _repr_html_(self) -> str:
+        title, table = self._overview()
+        notes = "".join(f"<li>{html.escape(caution.message)}</li>" for caution in self.cautions())
+        body = f"<p><b>{title}</b></p>{table.to_html(index=False, border=0)}<ul>{notes}</ul>"
+        # Notebooks typeset text between dollar signs, unless told not to.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _with_params(frame: pd.DataFrame) -> pd.DataFrame:
+    codes, labels = pd.factorize(frame["params"])
+    decoded = [json.loads(label) for label in labels]
+    names = sorted({name for params in decoded for name in params})
+    columns = {name: _typed([params.get(name) for params in decoded]) for name in names}
+    return frame.assign(**{f"param_{name}": c.take(codes, allow_fill=True) for name, c in columns.items()})
+
+
+def _typed(values: list[Any]) -> Any:
+    """Numbers, booleans or text, in a pandas array that is NA for None. Mixed values become text."""
+    values = [np.inf if v == "inf" else v["class"] if is_estimator_table(v) else v for v in values]
+    present = [value for value in values if value is not None]
+    if all(isinstance(value, bool) for value in present) and present:
+        return pd.array(values, dtype="boolean")
+    if all(map(is_number, present)):
+        return pd.array(values, dtype="Int64" if all(isinstance(value, int) for value in present) else "Float64")
+    return pd.array([v if v is None or isinstance(v, str) else to_json(v) for v in values], dtype="string")
+
+
+def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
+    """The results in a run folder, which may be unfinished or still running. No class that it names is imported."""
+    store = RunFolder(folder)
+    record = store.read_record()
+    if record is None:
+        raise SweepError(f"There is no run in {store.path}.")
+    return SweepResults(record, store.read_rows(record.spec), store.path)
