@@ -46,7 +46,7 @@ class Flag(ABC):
         """For each class, the chance that `class_at` gives it at x + σε. σ is positive."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.noise, bool) or not isinstance(self.noise, Real) or not 0 <= self.noise <= _MOST_NOISE:
+        if not (_is_number(self.noise) and 0 <= self.noise <= _MOST_NOISE):
             raise ValueError(f"noise must be a non-negative number up to {_MOST_NOISE:g}; got {self.noise!r}.")
         object.__setattr__(self, "noise", abs(float(self.noise)))
         object.__setattr__(self, "extra_features", _whole("extra_features", self.extra_features, 0))
@@ -190,6 +190,10 @@ def _integrals(flag: Flag) -> np.ndarray:
 
 
 def _whole(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= value < np.inf or value % 1:
+    if not (_is_number(value) and least <= value < np.inf and value % 1 == 0):
         raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
-    return int(value)  # type: ignore[call-overload]
+    return int(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
