@@ -16,14 +16,16 @@ An axis written ``D|1`` or ``M|1`` may have length one, and then broadcasts.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, block_size, map_arrays, move, namespace
 from gpuclf.ops.classwise import best_class, safe_log
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Batch:
     classes: np.ndarray | None  # [K] labels, on the host; None for regression
     # Per feature, its number of categories or 0 if it is numeric; empty if all are. X holds codes.
     categories: tuple[int, ...] = ()
+    _memo: dict[Any, tuple[Array, Any]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def xp(self) -> Namespace:
@@ -72,6 +75,19 @@ class Batch:
         xp = self.xp
         weights = xp.ones((), dtype=xp.float64) if self.weights is None else self.weights
         return xp.broadcast_to(weights, (self.n_sets, self.n_members, self.n_rows))
+
+    def of_members(self, table: Array, members: Array) -> Array:
+        """``[T, ...]``: a ``[D|1, M|1, ...]`` table at members numbered ``data_set * M + member``."""
+        xp, (sets, each, *rest) = self.xp, table.shape
+        place = (members // self.n_members % sets) * each + members % each
+        return xp.take(xp.reshape(table, (sets * each, *rest)), place, axis=0)
+
+    def once(self, name: Any, compute: Callable[[], T]) -> T:
+        """Something that depends on X alone, such as its order. Copies made by ``replace`` share it."""
+        known = self._memo.get(name)
+        if known is None or known[0] is not self.X:
+            known = self._memo[name] = (self.X, compute())
+        return known[1]
 
 
 @dataclass(frozen=True)
@@ -126,6 +142,10 @@ class Fitted(ABC):
     @abstractmethod
     def scores(self, X: Array) -> Array:
         """``[D, M, P, K, q]`` float64 evidence for each class, which the methods below interpret."""
+
+    def labels(self, X: Array) -> Array:
+        """``to_labels(scores(X))``, for callers that need nothing else. Some models have a shorter way."""
+        return self.to_labels(self.scores(X))
 
     def to_labels(self, scores: Array) -> Array:
         """``[D, M, P, q]`` class codes. A regressor's predictions are ``scores[..., 0, :]`` instead."""
