@@ -9,14 +9,27 @@ from typing import Any
 import cupy
 import numpy as np
 from cupyx import jit
+from cupyx.jit._internal_types import BuiltinFunc, Constant
 
-from gpuclf.backend.kernels import is_helper, thread, threads, used_globals
+from gpuclf.backend.kernels import helper, is_helper, thread, threads, used_globals
 
 _BLOCK = 128
 _MOST_BLOCKS = 1 << 20  # past this, each thread takes several items
 
-# The transpiler runs at each signature's first launch, and reads our decorators in the source.
-warnings.filterwarnings("ignore", r"Decorator (kernel|helper) may not supported in JIT", RuntimeWarning)
+
+class _RoundEveryProduct(BuiltinFunc):
+    """Stops NVRTC from fusing ``a * b + c``, so that near ties fall as they do on a CPU.
+
+    ``rawkernel`` takes no compiler options, but a built-in function may add one while it is transpiled.
+    """
+
+    def call_const(self, env: Any) -> Any:
+        if "--fmad=false" not in env.generated.options:
+            env.generated.options += ("--fmad=false",)
+        return Constant(None)
+
+
+_round_every_product = _RoundEveryProduct()
 
 
 def _for_gpu(value: Any) -> Any:
@@ -29,10 +42,13 @@ def _for_gpu(value: Any) -> Any:
     return getattr(cupy, value.__name__) if isinstance(value, np.ufunc) else value
 
 
+@helper
 def _thread() -> Any:
+    _round_every_product()  # here, because every kernel calls thread()
     return np.int64(jit.grid(1))
 
 
+@helper
 def _threads() -> Any:
     return np.int64(jit.gridsize(1))
 
@@ -40,7 +56,9 @@ def _threads() -> Any:
 @cache
 def _compile(function: Callable[..., Any], *, device: bool) -> Any:
     scope = {name: _for_gpu(value) for name, value in used_globals(function).items()}
-    rebound = types.FunctionType(function.__code__, {"__name__": function.__module__, **scope})
+    # The transpiler reads the source from the first line on, and warns about any decorator but its own.
+    code = function.__code__.replace(co_firstlineno=function.__code__.co_firstlineno + 1)
+    rebound = types.FunctionType(code, {"__name__": function.__module__, **scope})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
         return jit.rawkernel(mode="numpy", device=device)(rebound)
