@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpuclf import backend
+from tests.gpu import toolchain
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="where the suite computes")
+    parser.addoption("--require-cuda-tools", action="store_true", help="fail, not skip, without CuPy, NVRTC or g++")
 
 
 def pytest_configure(config):
@@ -50,3 +52,11 @@ def put(xp):
 def strict():
     """array-api-strict's second device, where a stray NumPy call or a mixed device raises."""
     return backend.namespace(array_api_strict.empty(0, device=array_api_strict.Device("device1")))
+
+
+@pytest.fixture(scope="session")
+def cuda_tools(request):
+    """For tests that compile kernels for a GPU without having one."""
+    if tool := toolchain.missing():
+        stop = pytest.fail if request.config.getoption("--require-cuda-tools") else pytest.skip
+        stop(f'{tool} is not installed; pip install ".[nvrtc]" brings all but g++')

@@ -1,0 +1,60 @@
+"""Every kernel, checked without a GPU. ``tests/gpu/workloads`` says how a new one is reached."""
+
+import importlib
+import pkgutil
+from functools import cache, partial
+
+import pytest
+
+import gpuclf
+from gpuclf.backend import host, override
+from gpuclf.backend.kernels import registry
+from tests.contracts.table import CASES, assert_same
+from tests.gpu import toolchain, workloads
+from tests.gpu.replay import launches
+
+WORKLOADS = workloads.discover() | {
+    f"{case.name}-{dtype}": partial(case.workload, dtype=dtype) for case in CASES for dtype in ("float32", "float64")
+}
+TOLERANCES = {case.name: case.tolerance for case in CASES}
+
+
+@cache
+def compiled_run(name):
+    """A workload's results at the CPU's and the GPU's chunk sizes, and the distinct launches behind them."""
+    with launches(replay=toolchain.missing() is None) as seen:
+        narrow = WORKLOADS[name](host)
+        with override(gpu_shapes=True):
+            wide = WORKLOADS[name](host)
+    return narrow, wide, set(seen)
+
+
+def all_launches():
+    return set().union(*(compiled_run(name)[2] for name in WORKLOADS))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_kernels_give_what_the_portable_ops_give(name, xp):
+    with override(kernels=False):
+        expected = WORKLOADS[name](host)
+    narrow, wide, _ = compiled_run(name)
+    tolerance = TOLERANCES.get(name.rpartition("-")[0], 1e-9)
+    assert_same(narrow, expected, tolerance)
+    assert_same(wide, expected, tolerance)
+    if xp is not host:
+        assert_same(WORKLOADS[name](xp), expected, tolerance)
+
+
+def test_every_kernel_is_launched_by_a_workload():
+    for module in pkgutil.walk_packages(gpuclf.ops.__path__, "gpuclf.ops."):
+        importlib.import_module(module.name)
+    launched = {kernel for kernel, _ in all_launches()}
+    idle = [f"{k.function.__module__}.{k.function.__name__}" for k in registry if k not in launched]
+    assert [name for name in idle if name.startswith("gpuclf.")] == []
+
+
+@pytest.mark.usefixtures("cuda_tools")
+def test_every_launched_signature_compiles_for_the_gpu():
+    sources = sorted(toolchain.transpile(kernel, kinds) for kernel, kinds in all_launches())
+    binary = toolchain.compile_for_gpu(sources)
+    assert [source.name for source in sources if source.name.encode() not in binary] == []

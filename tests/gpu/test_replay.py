@@ -1,0 +1,112 @@
+"""The checks catch kernels that are broken on purpose."""
+
+import numpy as np
+import pytest
+from numpy import int64
+
+from gpuclf.backend import kernel, thread, threads
+from tests.gpu import toolchain
+from tests.gpu.replay import KernelFault, checked_launch
+
+pytestmark = pytest.mark.usefixtures("cuda_tools")
+
+
+@kernel
+def square(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        out[item] = int64(values[item]) * values[item]
+
+
+@kernel
+def square_in_32_bits(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        out[item] = values[item] * values[item]
+
+
+@kernel
+def next_column(first, last, table, out):
+    for row in range(first + thread(), last, threads()):
+        out[row] = table[row, table.shape[1]]
+
+
+@kernel
+def running_total(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        out[item + 1] = out[item] + values[item]
+
+
+@kernel
+def histogram(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        out[values[item] % 2] += 1
+
+
+@kernel
+def total_kept_between_items(first, last, values, out):
+    total = 0
+    for item in range(first + thread(), last, threads()):
+        total += values[item]
+        out[item] = total
+
+
+@kernel
+def float_in_an_integer_variable(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        half = 0
+        half = values[item] / 2
+        out[item] = half
+
+
+@kernel
+def reserved_word(first, last, values, out):
+    for item in range(first + thread(), last, threads()):
+        register = values[item]
+        out[item] = register
+
+
+VALUES = np.arange(50_000, 50_010, dtype=np.int32)
+
+
+def test_a_sound_kernel_passes_and_leaves_its_result():
+    out = np.zeros(10, np.int64)
+    checked_launch(square, 10, VALUES, out)
+    assert out.tolist() == [value**2 for value in VALUES.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("broken", "values", "message"),
+    [
+        (square, VALUES[:9], "values is overrun: index 9 on an axis of length 9"),
+        (next_column, np.zeros((11, 2), np.int32), "table is overrun: index 2 on an axis of length 2"),
+        (square_in_32_bits, VALUES, "out differs: element 0 is -1794967296 on a GPU and 2500000000"),
+        (total_kept_between_items, VALUES, "out differs"),
+        (running_total, VALUES, "out has a race"),
+        (histogram, VALUES, "out has a race"),
+    ],
+    ids=["overrun", "overrun of an inner axis", "overflow", "state between items", "order", "unguarded sum"],
+)
+def test_a_broken_kernel_is_caught(broken, values, message):
+    with pytest.raises(KernelFault, match=message):
+        checked_launch(broken, 10, values, np.zeros(11, np.int64))
+
+
+def test_writes_to_a_strided_array_are_caught():
+    with pytest.raises(KernelFault, match="writes are lost"):
+        checked_launch(square, 10, VALUES, np.zeros(20, np.int64)[::2])
+
+
+def test_a_variable_that_changes_type_is_caught():
+    with pytest.raises(TypeError, match="Cannot cast"):
+        checked_launch(float_in_an_integer_variable, 10, VALUES, np.zeros(10))
+
+
+def test_source_that_nvrtc_refuses_is_caught():
+    from cupy.cuda.compiler import CompileException
+
+    source = toolchain.transpile(reserved_word, toolchain.signature((VALUES, VALUES)))
+    with pytest.raises(CompileException, match="register"):
+        toolchain.compile_for_gpu([source])
+
+
+def test_the_gpu_rounds_every_product_as_the_cpu_does():
+    assert "--fmad=false" in toolchain.transpile(square, toolchain.signature((VALUES, VALUES))).options
