@@ -1,0 +1,117 @@
+"""Metrics of predicted probabilities and numbers."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gpuclf.backend import Array, Namespace
+from gpuclf.metrics import formulas
+from gpuclf.metrics.formulas import mean, total
+from gpuclf.metrics.reading import (
+    check_option,
+    device_of,
+    is_multilabel,
+    metric,
+    positive_label,
+    read_indicators,
+    read_labels,
+    read_listed,
+    read_scores,
+)
+from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.labels import encode, read_numbers, read_vector, read_weights
+
+
+def _read_codes(y_true: Any, labels: Any, xp: Namespace) -> tuple[Array, np.ndarray]:
+    """``[q]`` codes and the sorted classes, from labels or from one-hot rows."""
+    if is_multilabel(y_true):
+        table = read_indicators(y_true, "y_true", xp)
+        codes = xp.argmax(xp.astype(table, xp.int8), axis=0)
+        if not bool(xp.all(one_hot(codes, table.shape[0]) == table)):
+            raise ValueError("Each row of a two-dimensional y_true must mark exactly one class.")
+        return codes, np.arange(table.shape[0])
+    truth, classes = read_labels(y_true, "y_true")
+    if labels is not None:
+        listed = read_listed(labels)
+        if unlisted := set(classes.tolist()) - set(listed.tolist()):
+            raise ValueError(f"y_true holds {sorted(unlisted)}, which labels lacks.")
+        classes = np.sort(listed)
+        if np.any(classes != listed):
+            warnings.warn(f"The columns of y_proba are read in sorted order, {classes.tolist()}.", stacklevel=4)
+    return encode(truth, classes, xp), classes
+
+
+def _read_proba(y_proba: Any, rows: int, n_classes: int, xp: Namespace) -> tuple[Array, float]:
+    """``[K, q]`` float64 probabilities, and the epsilon of the type in which they came."""
+    proba = read_scores(y_proba, "y_proba", rows, xp)
+    epsilon = float(xp.finfo(proba.dtype).eps)
+    proba = xp.astype(proba, xp.float64, copy=False)
+    if not bool(xp.all((proba >= 0) & (proba <= 1))):
+        raise ValueError("y_proba contains values outside [0, 1], so they are not probabilities.")
+    if proba.ndim == 1:
+        proba = xp.stack([1 - proba, proba])
+    if proba.shape[0] != n_classes:
+        raise ValueError(
+            f"y_proba gives {proba.shape[0]} classes, but there are {n_classes}. If y_true lacks some, pass labels."
+        )
+    if bool(xp.any(xp.abs(xp.sum(proba, axis=0) - 1) > math.sqrt(epsilon) + 1e-8)):
+        warnings.warn("The rows of y_proba do not sum to one.", stacklevel=4)
+    return proba, epsilon
+
+
+@metric
+def log_loss(
+    y_true: Any, y_proba: Any, *, normalize: bool = True, sample_weight: Any = None, labels: Any = None
+) -> float:
+    """The mean of minus the log of the true class's probability, or its sum if not ``normalize``.
+
+    ``y_proba`` has a column for each of the sorted labels, or is the probability of the larger of two.
+    It is clipped at the epsilon of its type.
+    """
+    xp = device_of(y_proba, y_true)
+    codes, classes = _read_codes(y_true, labels, xp)
+    losses = formulas.log_losses(codes, *_read_proba(y_proba, codes.shape[0], len(classes), xp))
+    return float((mean if normalize else total)(losses, read_weights(sample_weight, codes.shape[0], xp)))
+
+
+@metric
+def brier_score_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    scale_by_half: bool | str = "auto",
+) -> float:
+    """The mean squared distance between the probabilities and the one-hot truth; by default halved for two classes.
+
+    ``y_proba`` has a column for each of the sorted labels, or is the probability of ``pos_label``, which for
+    numbers is by default the larger label.
+    """
+    check_option("scale_by_half", scale_by_half, "auto", True, False)
+    xp = device_of(y_proba, y_true)
+    codes, classes = _read_codes(y_true, labels, xp)
+    n_classes = len(classes)
+    if n_classes <= 2 and not is_multilabel(y_proba):
+        if pos_label is None and classes.dtype.kind in "iuf" and classes.tolist() not in ([0], [-1]):
+            pos_label = classes[-1]
+        is_positive = np.array([label == positive_label(pos_label, classes) for label in classes.tolist()])
+        codes, n_classes = xp.take(xp.asarray(is_positive.astype(np.int64)), codes), 2
+    losses = formulas.brier_losses(codes, _read_proba(y_proba, codes.shape[0], n_classes, xp)[0])
+    halved = n_classes == 2 if scale_by_half == "auto" else scale_by_half
+    return float(mean(losses, read_weights(sample_weight, codes.shape[0], xp))) / (2 if halved else 1)
+
+
+@metric
+def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """One minus the squared error over the variance of ``y_true``, for one target. NaN for a single row."""
+    xp = device_of(y_pred, y_true)
+    truth = read_vector(y_true, "y_true")
+    rows = truth.shape[0]
+    if rows == 0:
+        raise ValueError("y_true is empty.")
+    truth, predicted = read_numbers(truth, "y_true", rows, xp), read_numbers(y_pred, "y_pred", rows, xp)
+    return float(formulas.r_squared(truth, predicted, read_weights(sample_weight, rows, xp)))

@@ -1,0 +1,212 @@
+"""Metrics of scores that rank rows: ROC and precision-recall curves, and their areas."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace
+from gpuclf.metrics import formulas
+from gpuclf.metrics.formulas import Ranking, mean, rank, ratio, total
+from gpuclf.metrics.reading import (
+    check_option,
+    device_of,
+    is_multilabel,
+    metric,
+    positive_label,
+    read_indicators,
+    read_labels,
+    read_listed,
+    read_scores,
+    warn_undefined,
+)
+from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.labels import encode, read_weights
+
+
+def _one_score_per_row(scores: Array) -> Array:
+    if scores.ndim != 1:
+        raise ValueError("y_score needs one score per row, that of the positive class: predict_proba(X)[:, 1].")
+    return scores
+
+
+def _counts(y_true: Any, y_score: Any, pos_label: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """The distinct scores, falling, and the weight of negative and of positive rows at or above each."""
+    xp = device_of(y_score, y_true)
+    labels, classes = read_labels(y_true, "y_true")
+    positive = encode(labels, np.array([positive_label(pos_label, classes)]), xp) == 0
+    scores = _one_score_per_row(read_scores(y_score, "y_score", labels.shape[0], xp))
+    ranking = rank(positive, scores, read_weights(sample_weight, labels.shape[0], xp))
+    (levels,) = xp.nonzero(ranking.positives + ranking.negatives > 0)
+    thresholds = xp.take(scores, xp.take(ranking.order, xp.searchsorted(ranking.level, levels)))
+    negatives, positives = (xp.cumulative_sum(xp.take(w, levels)) for w in (ranking.negatives, ranking.positives))
+    return thresholds, negatives, positives
+
+
+def _thinned(inner: Array, *curves: Array) -> list[Array]:
+    """The curves' two ends, and the points between them that ``inner`` marks."""
+    xp = namespace(inner)
+    end = xp.ones(1, dtype=xp.bool)
+    (kept,) = xp.nonzero(xp.concat([end, inner, end]))
+    return [xp.take(curve, kept) for curve in curves]
+
+
+@metric
+def roc_curve(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
+) -> tuple[Array, Array, Array]:
+    """The false and true positive rates of ``score >= threshold``, and the thresholds, falling from infinity.
+
+    ``drop_intermediate`` leaves out points that lie midway between their neighbours.
+    """
+    thresholds, negatives, positives = _counts(y_true, y_score, pos_label, sample_weight)
+    xp = namespace(thresholds)
+    if drop_intermediate and thresholds.shape[0] > 2:
+        bends = (xp.diff(negatives, n=2) != 0) | (xp.diff(positives, n=2) != 0)
+        thresholds, negatives, positives = _thinned(bends, thresholds, negatives, positives)
+    if not bool((negatives[-1] > 0) & (positives[-1] > 0)):
+        warn_undefined("y_true lacks positive or negative rows, so one rate of the ROC curve is NaN.")
+    false_rate, true_rate = (ratio(xp.concat([xp.zeros(1), sums]), sums[-1:]) for sums in (negatives, positives))
+    return false_rate, true_rate, xp.concat([xp.full(1, math.inf), xp.astype(thresholds, xp.float64)])
+
+
+@metric
+def precision_recall_curve(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
+) -> tuple[Array, Array, Array]:
+    """The precision and recall of ``score >= threshold``, ending at (1, 0), and the rising thresholds.
+
+    ``drop_intermediate`` leaves out points that have the recall of both their neighbours.
+    """
+    thresholds, negatives, positives = _counts(y_true, y_score, pos_label, sample_weight)
+    xp = namespace(thresholds)
+    if drop_intermediate and thresholds.shape[0] > 2:
+        thresholds, negatives, positives = _thinned(positives[2:] != positives[:-2], thresholds, negatives, positives)
+    if not bool(positives[-1] > 0):
+        warn_undefined("y_true has no positive rows, so recall is 1 at every threshold.")
+    precision = xp.concat([xp.flip(positives / (positives + negatives)), xp.ones(1)])
+    recall = xp.concat([xp.flip(ratio(positives, positives[-1:], 1.0)), xp.zeros(1)])
+    return precision, recall, xp.flip(thresholds)
+
+
+def _partial_roc_area(ranking: Ranking, max_fpr: float) -> Array:
+    """The area left of ``max_fpr``, rescaled as McClish does so that chance is 0.5 and perfection 1."""
+    xp = namespace(ranking.positives)
+    rise, run = (ratio(w, xp.sum(w, axis=-1, keepdims=True)) for w in (ranking.positives, ranking.negatives))
+    bottom, left = xp.cumulative_sum(rise, axis=-1) - rise, xp.cumulative_sum(run, axis=-1) - run
+    width = xp.maximum(xp.minimum(max_fpr - left, run), 0.0)
+    area = xp.sum(width * (bottom + rise * ratio(width, run, 0.0) / 2), axis=-1)
+    chance = max_fpr**2 / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2
+
+
+def _over_labels(
+    area: Callable[[Ranking], Array], truth: Array, scores: Array, weights: Array | None, average: str | None
+) -> Any:
+    """An area averaged over booleans and scores ``[L, q]``."""
+    xp = namespace(scores)
+    check_option("average", average, "macro", "micro", "weighted", "samples", None)
+    if truth.shape != scores.shape:
+        raise ValueError(f"y_score needs one column for each of the {truth.shape[0]} classes or labels.")
+    shares = None
+    if average == "micro":
+        truth, scores = xp.reshape(truth, (1, -1)), xp.reshape(scores, (1, -1))
+        weights = None if weights is None else xp.tile(weights, (truth.shape[1] // weights.shape[0],))
+    elif average == "samples":
+        truth, scores, weights, shares = truth.T, scores.T, None, weights
+    elif average == "weighted":
+        shares = total(truth, weights)
+    areas = area(rank(truth, scores, weights))
+    if average is None:
+        return areas
+    if shares is None:
+        return float(mean(areas, None))
+    return float(mean(xp.where(shares > 0, areas, 0.0), shares)) if bool(xp.any(shares > 0)) else 0.0
+
+
+def _warn_if_undefined(area: Any) -> Any:
+    if bool(np.isnan(area) if isinstance(area, float) else namespace(area).any(namespace(area).isnan(area))):
+        warn_undefined("The ROC area is NaN for a class or label that lacks positive or negative rows.")
+    return area
+
+
+@metric
+def roc_auc_score(
+    y_true: Any,
+    y_score: Any,
+    *,
+    average: str | None = "macro",
+    sample_weight: Any = None,
+    max_fpr: float | None = None,
+    multi_class: str = "raise",
+    labels: Any = None,
+) -> Any:
+    """The area under the ROC curve: the chance that a positive row outscores a negative one, with ties as half.
+
+    With two classes ``y_score`` scores the larger label. With more it has a column for each of the sorted
+    ``labels``, and ``multi_class`` says whether to take each class against the rest (``"ovr"``) or each
+    pair (``"ovo"``). Multilabel data has a column for each label.
+    """
+    check_option("multi_class", multi_class, "raise", "ovr", "ovo")
+    if max_fpr is not None and not 0 < max_fpr <= 1:
+        raise ValueError(f"max_fpr must be in (0, 1]; got {max_fpr!r}.")
+    area = formulas.roc_area if max_fpr in (None, 1) else partial(_partial_roc_area, max_fpr=float(max_fpr or 1))
+    xp = device_of(y_score, y_true)
+    truth, classes = (
+        (read_indicators(y_true, "y_true", xp), None) if is_multilabel(y_true) else read_labels(y_true, "y_true")
+    )
+    scores = read_scores(y_score, "y_score", truth.shape[-1], xp)
+    weights = read_weights(sample_weight, truth.shape[-1], xp)
+    if classes is None:
+        return _warn_if_undefined(_over_labels(area, truth, scores, weights, average))
+    if len(classes) <= 2 and (scores.ndim == 1 or scores.shape[0] == 2):
+        return _warn_if_undefined(
+            float(area(rank(encode(truth, classes, xp) == 1, _one_score_per_row(scores), weights)))
+        )
+    if multi_class == "raise" or area is not formulas.roc_area:
+        raise ValueError("With more than two classes, multi_class must be 'ovr' or 'ovo', and max_fpr must be None.")
+    listed = classes if labels is None else read_listed(labels)
+    if np.any(listed != np.sort(listed)) or not set(classes.tolist()) <= set(listed.tolist()):
+        raise ValueError(f"labels must be sorted and include all of y_true's {classes.tolist()}.")
+    if scores.shape[:-1] != listed.shape:
+        raise ValueError(f"y_score needs one column for each of the classes {listed.tolist()}, or pass labels.")
+    codes = encode(truth, listed, xp)
+    if multi_class == "ovr":
+        check_option("average", average, "macro", "micro", "weighted", None)
+        return _warn_if_undefined(_over_labels(area, one_hot(codes, len(listed)), scores, weights, average))
+    check_option("average", average, "macro", "weighted")
+    return _warn_if_undefined(float(formulas.pairwise_roc_area(codes, scores, weights, average == "weighted")))
+
+
+@metric
+def average_precision_score(
+    y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
+) -> Any:
+    """The precision at each threshold, weighted by the recall gained there.
+
+    For more than two classes, or multilabel data, ``y_score`` has a column for each and ``average`` combines them.
+    """
+    xp = device_of(y_score, y_true)
+    if is_multilabel(y_true):
+        truth = read_indicators(y_true, "y_true", xp)
+    else:
+        labels, classes = read_labels(y_true, "y_true")
+        if len(classes) > 2:
+            truth = one_hot(encode(labels, classes, xp), len(classes))
+        else:
+            truth = encode(labels, np.array([positive_label(pos_label, classes)]), xp) == 0
+    scores = read_scores(y_score, "y_score", truth.shape[-1], xp)
+    weights = read_weights(sample_weight, truth.shape[-1], xp)
+
+    def area(ranking: Ranking) -> Array:
+        if bool(xp.any(total(ranking.positives, None) == 0)):
+            warn_undefined("Average precision is 0 for a class, label or row without positives.")
+        return formulas.average_precision(ranking)
+
+    if truth.ndim == 1:
+        return float(area(rank(truth, _one_score_per_row(scores), weights)))
+    if pos_label != 1:
+        raise ValueError("pos_label applies to two classes only.")
+    return _over_labels(area, truth, scores, weights, average)

@@ -1,0 +1,216 @@
+"""Precision, recall, specificity and F-scores, and the report that lists them.
+
+``average`` is ``"binary"`` (the class ``pos_label`` alone), ``"micro"`` (counts pooled over ``labels``),
+``"macro"``, ``"weighted"`` (by true rows), ``"samples"`` (over the rows of multilabel data), or None for an
+array with a value per label. A rate of 0/0 is ``zero_division``: 0, 1, NaN (left out of averages), or
+``"warn"`` for 0 with a warning.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace, to_host
+from gpuclf.metrics import formulas
+from gpuclf.metrics.formulas import Rate, Tally, mean_of_known, total
+from gpuclf.metrics.predictions import Predictions, read_predictions
+from gpuclf.metrics.reading import check_option, metric, positive_label, read_listed, warn_undefined
+
+_COLUMNS: dict[str, Callable[[Tally], Rate]] = {
+    "precision": formulas.precision,
+    "recall": formulas.recall,
+    "f1-score": formulas.f_beta,
+}
+
+
+def _chosen(data: Predictions, labels: Any, pos_label: Any, average: str | None) -> np.ndarray:
+    """The labels to score."""
+    check_option("average", average, "binary", "micro", "macro", "weighted", "samples", None)
+    if average == "samples" and not data.multilabel:
+        raise ValueError("average='samples' needs multilabel data.")
+    if average != "binary":
+        if pos_label not in (None, 1):
+            raise ValueError(f"pos_label needs average='binary'. For one class of many, pass labels=[{pos_label!r}].")
+        return data.classes if labels is None else read_listed(labels)
+    if data.multilabel or len(data.classes) > 2:
+        kind = "multilabel" if data.multilabel else "multiclass"
+        raise ValueError(f"Target is {kind} but average='binary'. Choose None, 'micro', 'macro' or 'weighted'.")
+    return np.array([positive_label(pos_label, data.classes)])
+
+
+def _average(name: str, rate: Rate, shares: Array | None, average: str | None, zero_division: Any) -> Any:
+    """A rate averaged over classes or rows; weighted by ``shares`` unless they are all zero."""
+    xp = namespace(rate.top)
+    if not (zero_division in ("warn", 0, 1) or (isinstance(zero_division, float) and math.isnan(zero_division))):
+        raise ValueError(f"zero_division must be 'warn', 0, 1 or NaN; got {zero_division!r}.")
+    if average == "micro":
+        rate = Rate(*(xp.sum(part, keepdims=True) for part in rate))
+    if zero_division == "warn" and bool(xp.any(rate.bottom == 0)):
+        warn_undefined(f"The {name} of a label or row is 0/0, and counts as 0. Set zero_division to choose.")
+    values = formulas.ratio(*rate, 0.0 if zero_division == "warn" else float(zero_division))
+    if average is None:
+        return values
+    if average in ("weighted", "samples") and shares is not None:
+        weighted = float(mean_of_known(values, shares))
+        if not math.isnan(weighted):
+            return weighted
+    return float(mean_of_known(values, xp.ones(values.shape)))
+
+
+def _score(
+    name: str,
+    rate: Callable[[Tally], Rate],
+    data: Predictions,
+    labels: Any,
+    pos_label: Any,
+    average: str | None,
+    zero_division: Any,
+) -> Any:
+    chosen = _chosen(data, labels, pos_label, average)
+    counts = data.tally_rows(chosen) if average == "samples" else data.tally(chosen)
+    return _average(name, rate(counts), data.weights if average == "samples" else counts.actual, average, zero_division)
+
+
+@metric
+def precision_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: Any = "warn",
+) -> Any:
+    """TP / (TP + FP): the share of a class's predictions that are right."""
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    return _score("precision", formulas.precision, data, labels, pos_label, average, zero_division)
+
+
+@metric
+def recall_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: Any = "warn",
+) -> Any:
+    """TP / (TP + FN): the share of a class's rows that are found."""
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    return _score("recall", formulas.recall, data, labels, pos_label, average, zero_division)
+
+
+@metric
+def specificity_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: Any = "warn",
+) -> Any:
+    """TN / (TN + FP): the share of the other rows that are kept out of a class."""
+    check_option("average", average, "binary", "micro", "macro", "weighted", None)
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    xp, chosen = namespace(data.truth), _chosen(data, labels, pos_label, average)
+    counts = data.tally(chosen)
+    if data.multilabel:
+        rate = formulas.recall(data._replace(truth=~data.truth, predicted=~data.predicted).tally(chosen))
+    else:
+        # The total comes from the same sums as its parts, so that a lone class leaves exactly 0.
+        negatives = xp.sum(data.tally(data.classes).actual) - counts.actual
+        rate = Rate(xp.maximum(negatives - (counts.predicted - counts.hits), 0.0), negatives)
+    return _average("specificity", rate, counts.actual, average, zero_division)
+
+
+@metric
+def fbeta_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    beta: float,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: Any = "warn",
+) -> Any:
+    """The harmonic mean of precision and recall, where recall counts ``beta`` squared times as much."""
+    if not beta >= 0:
+        raise ValueError(f"beta must be at least 0; got {beta!r}.")
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    rate = partial(formulas.f_beta, beta=float(beta))
+    return _score("F-score", rate, data, labels, pos_label, average, zero_division)
+
+
+@metric
+def f1_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: Any = None,
+    zero_division: Any = "warn",
+) -> Any:
+    """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    return _score("F-score", formulas.f_beta, data, labels, pos_label, average, zero_division)
+
+
+@metric
+def classification_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+) -> Any:
+    """Precision, recall, F1 and support for each label, then their averages: as text, or as nested dicts."""
+    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+    chosen = _chosen(data, labels, None, None)
+    names = [str(name) for name in (chosen.tolist() if target_names is None else target_names)]
+    if len(names) != len(chosen):
+        raise ValueError(f"target_names has {len(names)} names for the {len(chosen)} labels {chosen.tolist()}.")
+    counts = data.tally(chosen)
+
+    def line(average: str | None) -> list[Any]:
+        tally, shares = (data.tally_rows(chosen), data.weights) if average == "samples" else (counts, counts.actual)
+        return [_average(name, rate(tally), shares, average, zero_division) for name, rate in _COLUMNS.items()]
+
+    columns = [to_host(column).tolist() for column in (*line(None), counts.actual)]
+    each = list(zip(names, zip(*columns, strict=True), strict=True))
+    averages = ("micro", "macro", "weighted", "samples")[: 4 if data.multilabel else 3]
+    overall = [(f"{kind} avg", (*line(kind), float(total(counts.actual, None)))) for kind in averages]
+    if not data.multilabel and set(chosen.tolist()) >= set(data.classes.tolist()):
+        overall[0] = ("accuracy", (None, None, *overall[0][1][2:]))  # the three micro averages all equal it
+    if not output_dict:
+        return _as_text([each, overall], digits, int if data.weights is None else float)
+    headers = (*_COLUMNS, "support")
+    return {name: row[2] if row[0] is None else dict(zip(headers, row, strict=True)) for name, row in each + overall}
+
+
+def _as_text(sections: list[list[Any]], digits: int, count_type: type) -> str:
+    width = max(digits, *(len(name) for section in sections for name, _ in section))
+
+    def line(name: str, cells: Any) -> str:
+        return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
+
+    def numbers(name: str, row: Any) -> str:
+        return line(name, [*("" if rate is None else f"{rate:.{digits}f}" for rate in row[:3]), count_type(row[3])])
+
+    blocks = ["".join(numbers(name, row) for name, row in section) for section in sections]
+    return "\n".join([line("", [*_COLUMNS, "support"]), *blocks])

@@ -1,0 +1,279 @@
+"""Any scikit-learn estimator under the batch contract: one fit at a time, on the host."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from gpuclf.backend import Array, batch_size, host, is_array, move, namespace, to_device, to_host
+from gpuclf.models.base import Model
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.features import Accepts, Schema
+from gpuclf.models.rules import ESTIMATOR
+from gpuclf.models.tables import is_frame
+from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.labels import encode
+
+
+class Verbatim:
+    """A user's rows, unread, for an estimator with its own idea of input: a data frame, documents, anything."""
+
+    ndim = 2
+
+    def __init__(self, data: Any) -> None:
+        (self.data,) = indexable(data)
+        shape = getattr(self.data, "shape", None) or (len(self.data), *np.shape(self.data[0] if len(self.data) else ()))
+        self.shape = (shape[0], shape[1] if len(shape) > 1 else 1)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Verbatim":
+        return Verbatim(_safe_indexing(self.data, rows))
+
+
+class _Listener:
+    """Diverts convergence warnings to the fit that raised them.
+
+    Warning filters belong to the whole process, so fits on different threads share one change to them.
+    """
+
+    def __init__(self) -> None:
+        self.heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+        self.lock = threading.Lock()
+        self.users = 0
+        self.undo = ExitStack()
+
+    def _divert(self) -> None:
+        def show(message: Any, category: type[Warning], *rest: Any) -> None:
+            heard = self.heard.get()
+            if heard is not None and issubclass(category, ConvergenceWarning):
+                heard.append(str(message))
+            else:
+                usual(message, category, *rest)
+
+        usual = warnings.showwarning
+        self.undo.enter_context(warnings.catch_warnings(action="always", category=ConvergenceWarning))
+        warnings.showwarning = show  # type: ignore[assignment]
+
+    @contextmanager
+    def listening(self) -> Iterator[list[str]]:
+        heard: list[str] = []
+        token = self.heard.set(heard)
+        with self.lock:
+            self.users += 1
+            if self.users == 1:
+                self._divert()
+        try:
+            yield heard
+        finally:
+            self.heard.reset(token)
+            with self.lock:
+                self.users -= 1
+                if self.users == 0:
+                    self.undo.close()
+
+
+_listener = _Listener()
+
+
+class _Member(NamedTuple):
+    estimator: Any  # None if the fit failed
+    classes: np.ndarray | None  # the batch's
+    status: Status
+    message: str
+
+
+def _on_host(X: Any) -> Any:
+    return X if isinstance(X, Verbatim) else to_device(X, host)
+
+
+def _plain(X: Any) -> Any:
+    return X.data if isinstance(X, Verbatim) else X
+
+
+@dataclass(frozen=True)
+class ForeignFits(Fitted):
+    """The fitted estimators of a batch.
+
+    An estimator's ``predict``, ``predict_proba`` and ``decision_function`` need not follow from one another, so
+    a classifier's `scores` are just its queries on the host, and each ``to_*`` method asks the estimators.
+    """
+
+    status: Array
+    members: dict[tuple[int, int], _Member]  # by data set and member; `move` leaves a dict alone
+    n_classes: int  # 0 for regression
+
+    def scores(self, X: Array) -> Array:
+        if self.n_classes:
+            return _on_host(X)
+        return self._ask(_on_host(X), (1,), lambda member, rows: np.ravel(member.estimator.predict(rows)))
+
+    def _ask(self, X: Any, shape: tuple[int, ...], ask: Callable[[_Member, Any], Any], blank: float = 0.0) -> Array:
+        """``[D, M, P, *shape, q]``: each member's answer to its queries, or ``blank`` if it failed."""
+        sets, members, candidates = self.status.shape
+        out = np.full((sets, members, 1, *shape, X.shape[-2]), blank)
+        for (data_set, position), member in self.members.items():
+            if member.estimator is not None:
+                rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _plain(X)
+                out[data_set, position, 0] = ask(member, rows)
+        xp = namespace(self.status)
+        return xp.broadcast_to(move(out, xp), (sets, members, candidates, *out.shape[3:]))
+
+    def to_labels(self, scores: Array) -> Array:
+        return self._ask(scores, (), _labels, blank=0)
+
+    def to_proba(self, scores: Array) -> Array:
+        """An estimator without ``predict_proba`` is sure of its predictions."""
+        return self._ask(scores, (self.n_classes,), _proba, blank=1 / self.n_classes)
+
+    def to_decision(self, scores: Array) -> Array:
+        return self._ask(scores, (1 if self.n_classes == 2 else self.n_classes,), _decision)
+
+    def explain(self, status: Status) -> str:
+        return next(member.message for member in self.members.values() if member.status is status)
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        status = self.status[data_set : data_set + 1, member : member + 1, :1]
+        return replace(self, status=status, members={(0, 0): self.members[data_set, member]})
+
+    def block_rows(self, width: int) -> int:
+        # Each call into scikit-learn has a high fixed cost, so blocks go by memory and not by the cache.
+        sets, members, candidates = self.status.shape
+        return batch_size(host, 24 * sets * members * candidates * width)
+
+
+def _positions(labels: Any, member: _Member) -> np.ndarray:
+    assert member.classes is not None
+    return encode(np.ravel(labels), member.classes, host)
+
+
+def _spread(table: np.ndarray, member: _Member, blank: float) -> np.ndarray:
+    """``[K, q]`` from ``[q, k]`` over the classes that the member saw."""
+    assert member.classes is not None
+    out = np.full((len(member.classes), len(table)), blank)
+    out[_positions(member.estimator.classes_, member)] = table.T
+    return out
+
+
+def _labels(member: _Member, rows: Any) -> np.ndarray:
+    return _positions(member.estimator.predict(rows), member)
+
+
+def _proba(member: _Member, rows: Any) -> np.ndarray:
+    assert member.classes is not None
+    if not hasattr(member.estimator, "predict_proba"):
+        return one_hot(_labels(member, rows), len(member.classes))
+    return _spread(member.estimator.predict_proba(rows), member, 0.0)
+
+
+def _decision(member: _Member, rows: Any) -> np.ndarray:
+    assert member.classes is not None
+    if not hasattr(member.estimator, "decision_function"):
+        proba = _proba(member, rows).astype(np.float64)
+        return proba[1] - proba[0] if len(member.classes) == 2 else proba
+    decision = np.asarray(member.estimator.decision_function(rows))
+    if len(member.classes) == 2:
+        return np.ravel(decision)
+    return _spread(np.column_stack([-decision, decision]) if decision.ndim == 1 else decision, member, -np.inf)
+
+
+def _has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(self.estimator, method)
+
+
+class Foreign(Model):
+    """The adapter. It fits batches for meta-estimators and sweeps, and users never see it."""
+
+    _rules = {"estimator": ESTIMATOR}  # noqa: RUF012
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    @property
+    def random_state(self) -> Any:
+        return getattr(self.estimator, "random_state", None)
+
+    @available_if(_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        return self._answer(X, lambda fitted, scores: fitted.to_proba(scores))
+
+    @available_if(_has("decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        return self._answer(X, lambda fitted, scores: fitted.to_decision(scores))
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+    def _accepts(self) -> Accepts:
+        tags = get_tags(self.estimator).input_tags
+        # A pipeline's tags do not say whether it imputes.
+        return Accepts(missing=tags.allow_nan or hasattr(self.estimator, "steps"), sparse=tags.sparse)
+
+    def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
+        if namespace(X) is not host:
+            return super()._read(X, schema)
+        rows = Verbatim(X)
+        if rows.shape[0] == 0:
+            raise ValueError("X is empty: 0 sample(s) while a minimum of 1 is required.")
+        names = tuple(X.columns) if is_frame(X) and all(isinstance(name, str) for name in X.columns) else None
+        return rows, schema or Schema(rows.shape[1], names, ())
+
+    def _fit_batch(self, batch: Batch, path: Path) -> ForeignFits:
+        X, shape = _on_host(batch.X), (batch.n_sets, batch.n_members)
+        y = np.broadcast_to(to_host(batch.y), (*shape, batch.n_rows))
+        weights = np.broadcast_to(1.0 if batch.weights is None else to_host(batch.weights), y.shape)
+        seeds = np.broadcast_to(to_host(batch.seeds), shape)
+        members = {
+            at: self._fit_member(X[at[0]] if is_array(X) else X, y[at], weights[at], int(seeds[at]), batch.classes)
+            for at in np.ndindex(*shape)
+        }
+        status = np.array([member.status for member in members.values()], dtype=np.int64).reshape(*shape, 1)
+        n_classes = 0 if batch.classes is None else len(batch.classes)
+        return ForeignFits(move(np.repeat(status, path.length, axis=2), batch.xp), members, n_classes)
+
+    def _fit_member(self, X: Any, y: np.ndarray, weights: np.ndarray, seed: int, classes: np.ndarray | None) -> _Member:
+        rows = np.flatnonzero(weights)
+        estimator, extra = self._seeded(seed), {}
+        if classes is not None and len(rows) and np.all(y[rows] == y[rows[0]]):
+            from sklearn.dummy import DummyClassifier
+
+            estimator = DummyClassifier()  # most classifiers refuse a single class
+        elif np.any(weights[rows] != 1) and has_fit_parameter(estimator, "sample_weight"):
+            extra = {"sample_weight": weights[rows]}
+        elif np.all(weights == np.floor(weights)):
+            rows = np.repeat(rows, weights[rows].astype(np.int64))
+        else:
+            raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers.")
+        try:
+            with _listener.listening() as heard:
+                estimator.fit(_plain(X[rows]), y[rows] if classes is None else classes[y[rows]], **extra)
+        except MemoryError:
+            raise
+        except Exception as error:
+            return _Member(None, classes, Status.FAILED, f"{type(error).__name__}: {error}")
+        return _Member(estimator, classes, Status.NOT_CONVERGED if heard else Status.OK, heard[0] if heard else "")
+
+    def _seeded(self, seed: int) -> Any:
+        """A fresh copy with this ``random_state``. Parts that have their own seed keep it."""
+        estimator = clone(self.estimator)
+        params = estimator.get_params()
+        unset = [name for name in params if name.endswith("__random_state") and params[name] is None]
+        return estimator.set_params(**{name: seed % 2**32 for name in ["random_state", *unset] if name in params})
+
+    def _holding(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Any:
+        """The fitted scikit-learn estimator itself."""
+        assert isinstance(fitted, ForeignFits)
+        return fitted.members[0, 0].estimator
+
+
+def as_model(estimator: Any) -> Model:
+    """The estimator under the batch contract. gpuclf's own come back unchanged."""
+    return estimator if isinstance(estimator, Model) else Foreign(estimator)

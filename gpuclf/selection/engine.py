@@ -1,0 +1,184 @@
+"""Fitting and scoring candidates in batches, for sweeps and searches alike.
+
+C is the number of candidates and F the number of folds. Results are NumPy arrays.
+
+    candidates = Candidates.of(estimators)
+    scorer = get_scorer("accuracy", data.classes)
+    validation = validate(candidates, data, stratified_folds(y, keys, 5), scorer)
+    choice = choose(validation.means, scorer.greater_is_better)
+    for sets, done in refit(candidates, data, choice.winner, lambda model, fitted, sets: ...):
+        ...
+"""
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclf.backend import Array, batch_size, is_array, map_blocks, move, namespace, slices, to_host
+from gpuclf.metrics.scoring import Needs, Scorer
+from gpuclf.models.base import Model
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.foreign import ForeignFits
+from gpuclf.selection.candidates import Candidates, Group
+from gpuclf.selection.folds import Folds, Queries, take_sets
+
+
+class Attempt(NamedTuple):
+    """How one batched fit went."""
+
+    group: Group
+    status: np.ndarray  # [D, M, P] `Status` values
+    errors: np.ndarray  # [D, M, P] objects: why the status is not OK, else ""
+    result: Any  # what was read from the fit; None if anything raised
+    fit_seconds: float
+    use_seconds: float
+
+
+def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> Attempt:
+    """Fit a batch and read it with ``use``. An error fails these fits; running out of memory is raised."""
+    start = time.perf_counter()
+    try:
+        group.model._check_params()
+        if getattr(group.model, "random_state", None) is not None:
+            batch = replace(batch, seeds=batch.xp.full(batch.seeds.shape, group.model._seed(), dtype=batch.xp.int64))
+        fitted = group.path.fit(batch)
+        status = to_host(fitted.status)
+        middle = time.perf_counter()
+        result = use(group, fitted)
+    except MemoryError:
+        raise
+    except Exception as error:
+        shape = (batch.n_sets, batch.n_members, group.path.length)
+        errors = np.full(shape, f"{type(error).__name__}: {error}", dtype=object)
+        return Attempt(group, np.full(shape, Status.FAILED), errors, None, time.perf_counter() - start, 0.0)
+    return Attempt(group, status, _explain(fitted, status), result, middle - start, time.perf_counter() - middle)
+
+
+def _explain(fitted: Fitted, status: np.ndarray) -> np.ndarray:
+    errors = np.full(status.shape, "", dtype=object)
+    if isinstance(fitted, ForeignFits):  # each member has its own story
+        for place, member in fitted.members.items():
+            errors[place] = member.message
+        return errors
+    for kind in (Status.NOT_CONVERGED, Status.FAILED):
+        if np.any(status == kind):
+            errors[status == kind] = fitted.explain(kind)
+    return errors
+
+
+def attempt_each(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> list[Attempt]:
+    """`attempt`, and again candidate by candidate if it raises, so that one cannot fail its whole path."""
+    together = attempt(group, batch, use)
+    if together.result is not None or len(group.positions) == 1:
+        return [together]
+    pairs = zip(group.positions, group.path.models, strict=True)
+    return [attempt(Group(np.array([position]), Path.over([model])), batch, use) for position, model in pairs]
+
+
+def member_bytes(models: Sequence[Model], rows: int, features: float, classes: int) -> float:
+    """A rough figure for the memory of one member, fitted and scored, to size batches with."""
+    # The parts of an ensemble all stay in memory, at up to a few words for each row.
+    parts = max(_parts(model) for model in models)
+    return 8 * rows * (features + classes * (1 + len(models) / 4) + 6 * parts)
+
+
+def _parts(model: Any) -> int:
+    count = getattr(model, "n_estimators", 1)
+    inner = getattr(model, "estimator", None)
+    return (count if isinstance(count, int) else 1) * (1 if inner is None else _parts(inner))
+
+
+def answers(model: Model, fitted: Fitted, X: Array, needs: Collection[Needs], n_classes: int) -> dict[Needs, Array]:
+    """What scorers need, ``[D, M, P, ..., q]``, from one pass over the queries ``[D, M|1, q, d]`` in blocks."""
+    if "proba" in needs and not hasattr(model, "predict_proba"):
+        raise ValueError("This score needs probabilities, and the estimator has no predict_proba.")
+    readers: dict[Needs, Callable[[Array], Array]] = {
+        "labels": fitted.to_labels,
+        "proba": fitted.to_proba,
+        "ranking": fitted.to_decision if hasattr(model, "decision_function") else fitted.to_proba,
+        "values": lambda scores: scores[..., 0, :],
+    }
+
+    def answer(block: slice) -> dict[Needs, Array]:
+        queries = X[..., block, :] if is_array(X) else X[block]
+        if set(needs) == {"labels"}:
+            return {"labels": fitted.labels(queries)}
+        scores = fitted.scores(queries)
+        return {need: readers[need](scores) for need in needs}
+
+    xp, rows = namespace(fitted.status), X.shape[-2]
+    features = X.shape[-1] if is_array(X) else X.nnz // rows
+    parts = map_blocks(xp, answer, rows, fitted.block_rows(features + n_classes))
+    return parts[0] if len(parts) == 1 else {need: xp.concat([part[need] for part in parts], axis=-1) for need in needs}
+
+
+def score(model: Model, fitted: Fitted, held: Queries, scorers: Sequence[Scorer], n_classes: int) -> np.ndarray:
+    """``[D, M, P, len(scorers)]``: every member and candidate on its own rows."""
+    found = answers(model, fitted, held.X, {scorer.needs for scorer in scorers}, n_classes)
+    y, weights = held.y[:, :, None, :], None if held.weights is None else held.weights[:, :, None, :]
+    return to_host(namespace(y).stack([scorer(y, found[scorer.needs], weights) for scorer in scorers], axis=-1))
+
+
+@dataclass(frozen=True)
+class Validation:
+    scores: np.ndarray  # [D, F, C]; NaN where the fit failed
+    status: np.ndarray  # [D, F, C] `Status` values
+    errors: np.ndarray  # [D, F, C] objects: why the status is not OK, else ""
+
+    @property
+    def means(self) -> np.ndarray:
+        """``[D, C]``; NaN for a candidate that failed in any fold."""
+        return self.scores.mean(axis=1)
+
+
+def validate(candidates: Candidates, data: Batch, folds: Folds, scorer: Scorer) -> Validation:
+    """Score every candidate on every fold of unweighted data sets with one member each.
+
+    A data set's seed is the ``random_state`` of the candidates that have none of their own.
+    """
+    xp, shape = data.xp, (data.n_sets, folds.count, len(candidates))
+    out = Validation(np.full(shape, math.nan), np.zeros(shape, dtype=np.int64), np.empty(shape, dtype=object))
+    tasks = []
+    for group in candidates.groups:
+        most = batch_size(xp, member_bytes(group.path.models, data.n_rows, data.n_features, data.n_classes))
+        for sets in slices(data.n_sets, max(most // folds.count, 1)):
+            tasks += [(group, sets, some) for some in slices(folds.count, most)]
+
+    def work(task: slice) -> None:
+        group, sets, some = tasks[task.start]
+        batch, held = folds.split(data, sets, some)
+        for done in attempt_each(group, batch, lambda g, fit: score(g.model, fit, held, [scorer], data.n_classes)):
+            at = (sets, some, done.group.positions)
+            out.status[at], out.errors[at] = done.status, done.errors
+            if done.result is not None:
+                out.scores[at] = np.where(done.status == Status.FAILED, math.nan, done.result[..., 0])
+
+    map_blocks(xp, work, len(tasks), 1)
+    return out
+
+
+def refit(
+    candidates: Candidates, data: Batch, winners: np.ndarray, use: Callable[[Model, Fitted, np.ndarray], Any]
+) -> Iterator[tuple[np.ndarray, Attempt]]:
+    """Fit each data set's winner, of ``winners[D]``, on all its rows: one batch for each group that has any.
+
+    ``use(model, fitted, sets)`` reads a fit, whose M and P are 1, of the data sets at the positions ``sets``.
+    Yields those positions with the attempt. A data set whose winner is -1 is left out.
+    """
+
+    def read(sets: np.ndarray, group: Group, fitted: Fitted) -> Any:
+        return use(group.model, fitted, sets)
+
+    for group in candidates.groups:
+        sets = np.flatnonzero(np.isin(winners, group.positions))
+        if len(sets):
+            # The path holds winners only, so that nothing is grown for a candidate that lost everywhere.
+            chosen, index = np.unique(winners[sets], return_inverse=True)
+            path = Path(tuple(candidates.models[position] for position in chosen), index[:, None])
+            batch = data if len(sets) == data.n_sets else take_sets(data, move(sets, data.xp))
+            yield sets, attempt(Group(chosen, path), batch, partial(read, sets))
