@@ -1,5 +1,6 @@
 """Choosing a device by name."""
 
+import platform
 import sys
 from functools import cache
 from typing import Any
@@ -48,6 +49,15 @@ def resolve_device(device: str | Namespace) -> Namespace:
     import cupy
 
     return namespace(cupy.empty(0))
+
+
+def hardware_name(xp: Namespace) -> str:
+    """The GPU's model, or the CPU's architecture."""
+    if not xp.is_cupy:
+        return platform.machine()
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(xp.device.id)["name"].decode()
 
 
 @cache

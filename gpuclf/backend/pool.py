@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -82,6 +82,11 @@ def _forget_threads() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)  # a child inherits the pool without its threads
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
+    """For work on another pool's threads, such as Dask's, which would each start BLAS threads."""
+    return _pool.single_threaded_blas()
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, blas: bool = True) -> list[R]:
