@@ -15,6 +15,7 @@ from gpuclf.backend.kernels import is_helper, used_globals
 
 # Kernels allocate nothing, so they need no reference counts; and they divide by zero as a GPU does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
 class _UnsignedIndices(ast.NodeTransformer):
@@ -58,7 +59,7 @@ def _rebuild(function: Callable[..., Any]) -> tuple[types.FunctionType, str]:
 
 @cache
 def _compile_helper(function: Callable[..., Any]) -> Any:
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(_rebuild(function)[0])
+    return numba.njit(**_HELPER_OPTIONS)(_rebuild(function)[0])
 
 
 def compile_kernel(function: Callable[..., None]) -> Callable[..., None]:

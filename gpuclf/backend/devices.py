@@ -26,8 +26,9 @@ def cuda_problem() -> str | None:
         # Counting devices proves nothing about NVRTC or cuBLAS, so use both.
         square = cupy.ones((2, 2))
         float((square @ square + 1).sum())
-    except (RuntimeError, ImportError, OSError) as error:
-        return f"CuPy cannot use a GPU ({str(error).splitlines()[0]})"
+    except Exception as error:  # drivers, loaders and the compiler each raise their own kind
+        first_line = str(error).partition("\n")[0]
+        return f"CuPy cannot use a GPU ({first_line})"
     return None
 
 

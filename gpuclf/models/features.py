@@ -89,8 +89,8 @@ def _from_rows(X: Any) -> Any:
 
 
 def _column_names(table: Any) -> tuple[str, ...] | None:
-    if is_frame(table) and all(isinstance(name, str) for name in table.columns):
-        return tuple(table.columns)
+    if is_frame(table) and any(isinstance(name, str) for name in table.columns):
+        return tuple(map(str, table.columns))
     return None
 
 
@@ -117,6 +117,8 @@ def _as_floats(array: Array) -> Array:
 
 
 def _canonical_csr(matrix: Any) -> Any:
+    if matrix.format == "coo" and matrix.dtype.kind in "iu":
+        matrix = matrix.astype(np.float64)  # tocsr adds duplicates up, which small integers cannot hold
     csr = matrix.tocsr()
     if not csr.has_canonical_format:
         csr = csr.astype(np.float64, copy=True) if namespace(csr) is host else csr.copy()

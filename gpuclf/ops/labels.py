@@ -14,6 +14,8 @@ def as_array(values: Any) -> Array:
     """Arrays stay where they are; lists and pandas objects become NumPy arrays, numeric if they can."""
     if is_array(values) and not isinstance(values, np.ndarray):
         return values
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        return np.array(values.tolist(), dtype=object)  # masked entries become None
     array = np.asarray(values)
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         array = np.asarray(values, dtype=object)  # NumPy would turn a stray number or NaN into text
