@@ -60,3 +60,9 @@ def cuda_tools(request):
     if tool := toolchain.missing():
         stop = pytest.fail if request.config.getoption("--require-cuda-tools") else pytest.skip
         stop(f'{tool} is not installed; pip install ".[nvrtc]" brings all but g++')
+
+
+@pytest.fixture(params=["compiled", "portable"])
+def either(request, xp, strict):
+    """Each of the two namespaces between which an op chooses its version."""
+    return xp if request.param == "compiled" else strict

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from gpuclf.backend import move, to_host
+from gpuclf.ops.scatter import put, scatter_sum
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+@given(pairs=st.lists(st.tuples(st.integers(0, 6), st.integers(-99, 99))))
+def test_values_add_up_at_their_indices(either, dtype, pairs):
+    index, values = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    totals = scatter_sum(move(index, either), move(values.astype(dtype), either), 8)
+    counts = scatter_sum(move(index, either), None, 8)
+    expected = np.array([sum(value for at, value in pairs if at == slot) for slot in range(8)], dtype)
+    assert_array_equal(to_host(totals), expected, strict=True)
+    assert_array_equal(to_host(counts), np.array([(index == slot).sum() for slot in range(8)]), strict=True)
+
+
+def test_indices_and_values_broadcast(either):
+    totals = scatter_sum(either.asarray([[0], [2]]), either.asarray([1.0, 2.0, 4.0]), 3)
+    assert to_host(totals).tolist() == [7, 0, 7]
+
+
+def test_a_huge_sum_does_not_swamp_its_neighbours(either):
+    totals = scatter_sum(either.asarray([0, 1, 1]), either.asarray([1e30, 1.0, 2.0]), 2)
+    assert to_host(totals).tolist() == [1e30, 3]
+
+
+@given(index=st.lists(st.integers(0, 5), unique=True))
+def test_put_writes_rows_into_a_copy(either, index):
+    before, values = np.arange(12.0).reshape(6, 2), -1.0 - np.arange(2 * len(index)).reshape(-1, 2)
+    target, expected = move(before.copy(), either), before.copy()
+    expected[index] = values
+    assert_array_equal(to_host(put(target, move(np.array(index, np.int64), either), move(values, either))), expected)
+    assert_array_equal(to_host(target), before)
