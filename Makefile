@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later. Each target installs what it uses into $(VENV), once.
+PYTHON ?= python3
+VENV ?= .venv
+# The driver's major version of CUDA, 12 or 13, as nvidia-smi shows it.
+CUDA ?= 13
+INSTALL ?= $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+BIN := $(VENV)/bin
+
+.PHONY: sweep test lint bench gpu-check
+
+sweep: $(VENV)/has-gpuclf
+	$(BIN)/gpuclf sweep quick $(ARGS)
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check: $(VENV)/has-test $(VENV)/has-bench $(VENV)/has-cuda$(CUDA)
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-gpuclf: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# One extra of pyproject.toml.
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[$*]"
+	touch $@

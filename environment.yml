@@ -1,0 +1,26 @@
+# From this folder: conda env create --file environment.yml && conda activate gpuclf
+# For a GPU, add: conda install --channel conda-forge "cupy>=14.2,<15" cuda-version=13
+name: gpuclf
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - array-api-compat>=1.16
+  - array-api-extra>=0.11
+  - filelock>=3.16
+  - jinja2>=3.1
+  - matplotlib-base>=3.10
+  - numba>=0.63
+  - numpy>=2.3
+  - pandas>=2.3
+  - pyarrow>=20
+  - pydantic>=2.11
+  - scikit-learn>=1.9
+  - scipy>=1.16
+  - threadpoolctl>=3.5
+  - tqdm>=4.67
+  - typer>=0.20
+  - pip
+  - pip:
+      - --editable .
