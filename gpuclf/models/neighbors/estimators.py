@@ -1,0 +1,175 @@
+"""The k-nearest-neighbour estimators."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+from gpuclf.backend import Array, namespace
+from gpuclf.models import rules
+from gpuclf.models.base import Classifier, Model, Regressor
+from gpuclf.models.batch import Batch, Path
+from gpuclf.models.features import Accepts, Schema
+from gpuclf.models.neighbors.geometry import Geometry
+from gpuclf.models.neighbors.voting import POWERS, Voters, fit_voters
+from gpuclf.models.rules import Rule
+from gpuclf.ops.neighbors import LARGEST_VALUE, Neighbors
+
+_METRICS = {
+    "euclidean": "euclidean",
+    "l2": "euclidean",
+    "manhattan": "manhattan",
+    "cityblock": "manhattan",
+    "l1": "manhattan",
+    "cosine": "cosine",
+    "gower": "gower",
+}
+_MINKOWSKI = {1: "manhattan", 2: "euclidean"}
+_SPATIAL = {"auto": None, "kd_tree": True, "ball_tree": True, "brute": False}
+_COLUMNS = rules.NONE | rules.one_of("from_dtype", "all") | rules.ARRAY
+
+
+class _KNeighbors(Model):
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        "n_neighbors": rules.integer(1),
+        "weights": rules.one_of(*POWERS) | Rule("a function of distances", callable) | rules.NONE,
+        "algorithm": rules.one_of(*_SPATIAL),
+        "leaf_size": rules.integer(1),
+        "p": rules.number(0, ends="(]") | rules.NONE,
+        "metric": rules.one_of("minkowski", *_METRICS),
+        "metric_params": rules.NONE | Rule("a dict", lambda value: isinstance(value, Mapping)),
+        "n_jobs": rules.N_JOBS,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: str | Callable[[Array], Array] | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        owner = type(self).__name__
+        if self.metric == "minkowski" and self.p not in _MINKOWSKI:
+            raise ValueError(f"The 'p' parameter of {owner} must be 1 (Manhattan) or 2 (Euclidean). Got {self.p!r}.")
+        if self.metric == "gower" and _SPATIAL[self.algorithm]:
+            raise ValueError(f"metric='gower' needs algorithm='auto' or 'brute', not {self.algorithm!r}.")
+        for key, value in (self.metric_params or {}).items():
+            if self.metric != "gower" or key != "categorical_features":
+                raise ValueError(
+                    f"The 'metric_params' of {owner} take only 'categorical_features', for metric='gower'. "
+                    f"Got {key!r} for metric={self.metric!r}."
+                )
+            _COLUMNS.check(owner, key, value)
+
+    def _accepts(self) -> Accepts:
+        if self.metric != "gower":
+            return Accepts()
+        return Accepts(missing=True, categorical=(self.metric_params or {}).get("categorical_features", "from_dtype"))
+
+    def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
+        X, columns = super()._read(X, schema)
+        xp = namespace(X)
+        if X.dtype == xp.float64 and self.metric != "cosine":  # float32 cannot reach the limits
+            values = xp.where(xp.isnan(X), 0.0, X) if self.metric == "gower" else X
+            largest = float(xp.maximum(xp.max(values), -xp.min(values)))
+            if largest > LARGEST_VALUE or (schema is None and 0 < largest < 1 / LARGEST_VALUE):
+                raise ValueError(
+                    f"The largest magnitude in X is {largest:.3g}, but {type(self).__name__} needs it between "
+                    f"{1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g} to measure distances. Rescale X."
+                )
+        return X, columns
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"n_neighbors", "weights"})
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Voters:
+        metric = _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]
+        return fit_voters(
+            batch, path, Geometry(metric, batch.categories, _SPATIAL[self.algorithm], int(self.leaf_size))
+        )
+
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Keep a copy of the rows, on the device that holds X."""
+        return super().fit(X, y)
+
+    @property
+    def n_samples_fit_(self) -> int:
+        return self._state.X.shape[1]
+
+    @property
+    def effective_metric_(self) -> str:
+        return self._state.geometry.metric
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        return dict(self.metric_params or {}) if self.effective_metric_ == "gower" else {}
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """``[q, k]`` distances and training rows, nearest first; equal distances go by row.
+
+        Without X, the queries are the training rows, and none is its own neighbour.
+        """
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        rules.integer(1).check("kneighbors", "n_neighbors", k)
+        k = int(k)
+        with self._working_on(self._state.X if X is None else X):
+            queries, voters = (self._state.X[0, ...], self._state) if X is None else self._queries(X)
+            xp = namespace(queries)
+            rows = self.n_samples_fit_ if voters.copies is None else int(xp.count_nonzero(voters.copies))
+            if k + (X is None) > rows:
+                raise ValueError(
+                    f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, "
+                    f"but n_neighbors = {k}, n_samples_fit = {rows}."
+                )
+            found = voters.neighbors(queries[None, None, ...], k + (X is None))
+            distances, indices = (xp.contiguous(a[0, 0, ...].T) for a in (_without_self(found) if X is None else found))
+        return (distances, indices) if return_distance else indices
+
+
+def _without_self(found: Neighbors) -> Neighbors:
+    """Each training row's list less the row itself, or less its last entry if duplicates crowded the row out."""
+    xp = namespace(found.rows)
+    itself = xp.astype(found.rows[..., :-1, :] == xp.arange(found.rows.shape[-1]), xp.int64)
+    passed = xp.cumulative_sum(itself, axis=-2) > 0
+    return Neighbors(*(xp.where(passed, a[..., 1:, :], a[..., :-1, :]) for a in found))
+
+
+class KNeighborsClassifier(_KNeighbors, Classifier):
+    """A vote among the k nearest training rows. The search is exact, and equal distances go by row.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance", "inverse_square"} or callable, default="uniform"
+        A neighbour's weight: 1, 1 / distance, 1 / distance², or a function of ``[queries, k]`` distances.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        Both tree names select the k-d tree. The choice changes speed only.
+    leaf_size : int, default=30
+        The most points in a leaf of the k-d tree.
+    p : {1, 2}, default=2
+        The power of the Minkowski metric.
+    metric : {"minkowski", "euclidean", "manhattan", "cosine", "gower"}, default="minkowski"
+        Gower's distance takes text, category and boolean columns, and missing values.
+    metric_params : dict, default=None
+        For Gower, ``{"categorical_features": columns}``, by name, position or mask.
+    n_jobs : int, default=None
+        A cap on CPU threads.
+    """
+
+
+class KNeighborsRegressor(_KNeighbors, Regressor):
+    """The weighted mean target of the k nearest training rows. Parameters are `KNeighborsClassifier`'s."""

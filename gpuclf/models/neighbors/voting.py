@@ -1,0 +1,170 @@
+"""k-NN on a batch: one search at the largest k answers every ``n_neighbors`` and every ``weights``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpuclf.backend import Array, batch_size, move, namespace
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.neighbors.geometry import Geometry
+from gpuclf.ops.neighbors import Index, Neighbors, map_neighbors, repeat_copies, tally
+
+POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
+
+
+class Candidate(NamedTuple):
+    k: int
+    weights: str | Callable[[Array], Array]
+
+
+def inverse_power(distances: Array, power: int) -> Array:
+    """Weights ``1 / distance**power`` for lists ``[..., k, q]``. Exact matches, if any, share the whole vote."""
+    xp = namespace(distances)
+    match = distances == 0
+    # Relative to the nearest neighbour, so that nothing overflows.
+    ratio = xp.where(match, 1.0, distances[..., :1, :] / xp.where(match, 1.0, distances))
+    return ratio if power == 1 else ratio * ratio
+
+
+def _custom_weights(distances: Array, candidate: Candidate) -> Array:
+    """A user's function, which takes and returns ``[queries, k]``."""
+    xp = namespace(distances)
+    assert callable(candidate.weights)
+    heard = distances[..., : candidate.k, :].mT
+    table = xp.reshape(heard, (-1, heard.shape[-1]), copy=True)
+    weights = xp.asarray(candidate.weights(table), dtype=xp.float64)
+    if weights.shape != table.shape:
+        raise ValueError(f"The weights function must return the shape {table.shape} it is given, not {weights.shape}.")
+    if not bool(xp.all(xp.isfinite(weights)) & xp.all(xp.any(weights != 0, axis=1))):
+        raise ValueError("The weights function gave NaN or infinity, or zero weights to all neighbors of a sample.")
+    return xp.concat(
+        [xp.reshape(weights, heard.shape).mT, xp.zeros_like(distances[..., heard.shape[-1] :, :])], axis=-2
+    )
+
+
+def _weigh(distances: Array, scheme: int | Candidate) -> Array:
+    return inverse_power(distances, scheme) if isinstance(scheme, int) else _custom_weights(distances, scheme)
+
+
+@dataclass(frozen=True)
+class Voters(Fitted):
+    """The training rows of a batch. The index over them is built at the first query on each device."""
+
+    X: Array  # [D, n, d]
+    targets: Array  # [D, M|1, n] float64 class codes or values
+    copies: Array | None  # [D, M|1, n] float64
+    status: Array
+    n_classes: int | None  # None for regression
+    geometry: Geometry
+    candidates: tuple[Candidate, ...]
+    choices: tuple[tuple[int, ...], ...]  # [D][P] positions in candidates, which stay on the host
+
+    @cached_property
+    def index(self) -> Index:
+        xp = namespace(self.X)
+        sets, n, _ = self.X.shape
+        present = xp.ones((sets, 1, n), dtype=xp.bool) if self.copies is None else self.copies > 0
+        return self.geometry.index(self.X, present)
+
+    def scores(self, X: Array) -> Array:
+        xp = namespace(X)
+        sets, members, length = self.status.shape
+        classes = self.n_classes or 1
+        # A named weighting serves every k. A function may look at the whole list, so it is called for each k.
+        weightings = [c if callable(c.weights) else POWERS[c.weights] for c in self.candidates]
+        used = sorted({choice for row in self.choices for choice in row})
+        schemes = [w for w in dict.fromkeys(weightings[choice] for choice in used) if w != 0]
+        choices = np.asarray(self.choices)
+        k = np.asarray([candidate.k for candidate in self.candidates])[choices]
+        k = np.minimum(k, self._most_rows)
+        counts = move(k, xp)
+        scheme_of = move(np.asarray([schemes.index(w) if w in schemes else -1 for w in weightings])[choices], xp)
+
+        def vote(found: Neighbors, block: slice) -> Array:
+            if self.copies is not None:
+                found = repeat_copies(found, self.copies[block, ...])
+            distances = self.geometry.distances(found.distances)
+            influence = xp.empty((len(schemes), *distances.shape), dtype=xp.float64)
+            for place, scheme in enumerate(schemes):
+                influence[place, ...] = _weigh(distances, scheme)
+            targets = self.targets[block, ...]
+            votes = tally(found.rows, influence, targets, counts[block, :], scheme_of[block, :], self.n_classes)
+            votes = xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
+            return votes if votes.shape[1] == members else xp.repeat(votes, members, axis=1)
+
+        lead = (sets, members, length * classes)
+        votes = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead)
+        return xp.reshape(votes, (sets, members, length, classes, -1))
+
+    def neighbors(self, X: Array, k: int) -> Neighbors:
+        """The k nearest distinct rows to queries ``[D, M|1, q, d]``."""
+        xp = namespace(X)
+        sets, members = X.shape[0], max(X.shape[1], self.index.space.present.shape[1])
+
+        def both(found: Neighbors, _: slice) -> Array:
+            return xp.concat([self.geometry.distances(found.distances), xp.astype(found.rows, xp.float64)], axis=2)
+
+        table = map_neighbors(self.index, self.geometry.queries(X), np.full(sets, k), both, (sets, members, 2 * k))
+        return Neighbors(table[:, :, :k, :], xp.astype(table[:, :, k:, :], xp.int64))
+
+    @cached_property
+    def _most_rows(self) -> int:
+        """The rows of the largest member, copies included. No list needs to be longer."""
+        xp = namespace(self.X)
+        return self.X.shape[1] if self.copies is None else max(int(xp.max(xp.sum(self.copies, axis=-1))), 1)
+
+    def block_rows(self, width: int) -> int:
+        # Large blocks put more queries near each other; the search cuts them up again. Asking for the index
+        # here also builds it once, before threads share out the blocks.
+        sets, members, candidates = self.status.shape
+        return batch_size(namespace(self.index.space.points), 16 * sets * members * (candidates * width + 2))
+
+    def explain(self, status: Status) -> str:
+        k = max(self.candidates[choice].k for row in self.choices for choice in row)
+        rows = f"n_samples = {self.X.shape[1]}" if self.copies is None else "a fold or bag has fewer"
+        return f"n_neighbors = {k} needs at least as many training rows, but {rows}. Lower n_neighbors."
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        def narrow(array: Array) -> Array:
+            place = min(member, array.shape[1] - 1)
+            return array[data_set : data_set + 1, place : place + 1, :]
+
+        return replace(
+            self,
+            X=self.X[data_set : data_set + 1, ...],
+            targets=narrow(self.targets),
+            copies=None if self.copies is None else narrow(self.copies),
+            status=narrow(self.status)[..., candidate : candidate + 1],
+            candidates=(self.candidates[self.choices[data_set][candidate]],),
+            choices=((0,),),
+        )
+
+
+def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
+    xp, sets = batch.xp, batch.n_sets
+
+    def own(array: Array, dtype: Any) -> Array:
+        """A copy for every data set, so that later changes to the caller's array do not reach the model."""
+        copy = xp.empty((sets, *array.shape[1:]), dtype=dtype)
+        copy[...] = xp.astype(array, dtype, copy=False)
+        return copy
+
+    copies = None if batch.weights is None else own(batch.weights, xp.float64)
+    rows = float(batch.n_rows) if copies is None else xp.sum(copies, axis=-1, keepdims=True)
+    failed = path.values(xp, lambda model: model.n_neighbors) > rows
+    status = xp.zeros((sets, batch.n_members, path.length), dtype=xp.int64) + xp.astype(failed, xp.int64) * int(
+        Status.FAILED
+    )
+    return Voters(
+        X=own(batch.X, batch.X.dtype),
+        targets=own(batch.y, xp.float64),
+        copies=copies,
+        status=status,
+        n_classes=None if batch.classes is None else batch.n_classes,
+        geometry=geometry,
+        candidates=tuple(Candidate(int(model.n_neighbors), model.weights or "uniform") for model in path.models),
+        choices=tuple(map(tuple, np.broadcast_to(path.index, (sets, path.length)).tolist())),
+    )

@@ -1,0 +1,114 @@
+"""Building a balanced k-d tree over each data set.
+
+The tree is implicit: node 1 is the root, node i has children 2i and 2i + 1, and all leaves hold equally many
+points. Cuts go by rank, so clusters, duplicates and outliers cannot unbalance it. A data set's members share
+its order of points, and each has boxes round its own rows.
+"""
+
+import math
+from typing import NamedTuple
+
+from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, thread, threads
+from gpuclf.ops.neighbors.distances import Space
+
+INFINITY = math.inf
+
+
+class KDTree(NamedTuple):
+    """L leaves with N places for points in all. Row n stands for padding and for absent rows."""
+
+    points: Array  # [D, N, d] float64, leaf by leaf
+    rows: Array  # [D, M|1, N] int64
+    # [D, M|1, 2L, 1 + 2d] float64: a node's lowest row, then each feature's minimum and negated maximum,
+    # so that a parent is the elementwise minimum of its children.
+    boxes: Array
+    axes: Array  # [D, L] int64: the feature of the cut between each leaf and the one before it
+    cuts: Array  # [D, L] float64: where that cut is
+
+
+@kernel
+def _bound_leaves(first: int, last: int, points: Array, rows: Array, n: int, boxes: Array) -> None:
+    """One item is one leaf of one member."""
+    leaves = boxes.shape[2]
+    size = points.shape[1] // leaves
+    for item in range(first + thread(), last, threads()):
+        leaf = item % leaves
+        member = item // leaves % rows.shape[1]
+        data_set = item // leaves // rows.shape[1]
+        lowest = n
+        for place in range(leaf * size, (leaf + 1) * size):
+            lowest = min(lowest, rows[data_set, member, place])
+        boxes[data_set, member, leaf, 0] = lowest
+        for feature in range(points.shape[2]):
+            low = INFINITY
+            high = -INFINITY
+            for place in range(leaf * size, (leaf + 1) * size):
+                if rows[data_set, member, place] < n:
+                    value = points[data_set, place, feature]
+                    low = value if value < low else low
+                    high = value if value > high else high
+            boxes[data_set, member, leaf, 2 * feature + 1] = low
+            boxes[data_set, member, leaf, 2 * feature + 2] = -high
+
+
+def _boxes_by_level(points: Array, rows: Array, n: int, levels: int) -> list[Array]:
+    """``[D, M, 2**level, 1 + 2d]`` for each level from the root to the leaves."""
+    xp = namespace(points)
+    sets, members, places = rows.shape
+    boxes = [xp.empty((sets, members, 1 << levels, 1 + 2 * points.shape[2]), dtype=xp.float64)]
+    steps = points.shape[2] * (places >> levels)
+    _bound_leaves(sets * members << levels, points, rows, n, boxes[0], steps=steps)
+    for _ in range(levels):
+        boxes.insert(0, xp.minimum(boxes[0][:, :, 0::2, :], boxes[0][:, :, 1::2, :]))
+    return boxes
+
+
+def _arrange(points: Array, rows: Array, n: int, levels: int) -> tuple[Array, ...]:
+    """Points ``[G, N, d]`` and rows ``[G, N]`` of G subtrees in leaf order, and their axes and cuts.
+
+    One sort along a subtree's widest feature settles several of its levels. A share of 1 / (d + 1) of them
+    leaves enough for the other features to make the leaves roughly square.
+    """
+    xp = namespace(points)
+    subtrees, size, features = points.shape
+    if levels == 0:
+        return points, rows, xp.zeros((subtrees, 1), dtype=xp.int64), xp.zeros((subtrees, 1), dtype=xp.float64)
+    settled = -(-levels // (features + 1))
+    parts = 1 << settled
+
+    box = _boxes_by_level(points, rows[:, None, :], n, levels if xp.wide else 0)[0][:, 0, 0, :]
+    axis = xp.argmin(box[:, 1::2] + box[:, 2::2], axis=1)
+    subtree = xp.arange(subtrees)
+    values = points[subtree, :, axis]
+    order = xp.argsort(values, axis=1, stable=False) + size * subtree[:, None]
+    order = xp.reshape(order, (subtrees * parts, size // parts))
+    points, rows = xp.reshape(points, (-1, features)), xp.reshape(rows, (-1,))
+
+    def arrange_parts(block: slice) -> tuple[Array, ...]:
+        return _arrange(xp.take(points, order[block], axis=0), xp.take(rows, order[block]), n, levels - settled)
+
+    done = map_blocks(xp, arrange_parts, subtrees * parts, block_size(xp, 32 * (features + 2) * size / parts))
+    points, rows, axes, cuts = done[0] if len(done) == 1 else (xp.concat(arrays) for arrays in zip(*done, strict=True))
+    axes[:, 0] = xp.repeat(axis, parts)
+    cuts[:, 0] = xp.take(xp.reshape(values, (-1,)), order[:, 0])
+    return xp.reshape(points, (subtrees, size, features)), *(xp.reshape(a, (subtrees, -1)) for a in (rows, axes, cuts))
+
+
+def build_tree(space: Space, leaf_size: int) -> KDTree:
+    """A tree whose leaves hold at most ``leaf_size`` points. It has at least two features, padded with zeros."""
+    xp = namespace(space.points)
+    sets, n, features = space.points.shape
+    levels = (-(-n // leaf_size) - 1).bit_length()
+    places = -(-n >> levels) << levels
+    points = xp.zeros((sets, places, max(features, 2)), dtype=xp.float64)
+    points[:, :n, :features] = space.points
+    points[:, n:, :] = INFINITY  # padding sorts last along every feature
+    rows = xp.tile(xp.minimum(xp.arange(places), n), (sets, 1))
+    points, rows, axes, cuts = _arrange(points, rows, n, levels)
+
+    members = space.present.shape[1]
+    first_row = n * xp.reshape(xp.arange(sets * members), (sets, members, 1))
+    present = xp.take(xp.reshape(space.present, (-1,)), first_row + xp.minimum(rows, n - 1)[:, None, :])
+    rows = xp.where(present, rows[:, None, :], n)
+    boxes = _boxes_by_level(points, rows, n, levels)
+    return KDTree(points, rows, xp.concat([boxes[0], *boxes], axis=2), axes, cuts)  # there is no node 0
