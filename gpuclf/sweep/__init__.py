@@ -2,5 +2,6 @@
 
 from gpuclf.sweep.errors import SweepError
 from gpuclf.sweep.results import SweepResults, load_sweep
+from gpuclf.sweep.run import dry_run, run_sweep
 
-__all__ = ["SweepError", "SweepResults", "load_sweep"]
+__all__ = ["SweepError", "SweepResults", "dry_run", "load_sweep", "run_sweep"]

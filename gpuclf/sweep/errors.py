@@ -8,6 +8,10 @@ class SweepError(ValueError):
     """A study or a run folder was refused. No work was done and nothing was changed."""
 
 
+class NoDeviceError(SweepError, RuntimeError):
+    """A GPU was asked for and there is none: a ``RuntimeError``, as elsewhere in gpuclf."""
+
+
 def likely_fix(word: object, options: Iterable[str]) -> str:
     """A sentence that names the option closest to a mistyped word, or else all the options."""
     by_lower = {option.lower(): option for option in options}

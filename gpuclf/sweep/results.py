@@ -4,15 +4,16 @@ import html
 import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpuclf.sweep.cautions import Caution, find_cautions
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
 from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, candidate_tables
@@ -26,14 +27,6 @@ if TYPE_CHECKING:
 
 CELL = Cell._fields
 _MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
-
-
-class Caution(NamedTuple):
-    """Something that a reader of the results should know."""
-
-    kind: str  # "incomplete", "failed", "not_converged" or "grid_edge"
-    model: str | None
-    message: str  # a whole sentence, which names the model
 
 
 class SweepResults:
@@ -144,29 +137,8 @@ class SweepResults:
         return groups, means, total(frame["status"] == "failed").sum(axis=2).astype(int)
 
     def cautions(self) -> list[Caution]:
-        """Missing rows, failed and unconverged fits, and winners at the edge of their grid."""
-        return sorted(self._cautions(), key=lambda caution: caution.kind == "grid_edge")
-
-    def _cautions(self) -> Iterator[Caution]:
-        if len(self) < self.spec.n_rows:
-            message = (
-                f"Only {len(self):,} of the study's {self.spec.n_rows:,} rows are here; run it again for the rest."
-            )
-            yield Caution("incomplete", None, message)
-        for name, grid in self.spec.grids.items():
-            rows = self._frame.loc[self._frame["model"] == name, ["params", "status", "error"]]
-            for status, verb in [("failed", "failed"), ("not_converged", "did not converge")]:
-                errors = rows.loc[rows["status"] == status, "error"]
-                if len(errors):
-                    reason = errors.value_counts().index[0]
-                    yield Caution(
-                        status, name, f"{name} {verb} on {len(errors):,} of {len(rows):,} data sets: {reason}"
-                    )
-            wins = [(json.loads(str(text)), count) for text, count in rows["params"].value_counts().items()]
-            edges = [(key, end, sum(n for won, n in wins if won.get(key) == end)) for key, end in grid.edges]
-            if found := ", ".join(f"{key} = {end:g} on {count:,}" for key, end, count in edges if count):
-                message = f"{name} chose an edge of its grid: {found} of {len(rows):,} data sets."
-                yield Caution("grid_edge", name, message)
+        """Missing rows, failed and unconverged fits, and winners at the edge of their grid, in that order."""
+        return find_cautions(self._rows, self.spec)
 
     def refit(self, row: Any, device: "str | Namespace" = "cpu") -> "Refit":
         """The fitted winner of a row, with its data and flag.

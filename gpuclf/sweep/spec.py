@@ -17,6 +17,7 @@ MOST_CELLS = 10_000
 MOST_CANDIDATES = 10_000  # of one model
 MOST_ROWS = 5_000_000
 MOST_CANDIDATE_ROWS = 100_000_000
+MOST_POINTS = 10_000_000  # n, and n_test
 MOST_VALUES = 1_000_000_000  # rows times features, in one data set
 
 T = TypeVar("T")
@@ -46,6 +47,8 @@ def _plain(value: Any) -> Any:
         return None if value.strip().lower() in ("none", "null") else value.strip()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}"
     if value is None or isinstance(value, int | float):
         return value
     raise ValueError(
@@ -92,9 +95,9 @@ class _Table(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
 class Data(_Table, frozen=True):
     flag: Axis[Annotated[str, BeforeValidator(_lower)]]
     noise: Axis[Annotated[Number, Field(ge=0)]] = (0.1,)
-    n: Axis[Annotated[Integer, Field(ge=2, le=100_000_000)]] = (1000,)
+    n: Axis[Annotated[Integer, Field(ge=2, le=MOST_POINTS)]] = (1000,)
     extra_features: Axis[Annotated[Integer, Field(ge=0, le=10_000)]] = (0,)
-    n_test: Integer = Field(10_000, ge=1, le=100_000_000)
+    n_test: Integer = Field(10_000, ge=1, le=MOST_POINTS)
 
 
 class Select(_Table, frozen=True):
@@ -222,5 +225,5 @@ def _check_sizes(spec: Spec) -> None:
     rows = min(data.n)
     if select.folds is not None and select.folds > rows:
         raise SweepError(f"select.folds: {select.folds} folds need as many rows, but data.n has {rows}.")
-    if select.holdout is not None and math.ceil(select.holdout * rows) >= rows:
-        raise SweepError(f"select.holdout: {select.holdout} leaves none of n = {rows} rows to train on.")
+    if select.holdout is not None and not 0 < round(select.holdout * rows, 9) <= rows - 1:
+        raise SweepError(f"select.holdout: {select.holdout} of n = {rows} leaves no rows to train or to validate on.")

@@ -159,7 +159,10 @@ class RunFolder:
             pq.write_table(rows, file, compression="none", use_dictionary=False, write_statistics=False)
 
     def gather(self, rows: pa.Table, spec: Spec) -> None:
-        """Write all the folder's rows as the two tables, and drop the parts."""
+        """Write all the folder's rows as the two tables, and drop the parts. With no parts, nothing changes."""
+        if not self.parts.exists():
+            return
+        self.report.unlink(missing_ok=True)  # it would no longer describe the tables
         # Candidates go first, so that no row of results is ever without them.
         with atomically(self.path / "candidates.parquet") as file, pq.ParquetWriter(file, CANDIDATES) as writer:
             for piece in candidate_tables(rows, spec):

@@ -1,0 +1,86 @@
+"""Cutting the rows that are still to do into batches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gpuclf.selection import member_bytes
+from gpuclf.sweep.rows import ran_out_of_memory, row_numbers
+from gpuclf.sweep.spec import Spec
+from gpuclf.sweep.study import Study
+
+# No batch takes more than this share of one worker's part of what is left, so that all end together.
+_SHARE_OF_REST = 1 / 2
+
+
+class Job(NamedTuple):
+    """Some models on some data sets that agree in rows, features and classes."""
+
+    numbers: np.ndarray  # [D] rising: cell × replicates + replicate
+    models: tuple[str, ...]
+
+
+def missing_rows(spec: Spec, rows: pa.Table) -> np.ndarray:
+    """``[data sets, models]`` booleans."""
+    missing = np.ones(spec.n_rows, dtype=bool)
+    numbers = row_numbers(rows, spec)
+    missing[numbers[(numbers >= 0) & ~ran_out_of_memory(rows)]] = False
+    return missing.reshape(-1, len(spec.models))
+
+
+def set_bytes(study: Study, job: Job) -> float:
+    """A rough figure for the memory of one data set with its largest refit. Validation sizes its own batches."""
+    cell = int(job.numbers[0]) // study.spec.replicates
+    n, flag = study.spec.cells[cell].n, study.flags[cell]
+    groups = (group for name in job.models for group in study.candidates[name].groups)
+    fit = max(member_bytes(group.path.models, n, flag.n_features, flag.n_classes) for group in groups)
+    return fit + (n + study.spec.data.n_test) * (8 * flag.n_features + 40 * flag.n_classes + 24)
+
+
+def _alike(study: Study, missing: np.ndarray) -> Iterator[Job]:
+    """The largest jobs that there could be, given endless memory and one worker."""
+    spec, names = study.spec, np.array(list(study.spec.models), dtype=object)
+    shapes = [(cell.n, flag.n_features, flag.n_classes) for cell, flag in zip(spec.cells, study.flags, strict=True)]
+    shape_of = np.repeat(np.unique(shapes, axis=0, return_inverse=True)[1], spec.replicates)
+    order = np.lexsort((*missing.T, shape_of))
+    order = order[missing.any(axis=1)[order]]
+    changes = (np.diff(shape_of[order]) != 0) | np.diff(missing[order], axis=0).any(axis=1)
+    for numbers in np.split(order, np.flatnonzero(changes) + 1) if len(order) else []:
+        yield Job(numbers, tuple(names[missing[numbers[0]]]))
+
+
+def plan_jobs(study: Study, missing: np.ndarray, workers: int, budget: int) -> list[Job]:
+    """Batches of at most ``budget`` bytes for workers that take them in turn: the largest first, the last small."""
+    # Time follows memory closely enough: both grow with rows, features and trees.
+    work = sorted(((set_bytes(study, job), job) for job in _alike(study, missing)), key=lambda pair: -pair[0])
+    left = sum(size * len(job.numbers) for size, job in work)
+    jobs = []
+    for size, (numbers, models) in work:
+        while len(numbers):
+            most = min(budget, left * _SHARE_OF_REST / workers) if workers > 1 else budget
+            count = math.ceil(len(numbers) / math.ceil(len(numbers) / max(1, most // size)))
+            jobs.append(Job(numbers[:count], models))
+            numbers, left = numbers[count:], left - count * size
+    return jobs
+
+
+def describe_plan(study: Study, missing: np.ndarray, jobs: Sequence[Job], workers: int) -> dict[str, str]:
+    """What a run would do, by heading."""
+    spec, candidates = study.spec, list(study.candidates.values())
+    folds = spec.select.folds or 1
+    separate = np.array([1 + (len(model) > 1) * folds * len(model) for model in candidates])
+    shared = np.array([1 + (len(model) > 1) * folds * len(model.groups) for model in candidates])
+    largest = sorted((set_bytes(study, job) * len(job.numbers) for job in jobs), reverse=True)[:workers]
+    todo = missing.sum(axis=0)
+    return {
+        "data sets": f"{len(missing):,} ({spec.n_cells:,} cells × {spec.replicates:,} replicates)",
+        "models": f"{len(candidates):,}, with {sum(map(len, candidates)):,} candidates",
+        "rows": f"{todo.sum():,} to do, {missing.size - todo.sum():,} done",
+        "fits": f"{todo @ separate:,}, answered by {todo @ shared:,} along paths",
+        "batches": f"{len(jobs):,}, up to {workers:,} at a time",
+        # Validation holds as much again as its batch.
+        "memory": f"about {math.ceil(2 * sum(largest) / 1e6):,} MB of working arrays",
+    }
