@@ -15,23 +15,27 @@ def scatter_sum(index: Array, values: Array | None, size: int) -> Array:
     if values is None:
         values = xp.ones((), dtype=xp.int64)
     index, values = (xp.reshape(a, (-1,)) for a in xp.broadcast_arrays(index, values))
-    out = xp.zeros(size, dtype=values.dtype)
     if xp.compiled:
+        out = xp.zeros(size, dtype=values.dtype)
         xp.add.at(out, index, values)
         return out
-    if index.shape[0] == 0:
-        return out
     order = xp.argsort(index)
-    index, values = xp.take(index, order), xp.take(values, order)
+    return sum_runs(xp.take(index, order), xp.take(values, order), size)
+
+
+def sum_runs(index: Array, values: Array, size: int) -> Array:
+    """`scatter_sum` of vectors with an ascending index, which adds in the same order on every device."""
+    xp = namespace(index)
+    if index.shape[0] == 0:
+        return xp.zeros(size, dtype=values.dtype)
     # A scan that restarts in each run of equal indices; differences of one long scan would cancel.
     reach = 1
-    while reach < index.shape[0]:
-        earlier = xp.where(index[reach:] == index[:-reach], values[:-reach], 0)
-        values = xp.concat([values[:reach], values[reach:] + earlier])
+    while reach < index.shape[0] and bool(xp.any(same := index[reach:] == index[:-reach])):
+        values = xp.concat([values[:reach], values[reach:] + xp.where(same, values[:-reach], 0)])
         reach *= 2
     wanted = xp.arange(size, dtype=index.dtype)
     last = xp.maximum(xp.searchsorted(index, wanted, side="right") - 1, 0)
-    return xp.where(xp.take(index, last) == wanted, xp.take(values, last), out)
+    return xp.where(xp.take(index, last) == wanted, xp.take(values, last), 0)
 
 
 def put(target: Array, index: Array, values: Array) -> Array:

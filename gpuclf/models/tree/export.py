@@ -1,0 +1,170 @@
+"""A fitted tree as rules, or as a Graphviz graph."""
+
+import colorsys
+import math
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TextIO
+
+from gpuclf.backend import host, move
+from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+class TreeText:
+    """The words for a fitted tree's nodes and branches."""
+
+    def __init__(
+        self,
+        model: Any,
+        feature_names: Sequence[Any] | None = None,
+        class_names: Sequence[Any] | None = None,
+        decimals: int = 2,
+    ) -> None:
+        if not isinstance(model, DecisionTreeClassifier | DecisionTreeRegressor):
+            raise TypeError(f"Expected a gpuclf decision tree, got {type(model).__name__}; try one of its estimators_.")
+        self.tree = move(model.tree_, host)
+        self.categories = model.categories_
+        self.decimals = decimals
+        default = model._schema.names or [f"feature_{i}" for i in range(model.n_features_in_)]
+        self.features = _names(feature_names, default, "feature_names")
+        self.classes = None if model._classes is None else _names(class_names, model._classes.tolist(), "class_names")
+
+    def children(self, node: int) -> range:
+        first = int(self.tree.children_left[node])
+        return range(first, first + int(self.tree.n_children[node]))
+
+    def feature(self, node: int) -> str:
+        return self.features[self.tree.feature[node]]
+
+    def condition(self, node: int, child: int) -> str:
+        """What a row's feature must be to go from a node to its child, such as ``<= 0.50``."""
+        threshold, left = self.tree.threshold[node], child == self.tree.children_left[node]
+        if math.isnan(threshold):
+            code, known = self.tree.category[child], self.categories[self.tree.feature[node]]
+            return "is missing" if code < 0 or known is None else f"= {known[code]}"
+        if math.isinf(threshold):
+            return "is not missing" if left else "is missing"
+        return f"{'<=' if left else '> '} {threshold:.{self.decimals}f}"
+
+    def prediction(self, node: int) -> str:
+        value = self.tree.value[node, 0]
+        return f"{value[0]:.{self.decimals}f}" if self.classes is None else self.classes[value.argmax()]
+
+    def weights(self, node: int) -> str:
+        totals = self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
+        return "[" + ", ".join(f"{total:.{self.decimals}f}" for total in totals) + "]"
+
+    def walk(self, max_depth: int | None) -> Iterator[tuple[int, int]]:
+        """Each parent and node, depth first, down to ``max_depth``. The root's parent is -1."""
+        waiting = [(-1, 0)]
+        while waiting:
+            parent, node = waiting.pop()
+            yield parent, node
+            if max_depth is None or self.tree.depth[node] < max_depth:
+                waiting += [(node, child) for child in reversed(self.children(node))]
+
+
+def _names(given: Sequence[Any] | None, default: Sequence[Any], what: str) -> list[str]:
+    if given is not None and len(given) != len(default):
+        raise ValueError(f"{what} must hold {len(default)} names, but holds {len(given)}.")
+    return [str(name) for name in (default if given is None else given)]
+
+
+def export_text(
+    decision_tree: Any,
+    *,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+    max_depth: int | None = 10,
+    spacing: int = 3,
+    decimals: int = 2,
+    show_weights: bool = False,
+) -> str:
+    """The tree as indented rules. Names default to the data frame's columns and the model's classes."""
+    text = TreeText(decision_tree, feature_names, class_names, decimals)
+    last = None if max_depth is None else max_depth + 1
+
+    def line(depth: int, words: str) -> str:
+        return f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {words}\n"
+
+    lines = []
+    for parent, node in text.walk(last):
+        depth = int(text.tree.depth[node])
+        if parent >= 0:
+            lines.append(line(depth - 1, f"{text.feature(parent)} {text.condition(parent, node)}"))
+        if text.children(node):
+            lines += [line(depth, "truncated branch")] if depth == last else []
+        elif text.classes is None:
+            lines.append(line(depth, f"value: [{text.prediction(node)}]"))
+        else:
+            weights = f"weights: {text.weights(node)} " if show_weights else ""
+            lines.append(line(depth, f"{weights}class: {text.prediction(node)}"))
+    return "".join(lines)
+
+
+def _quoted(*lines: str) -> str:
+    """A DOT string that shows exactly these lines. Graphviz reads backslashes and entities in plain labels."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n", "\r": "\\n"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
+
+
+def _fill(text: TreeText, node: int) -> str:
+    """A hue for each class, deeper where the node is surer; for regression, deeper where the mean is higher."""
+    values = text.tree.value[:, 0]
+    if text.classes is None:
+        hue, strength = 0.07, (values[node, 0] - values.min()) / (values.max() - values.min() or 1)
+    else:
+        *_, second, first = 0.0, *sorted(values[node])
+        hue, strength = 0.07 + values[node].argmax() / values.shape[1], first - second
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, 0.6 * strength, 1 - 0.05 * strength))
+    return f"#{red:02x}{green:02x}{blue:02x}"
+
+
+def export_graphviz(
+    decision_tree: Any,
+    out_file: str | PathLike[str] | TextIO | None = None,
+    *,
+    max_depth: int | None = None,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+    filled: bool = False,
+    impurity: bool = True,
+    node_ids: bool = False,
+    rotate: bool = False,
+    rounded: bool = False,
+    precision: int = 3,
+    fontname: str = "helvetica",
+) -> str | None:
+    """The tree in Graphviz's DOT language: returned, or written to ``out_file``. Names always stay text."""
+    text = TreeText(decision_tree, feature_names, class_names, precision)
+    tree, measure = text.tree, "entropy" if decision_tree.criterion == "gain_ratio" else decision_tree.criterion
+    style = ", ".join(word for word, wanted in (("filled", filled), ("rounded", rounded)) if wanted)
+    lines = [
+        "digraph Tree {",
+        f"rankdir={'LR' if rotate else 'TB'};",
+        f"node [shape=box, style={_quoted(style)}, fontname={_quoted(fontname)}];",
+        f"edge [fontname={_quoted(fontname)}];",
+    ]
+    for parent, node in text.walk(max_depth):
+        label = [f"node #{node}"] if node_ids else []
+        if text.children(node):
+            label.append("(...)" if tree.depth[node] == max_depth else text.feature(node))
+        label += [f"{measure} = {tree.impurity[node]:.{precision}f}"] if impurity else []
+        label.append(f"samples = {tree.n_node_samples[node]}")
+        if text.classes is None:
+            label.append(f"value = {text.prediction(node)}")
+        else:
+            label += [f"value = {text.weights(node)}", f"class = {text.prediction(node)}"]
+        colour = f', fillcolor="{_fill(text, node)}"' if filled else ""
+        lines.append(f"{node} [label={_quoted(*label)}{colour}];")
+        if parent >= 0:
+            lines.append(f"{parent} -> {node} [label={_quoted(' ' + text.condition(parent, node))}];")
+    dot = "\n".join([*lines, "}\n"])
+    if out_file is None:
+        return dot
+    if isinstance(out_file, str | PathLike):
+        Path(out_file).write_text(dot, encoding="utf-8")
+    else:
+        out_file.write(dot)
+    return None

@@ -1,0 +1,83 @@
+"""Fitted trees and forests."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from gpuclf.backend import Array, batch_size, namespace
+from gpuclf.models.batch import Fitted, Status
+from gpuclf.models.tree.nodes import Nodes, extract
+from gpuclf.ops.classwise import best_class, safe_divide
+from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.descend import average, descend
+
+
+@dataclass(frozen=True)
+class FittedTrees(Fitted):
+    """B trees for each member, of which a candidate averages the first few."""
+
+    nodes: Nodes
+    roots: Array  # [D, M, B]
+    ends: Array | None  # [N, C] where each cut ends a row that reaches a node; None if the trees are cut already
+    cut: Array  # [P] each candidate's column of ends
+    counts: Array  # [D|1, 1, P] each candidate's number of trees
+    status: Array
+
+    def leaves(self, X: Array) -> Array:
+        """``[D * M, B, q]``: where rows end in the uncut trees."""
+        xp, (sets, members, trees) = namespace(X), self.roots.shape
+        source = xp.arange(sets * members * trees, dtype=xp.int64) // (trees * (members // X.shape[1]))
+        leaves = descend(xp.reshape(X, (-1, *X.shape[2:])), source, xp.reshape(self.roots, (-1,)), self.nodes.routes)
+        return xp.reshape(leaves, (sets * members, trees, -1))
+
+    def scores(self, X: Array) -> Array:
+        xp, shape = namespace(X), self.status.shape
+        counts = xp.asarray(xp.reshape(xp.broadcast_to(self.counts, shape), (-1, shape[2])), copy=True)
+        mean = average(self.leaves(X), self.nodes.value, self.ends, self.cut, counts)
+        return xp.reshape(mean, (*shape, *mean.shape[2:]))
+
+    def labels(self, X: Array) -> Array:
+        if self.roots.shape[2] > 1:
+            return super().labels(X)
+        xp, leaves = namespace(X), self.leaves(X)
+        best = best_class(self.nodes.value.T)[:, None]
+        if self.ends is not None:
+            best = best[:, 0][self.ends]
+        found = xp.take(xp.take(best, self.cut, axis=1), xp.reshape(leaves, (-1,)), axis=0)
+        return xp.permute_dims(xp.reshape(found, (*self.roots.shape[:2], X.shape[2], -1)), (0, 1, 3, 2))
+
+    def explain(self, status: Status) -> str:
+        return "No row has any weight left to fit on; check sample_weight and class_weight."
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        count = int(self.counts[data_set % self.counts.shape[0], 0, candidate])
+        ends = None if self.ends is None else self.ends[:, int(self.cut[candidate])]
+        nodes = extract(self.nodes, self.roots[data_set, member, :count], ends)
+        xp = namespace(self.roots)
+        return type(self)(
+            nodes=nodes,
+            roots=xp.reshape(xp.arange(count, dtype=xp.int64), (1, 1, count)),
+            ends=None,
+            cut=xp.zeros(1, dtype=xp.int64),
+            counts=xp.full((1, 1, 1), count, dtype=xp.int64),
+            status=xp.reshape(self.status[data_set, member, candidate], (1, 1, 1)),
+        )
+
+    def as_members(self, trees: slice) -> Self:
+        """Some trees of one forest, each as a member of its own."""
+        xp = namespace(self.roots)
+        roots = xp.reshape(self.roots[0, 0, trees], (1, -1, 1))
+        return type(self)(self.nodes, roots, None, self.cut, xp.ones_like(self.counts), xp.zeros_like(roots))
+
+    def block_rows(self, width: int) -> int:
+        # Long blocks keep one tree in the cache for many rows.
+        sets, members, trees = self.roots.shape
+        return batch_size(namespace(self.roots), 4 * sets * members * (4 * trees + 16 * self.cut.shape[0] * width))
+
+    def importances(self, criterion: str, features: int) -> Array:
+        """``[d]``: each feature's share of the impurity that splits take off, averaged over one member's trees."""
+        xp, nodes, trees = namespace(self.roots), self.nodes, self.roots.shape[2]
+        _, decrease = nodes.risk(nodes.impurity(criterion), self.roots[0, 0, :])
+        place = xp.astype(nodes.tree, xp.int64) * features + nodes.feature
+        table = xp.reshape(scatter_sum(place, xp.maximum(decrease, 0.0), trees * features), (trees, features))
+        total = xp.sum(safe_divide(table, xp.sum(table, axis=1, keepdims=True)), axis=0)
+        return safe_divide(total, xp.sum(total))

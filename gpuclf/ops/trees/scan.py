@@ -1,0 +1,263 @@
+"""The kernels that find each node's best threshold.
+
+A lane is one drawn feature with missing values sent one way: right on even lanes and, if the data has
+any, left on odd ones. ``features[node, slot]`` is -1 where a feature is not to be scanned.
+"""
+
+from math import inf
+from typing import Any
+
+from gpuclf.backend import Array, helper, kernel, thread, threads
+from gpuclf.ops.trees.chunks import count_missing, turned
+from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, exact_score, exact_term, float_score, float_term
+from gpuclf.ops.trees.records import LOW
+
+
+@helper
+def _lane(
+    lists: Array, features: Array, by_feature: bool, ways: int, node: int, lane: int, start: int, size: int
+) -> Any:
+    """Which list a lane reads, or -1 if it has nothing to offer, and how far the list is turned."""
+    slot = lane >> (ways - 1)
+    which = features[node, slot]
+    turn = 0
+    if which >= 0 and not by_feature:
+        which = slot
+    if which >= 0 and lane & (ways - 1) == 1:
+        turn = count_missing(lists, which, start, size)
+        if turn == 0:
+            which = -1
+    return which, turn
+
+
+@helper
+def _add_samples(
+    lists: Array, tags: Array, weights: Array, amounts: Array, which: int, start: int, size: int, turn: int,
+    begin: int, end: int, totals: Array, row: int, labels: int,
+) -> None:  # fmt: skip
+    """Add places ``begin:end`` of a node's list to one row of totals."""
+    weight = 0
+    for place in range(begin, end):
+        sample = turned(lists, which, start, size, turn, place) & LOW
+        totals[row, tags[sample] >> 32] += amounts[sample]
+        weight += weights[sample]
+    totals[row, labels] += weight
+
+
+@helper
+def _start_totals(before: Array, lane: int, chunk: int, first_chunk: int, totals: Array, row: int, labels: int) -> None:
+    """Set one row of totals to those of the node's earlier chunks."""
+    for label in range(labels + 1):
+        totals[row, label] = 0
+        if chunk > first_chunk:
+            totals[row, label] = before[label, lane, chunk] - before[label, lane, first_chunk]
+
+
+@kernel
+def sum_chunks(
+    first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
+    by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, owner: Array, first_chunk: Array,
+    scratch: Array, sums: Array,
+) -> None:  # fmt: skip
+    """One item is the totals of one chunk of one lane."""
+    labels = sums.shape[0] - 1
+    lanes = sums.shape[1]
+    own = first + thread()
+    for item in range(first + thread(), last, threads()):
+        chunk = item // lanes
+        lane = item - chunk * lanes
+        node = owner[chunk]
+        begin = (chunk - first_chunk[node]) * length
+        which, turn = _lane(lists, features, by_feature, ways, node, lane, starts[node], sizes[node])
+        for label in range(labels + 1):
+            scratch[own, label] = 0
+        if which >= 0 and begin + length < sizes[node]:  # nothing comes after a node's last chunk
+            _add_samples(
+                lists, tags, weights, amounts, which, starts[node], sizes[node], turn,
+                begin, begin + length, scratch, own, labels,
+            )  # fmt: skip
+        for label in range(labels + 1):
+            sums[label, lane, chunk] = scratch[own, label]
+
+
+@kernel
+def scan_chunks(
+    first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
+    by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, owner: Array, first_chunk: Array,
+    before: Array, trees: Array, totals: Array, min_rows: Array, min_weight: Array, exact: Array,
+    criterion: int, table: Array, left: Array, scores: Array, cuts: Array,
+) -> None:  # fmt: skip
+    """One item is the best cut in one chunk of one lane: its score, and the rows and weight to its left."""
+    labels = totals.shape[1] - 1
+    lanes = scores.shape[1]
+    own = first + thread()
+    for item in range(first + thread(), last, threads()):
+        chunk = item // lanes
+        lane = item - chunk * lanes
+        node = owner[chunk]
+        tree = trees[node]
+        start = starts[node]
+        size = sizes[node]
+        best_score = -inf
+        best_size = 0
+        best_weight = 0
+        which, turn = _lane(lists, features, by_feature, ways, node, lane, start, size)
+        begin = (chunk - first_chunk[node]) * length
+        end = min(begin + length, size - min_rows[tree])
+        if which >= 0 and begin < end:
+            _start_totals(before, lane, chunk, first_chunk[node], left, own, labels)
+            is_exact = exact[tree]
+            fewest = min_rows[tree]
+            lightest = min_weight[tree]
+            weight = totals[node, labels]
+            left_weight = left[own, labels]
+            left_terms = 0
+            right_terms = 0
+            if is_exact:
+                for label in range(labels):
+                    left_terms += exact_term(left[own, label], criterion, table)
+                    right_terms += exact_term(totals[node, label] - left[own, label], criterion, table)
+            following = turned(lists, which, start, size, turn, begin)
+            for count in range(begin + 1, end + 1):
+                entry = following
+                following = turned(lists, which, start, size, turn, count)
+                sample = entry & LOW
+                label = tags[sample] >> 32
+                held = left[own, label]
+                if is_exact:  # only one label's terms change
+                    amount = weights[sample]
+                    rest = totals[node, label] - held
+                    left[own, label] = held + amount
+                    left_weight += amount
+                    left_terms += exact_term(held + amount, criterion, table) - exact_term(held, criterion, table)
+                    right_terms += exact_term(rest - amount, criterion, table) - exact_term(rest, criterion, table)
+                    score = exact_score(left_terms, left_weight, criterion, table)
+                    score += exact_score(right_terms, weight - left_weight, criterion, table)
+                else:  # a running float sum would cancel
+                    left[own, label] = held + amounts[sample]
+                    left_weight += weights[sample]
+                    score = _float_split(left, own, totals, node, left_weight, criterion)
+                if score > best_score:
+                    allowed = count >= fewest and min(left_weight, weight - left_weight) >= lightest
+                    if allowed and entry >> 32 < following >> 32:
+                        best_score = score
+                        best_size = count
+                        best_weight = left_weight
+        scores[chunk, lane] = best_score
+        cuts[chunk, lane, 0] = best_size
+        cuts[chunk, lane, 1] = best_weight
+
+
+@helper
+def _float_split(left: Array, own: int, totals: Array, node: int, left_weight: int, criterion: int) -> Any:
+    labels = totals.shape[1] - 1
+    left_terms = 0.0
+    right_terms = 0.0
+    label = 0
+    while label < labels:  # not a range, which would be vectorised for far more labels than there are
+        left_terms += float_term(left[own, label], criterion)
+        right_terms += float_term(totals[node, label] - left[own, label], criterion)
+        label += 1
+    right_weight = totals[node, labels] - left_weight
+    return float_score(left_terms, left_weight, criterion) + float_score(right_terms, right_weight, criterion)
+
+
+@kernel
+def best_chunk(
+    first: int, last: int, scores: Array, cuts: Array, sizes: Array, length: int, first_chunk: Array
+) -> None:
+    """One item copies the best cut of one node's lane to its first chunk."""
+    lanes = scores.shape[1]
+    for item in range(first + thread(), last, threads()):
+        node = item // lanes
+        lane = item - node * lanes
+        head = first_chunk[node]
+        best = head
+        highest = scores[head, lane]
+        for chunk in range(head + 1, head + (sizes[node] + length - 1) // length):
+            if scores[chunk, lane] > highest:
+                highest = scores[chunk, lane]
+                best = chunk
+        scores[head, lane] = highest
+        cuts[head, lane, 0] = cuts[best, lane, 0]
+        cuts[head, lane, 1] = cuts[best, lane, 1]
+
+
+@helper
+def _node_score(totals: Array, node: int, is_exact: bool, criterion: int, table: Array) -> Any:
+    labels = totals.shape[1] - 1
+    if is_exact:
+        counted = 0
+        for label in range(labels):
+            counted += exact_term(totals[node, label], criterion, table)
+        return exact_score(counted, totals[node, labels], criterion, table)
+    terms = 0.0
+    for label in range(labels):
+        terms += float_term(totals[node, label], criterion)
+    return float_score(terms, totals[node, labels], criterion)
+
+
+@helper
+def _split_information(left: int, weight: int, is_exact: bool, table: Array) -> Any:
+    if is_exact:
+        return -exact_score(table[left] + table[weight - left], weight, ENTROPY, table)
+    return -float_score(float_term(left, ENTROPY) + float_term(weight - left, ENTROPY), weight, ENTROPY)
+
+
+@helper
+def _between(below: float, above: float) -> Any:
+    """A threshold that parts two values; infinity if the upper one is missing."""
+    if above != above:
+        return inf
+    middle = below / 2 + above / 2
+    return middle if middle >= below and middle < above else below
+
+
+@kernel
+def choose_lanes(
+    first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
+    by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, first_chunk: Array, before: Array,
+    trees: Array, totals: Array, data_set: Array, exact: Array, criterion: int, table: Array, values: Array,
+    scores: Array, cuts: Array, gain: Array, feature: Array, threshold: Array, missing_left: Array,
+    left_size: Array, left_totals: Array,
+) -> None:  # fmt: skip
+    """One item is one node's split: that of its best lane, the first on a tie."""
+    labels = totals.shape[1] - 1
+    for node in range(first + thread(), last, threads()):
+        head = first_chunk[node]
+        is_exact = exact[trees[node]]
+        own_score = _node_score(totals, node, is_exact, criterion, table)
+        best_gain = -inf
+        best = 0
+        for lane in range(scores.shape[1]):
+            merit = scores[head, lane] - own_score
+            if criterion == GAIN_RATIO and merit > -inf:
+                information = _split_information(cuts[head, lane, 1], totals[node, labels], is_exact, table)
+                merit = merit / information if information > 0 else 0.0
+            if merit > best_gain:
+                best_gain = merit
+                best = lane
+        count = cuts[head, best, 0]
+        gain[node] = best_gain
+        left_size[node] = count
+        chunk = max(count - 1, 0) // length
+        _start_totals(before, best, head + chunk, head, left_totals, node, labels)
+        feature[node] = -1
+        threshold[node] = 0.0
+        missing_left[node] = False
+        if count > 0:
+            start = starts[node]
+            size = sizes[node]
+            which, turn = _lane(lists, features, by_feature, ways, node, best, start, size)
+            _add_samples(
+                lists, tags, weights, amounts, which, start, size, turn,
+                chunk * length, count, left_totals, node, labels,
+            )  # fmt: skip
+            column = features[node, best >> (ways - 1)]
+            below = tags[turned(lists, which, start, size, turn, count - 1) & LOW] & LOW
+            above = tags[turned(lists, which, start, size, turn, count) & LOW] & LOW
+            source = data_set[trees[node]]
+            feature[node] = column
+            threshold[node] = _between(values[source, column, below], values[source, column, above])
+            # With none to learn from, missing values follow the majority.
+            missing_left[node] = turn > 0 or (2 * count > size and count_missing(lists, which, start, size) == 0)
