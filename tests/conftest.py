@@ -1,6 +1,10 @@
-"""``pytest --device cuda`` runs every test that takes ``xp`` or ``put`` on a real GPU."""
+"""``pytest --device cuda`` runs every test that takes ``xp`` or ``put`` on a real GPU.
+
+``pytest --device stand-in`` rehearses that without one, on ``tests/gpu/fake_cupy.py``.
+"""
 
 import os
+from contextlib import ExitStack
 
 # scikit-learn's array API checks need this before SciPy is first imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
@@ -19,11 +23,19 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="where the suite computes")
+    parser.addoption("--device", choices=["cpu", "cuda", "stand-in"], default="cpu", help="where the suite computes")
     parser.addoption("--require-cuda-tools", action="store_true", help="fail, not skip, without CuPy, NVRTC or g++")
 
 
 def pytest_configure(config):
+    if config.getoption("--device") == "stand-in":
+        from tests.gpu import fake_cupy
+
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        stack.enter_context(fake_cupy.installed())
+        config.option.ignore = [*(config.option.ignore or []), config.rootpath / "tests" / "gpu"]  # needs real CuPy
+        return
     try:
         backend.resolve_device(config.getoption("--device"))
     except RuntimeError as error:
@@ -33,7 +45,7 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def device(request):
     """The name of the device under test."""
-    return request.config.getoption("--device")
+    return "cpu" if request.config.getoption("--device") == "cpu" else "cuda"
 
 
 @pytest.fixture(scope="session")

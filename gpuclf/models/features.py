@@ -63,7 +63,7 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
 
 def _as_table(X: Any, owner: str) -> Any:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if isinstance(X, np.ndarray) or not (is_array(X) or is_frame(X) or is_sparse(X)):
         X = _from_rows(X)
     if X.ndim != 2:

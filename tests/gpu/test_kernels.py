@@ -16,7 +16,10 @@ from tests.gpu.replay import launches
 WORKLOADS = workloads.discover() | {
     f"{case.name}-{dtype}": partial(case.workload, dtype=dtype) for case in CASES for dtype in ("float32", "float64")
 }
-TOLERANCES = {case.name: case.tolerance for case in CASES}
+
+
+def tolerance_of(name):
+    return {case.name: case.tolerance for case in CASES}.get(name.rpartition("-")[0], 1e-9)
 
 
 @cache
@@ -38,7 +41,7 @@ def test_kernels_give_what_the_portable_ops_give(name, xp):
     with override(kernels=False):
         expected = WORKLOADS[name](host)
     narrow, wide, _ = compiled_run(name)
-    tolerance = TOLERANCES.get(name.rpartition("-")[0], 1e-9)
+    tolerance = tolerance_of(name)
     assert_same(narrow, expected, tolerance)
     assert_same(wide, expected, tolerance)
     if xp is not host:

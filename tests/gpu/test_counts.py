@@ -1,0 +1,65 @@
+"""What one batch of the reference study asks of a GPU grows with depth and iterations, and nothing else."""
+
+import importlib
+import tomllib
+from importlib.resources import files
+
+import numpy as np
+import pytest
+
+from gpuclf.sweep.data import draw_sets
+from gpuclf.sweep.study import read_study
+from tests.gpu import fake_cupy
+
+evaluation = importlib.import_module("gpuclf.sweep.evaluate")
+REFERENCE = tomllib.loads(files("gpuclf.sweep").joinpath("studies/reference.toml").read_text("utf-8"))
+
+
+@pytest.fixture
+def count(monkeypatch):
+    """Counts for drawing one batch and taking one model through selection, refit and test."""
+
+    def first_and_last_in_turn(scores, _):
+        # The refit does only what its winners need, so every batch is given the same ones.
+        sets, candidates = scores.shape
+        return np.arange(sets) % 2 * (candidates - 1), np.ones(sets, dtype=int)
+
+    monkeypatch.setattr(evaluation, "choose", first_and_last_in_turn)
+
+    def count(name, sets=2, folds=3, trees=4, depth=3, iterations=2):
+        limits = {
+            "tree": {"max_depth": [1, depth], "min_samples_split": [2, 5]},
+            "forest": {"max_depth": depth, "n_estimators": [2, trees], "min_samples_split": [2, 5]},
+            "logistic": {"max_iter": iterations, "tol": 1e-12},
+        }
+        changes = {
+            "data": {"flag": "czech", "noise": 0.2, "n": 240, "n_test": 100},
+            "select": {"folds": folds},
+            "models": {name: REFERENCE["models"][name] | limits.get(name, {})},
+        }
+        study = read_study(REFERENCE | changes, replicates=sets)
+        with fake_cupy.installed() as xp:
+            for _ in range(2):  # the first round fills tables that last
+                fake_cupy.counts.clear()
+                outcome = evaluation.evaluate(study, name, draw_sets(study, np.arange(sets), xp, with_folds=True))
+        assert np.isfinite(outcome.test_scores).all(), outcome.errors
+        return dict(fake_cupy.counts)
+
+    return count
+
+
+@pytest.mark.parametrize("name", REFERENCE["models"])
+def test_counts_do_not_grow_with_data_sets_folds_or_trees(name, count):
+    small = count(name)
+    assert min(small["calls"], small["launches"], small["syncs"]) > 0
+    for more in ({"sets": 16}, {"folds": 12}, {"trees": 40}):
+        large = count(name, **more)
+        assert {kind: (small[kind], large[kind]) for kind in large if large[kind] > small[kind]} == {}, more
+
+
+@pytest.mark.parametrize(("name", "limit"), [("tree", "depth"), ("forest", "depth"), ("logistic", "iterations")])
+def test_each_level_or_iteration_waits_for_the_device_a_few_times(name, limit, count):
+    shallow, deep = count(name, **{limit: 2}), count(name, **{limit: 4})
+    assert deep["calls"] > shallow["calls"]
+    steps = 2 * (4 - 2)  # in validation, and again in the refit
+    assert deep["syncs"] - shallow["syncs"] <= 4 * steps
