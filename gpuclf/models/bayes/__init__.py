@@ -1,0 +1,5 @@
+"""Naive Bayes."""
+
+from gpuclf.models.bayes.gaussian import GaussianNB
+
+__all__ = ["GaussianNB"]

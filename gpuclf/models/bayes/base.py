@@ -1,0 +1,149 @@
+"""What every naive Bayes model shares: count, then smooth; a prior times independent factors."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from gpuclf.backend import Array, host, move, namespace, to_host
+from gpuclf.models.base import Classifier
+from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.features import Schema, read_features
+from gpuclf.models.posterior import LogFit, member_status, refuse_overflow
+from gpuclf.models.weighting import class_totals
+from gpuclf.ops.classwise import safe_log
+from gpuclf.ops.labels import distinct, encode, read_vector, read_weights
+from gpuclf.ops.rows import is_sparse
+
+
+class Evidence(NamedTuple):
+    """A likelihood of ``exp(log) · alpha ** zeros``, as alpha goes to 0. Arrays are ``[D, M|1, P|1, K, q]``."""
+
+    log: Array
+    zeros: Array | None = None  # how many of the row's outcomes the class never showed; None if alpha > 0
+
+
+class Likelihood(Protocol):
+    """P(x | class) for some of the features. Its arrays start ``[D, M|1, P|1]``."""
+
+    def evidence(self, X: Array) -> Evidence: ...
+
+    def block_rows(self, fitting: int, width: int) -> int:
+        """Rows to score at once, if ``fitting`` rows of ``width`` features and classes fit the budget."""
+
+
+class Counts(Protocol):
+    """All that a model needs to know of its training rows. Its arrays start ``[D, M|1, 1]``."""
+
+    def merged(self, other: Any) -> Self:
+        """The counts of both sets of rows."""
+
+    def problems(self) -> dict[str, Array]:
+        """What can be wrong with the rows, and for each ``[D, M|1, 1]``, the members where it is."""
+
+
+@dataclass(frozen=True)
+class BayesFit(LogFit):
+    status: Array
+    weight: Array  # [D, M, 1, K] of each class
+    priors: Array  # [D, M, P, K]
+    counts: Any
+    likelihood: Any
+
+    @np.errstate(all="ignore")
+    def scores(self, X: Array) -> Array:
+        xp = namespace(self.priors)
+        evidence = self.likelihood.evidence(X)
+        scores = refuse_overflow(evidence.log) + safe_log(self.priors)[..., None]
+        if evidence.zeros is None:
+            return scores
+        # Only the classes with the fewest zero factors survive the limit, so no row is left with 0/0.
+        zeros = xp.where(self.priors[..., None] > 0, evidence.zeros, xp.inf)
+        fewest = xp.min(zeros, axis=-2, keepdims=True)
+        return xp.where(zeros <= fewest + 1e-12 * xp.abs(fewest), scores, -xp.inf)
+
+    def block_rows(self, width: int) -> int:
+        return self.likelihood.block_rows(super().block_rows(width), width)
+
+    def explain(self, status: Status) -> str:
+        return " ".join(text for text, found in self.counts.problems().items() if to_host(found).any())
+
+
+class NaiveBayes(Classifier):
+    """Subclasses say what to count, and how counts become a likelihood."""
+
+    def _count(self, batch: Batch) -> Counts:
+        raise NotImplementedError
+
+    def _likelihood(self, counts: Any, path: Path) -> Likelihood:
+        raise NotImplementedError
+
+    def _priors(self, weight: Array, path: Path) -> Array:
+        raise NotImplementedError
+
+    @np.errstate(all="ignore")
+    def _fit_batch(self, batch: Batch, path: Path, earlier: BayesFit | None = None) -> BayesFit:
+        weight, counts = class_totals(batch)[:, :, None, :], self._count(batch)
+        if earlier is not None:
+            weight, counts = earlier.weight + weight, earlier.counts.merged(counts)
+        good = batch.xp.ones((), dtype=batch.xp.bool)
+        for found in counts.problems().values():
+            good = good & ~found
+        status = member_status(batch, path, good)
+        return BayesFit(status, weight, self._priors(weight, path), counts, self._likelihood(counts, path))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, as if they had all come at once. The first call must list all ``classes``."""
+        self._check_params()
+        with self._working_on(X):
+            resumed = self.__sklearn_is_fitted__()
+            known = self._all_classes(classes, resumed)
+            X, schema = self._read(X, self._grown_schema(X) if resumed else None)
+            xp, rows = namespace(X), X.shape[0]
+            labels = read_vector(y, "y", rows)
+            codes = encode(labels, known, xp)
+            if bool(xp.any(codes < 0)):
+                strays = np.setdiff1d(distinct(labels), known)
+                raise ValueError(f"The target label(s) {strays} in y do not exist in the initial classes {known}.")
+            weights = read_weights(sample_weight, rows, xp)
+            batch = Batch(
+                X=X if is_sparse(X) else X[None, ...],
+                y=codes[None, None, :],
+                weights=None if weights is None else weights[None, None, :],
+                seeds=xp.zeros((1, 1), dtype=xp.int64),
+                classes=known,
+                categories=schema.category_counts,
+            )
+            fitted = self._fit_batch(batch, Path.over([self]), move(self._fitted, xp) if resumed else None)
+            if bool(xp.any(fitted.status != int(Status.OK))):
+                raise ValueError(fitted.explain(Status.FAILED))
+        return self._adopt(fitted, schema, known)
+
+    def _all_classes(self, classes: Any, resumed: bool) -> np.ndarray:
+        if classes is None and not resumed:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = self._classes if classes is None else self._read_targets(classes, len(to_host(classes)), host)[1]
+        assert known is not None
+        if resumed and not np.array_equal(known, self._classes):  # type: ignore[arg-type]
+            raise ValueError(f"classes={known} is not the same as on the last call to partial_fit, {self._classes}.")
+        return known
+
+    def _grown_schema(self, X: Any) -> Schema:
+        """The columns so far, with the categories that are new in X after the known ones."""
+        schema = self._schema
+        if not schema.categories:
+            return schema
+        self._read(X, schema)  # refuses other columns
+        chosen = [known is not None for known in schema.categories]
+        fresh = read_features(X, replace(self._accepts(), categorical=chosen), type(self).__name__)[1].categories
+        pairs = zip(schema.categories, fresh, strict=True)
+        grown = (None if old is None else tuple(dict.fromkeys(old + (new or ()))) for old, new in pairs)
+        return replace(schema, categories=tuple(grown))
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """``[q, K]``: log P(x, class)."""
+        return self._answer(X, lambda _, scores: scores)
+
+    @property
+    def class_count_(self) -> Array:
+        return self._state.weight[0, 0, 0, :]

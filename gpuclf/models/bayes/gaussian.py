@@ -1,0 +1,122 @@
+"""Gaussian naive Bayes."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.models.batch import Batch, Path
+from gpuclf.models.bayes.base import Evidence, NaiveBayes
+from gpuclf.models.features import Accepts
+from gpuclf.models.gaussians import DiagonalGaussians
+from gpuclf.models.posterior import class_priors
+from gpuclf.models.rules import ARRAY, NONE, number
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.labels import as_array
+from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments, merge
+
+
+@dataclass(frozen=True)
+class NumericCounts:
+    moments: Moments  # [D, M|1, 1, K, d], or zeros for a member that is out of range
+    good: Array  # [D, M|1, 1]
+
+    @classmethod
+    def of(cls, X: Array, batch: Batch) -> Self:
+        """From some columns ``X[D, n, d]`` of the batch."""
+        missing = bool(batch.xp.any(batch.xp.isnan(X)))
+        moments = class_moments(X, batch.y, batch.weights, batch.n_classes, "diagonal", missing=missing)
+        return cls(*map_arrays(lambda array: array[:, :, None, ...], moments).usable())
+
+    def merged(self, other: Self) -> Self:
+        moments, good = merge(self.moments, other.moments).usable()
+        return type(self)(moments, good & other.good)
+
+    def problems(self) -> dict[str, Array]:
+        return {OUT_OF_RANGE: ~self.good}
+
+
+@dataclass(frozen=True)
+class NumericLikelihood:
+    gaussians: DiagonalGaussians
+    epsilon: Array  # [D, M|1, P, 1, 1], added to every variance
+
+    @classmethod
+    def of(cls, counts: NumericCounts, path: Path) -> Self:
+        moments = counts.moments
+        xp, overall = namespace(moments.mean), moments.variance()
+        smoothing = path.values(xp, lambda model: model.var_smoothing)[..., None, None]
+        epsilon = smoothing * xp.max(overall, axis=-1, keepdims=True)
+        # A class that never showed a feature is taken to be like the other classes in it.
+        seen = moments.weight > 0
+        mean = xp.where(seen, moments.mean, moments.centre())
+        variance = xp.where(seen, safe_divide(moments.scatter, moments.weight), overall) + epsilon
+        # Without smoothing, a class in which a feature is constant is a very narrow peak.
+        variance = xp.where(variance > 0, variance, 1e-32 * overall)
+        return cls(DiagonalGaussians.of(mean, variance, overall > 0), epsilon)
+
+    def evidence(self, X: Array) -> Evidence:
+        return Evidence(self.gaussians.log_likelihood(X))
+
+    def block_rows(self, fitting: int, width: int) -> int:
+        classes, features = self.gaussians.mean.shape[-2:]
+        return max(1, fitting * width // (width + classes * features // 2))
+
+
+class GaussianMixin(NaiveBayes):
+    """Priors and fitted attributes of the models that have numeric features."""
+
+    priors: Any
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.priors is not None and abs(to_host(as_array(self.priors)).astype(float).sum() - 1) > 1e-5:
+            raise ValueError(f"The sum of the priors should be 1; got {self.priors}.")
+
+    def _priors(self, weight: Array, path: Path) -> Array:
+        return class_priors(weight, path, "priors")
+
+    def _numeric(self) -> NumericLikelihood:
+        return self._state.likelihood
+
+    @property
+    def class_prior_(self) -> Array:
+        return self._state.priors[0, 0, 0, :]
+
+    @property
+    def theta_(self) -> Array:
+        """``[K, d]`` means of the numeric features."""
+        return self._numeric().gaussians.mean[0, 0, 0, ...]
+
+    @property
+    def var_(self) -> Array:
+        """``[K, d]`` their variances, with ``epsilon_`` added."""
+        return self._numeric().gaussians.variance[0, 0, 0, ...]
+
+    @property
+    def epsilon_(self) -> float:
+        return float(self._numeric().epsilon[0, 0, 0, 0, 0])
+
+
+class GaussianNB(GaussianMixin):
+    """Naive Bayes with a normal distribution for each feature in each class.
+
+    Every variance grows by ``var_smoothing`` times the largest variance of a feature. NaNs are left out.
+    """
+
+    _rules: ClassVar = {"priors": NONE | ARRAY, "var_smoothing": number(0)}
+
+    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True)
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"priors", "var_smoothing"})
+
+    def _count(self, batch: Batch) -> NumericCounts:
+        return NumericCounts.of(batch.X, batch)
+
+    def _likelihood(self, counts: NumericCounts, path: Path) -> NumericLikelihood:
+        return NumericLikelihood.of(counts, path)

@@ -1,0 +1,169 @@
+"""Linear discriminant analysis: Gaussian classes that share one covariance."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from gpuclf.backend import Array, block_size, map_blocks, namespace
+from gpuclf.models.base import Classifier
+from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrink
+from gpuclf.models.posterior import LinearFit, LinearMixin, class_priors, member_status
+from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
+from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.moments import OUT_OF_RANGE, class_moments
+from gpuclf.ops.whitening import whiten
+
+
+@dataclass(frozen=True)
+class LinearDiscriminantFit(LinearFit):
+    priors: Array  # [D, M|1, P, K]
+    mean: Array  # [D, M|1, 1, K, d]
+    covariance: Array  # [D, M|1, P, d, d]
+    basis: Array  # [D, M|1, P, d, d], which whitens the covariance
+
+    def explain(self, status: Status) -> str:
+        return OUT_OF_RANGE
+
+
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMixin, Classifier):
+    """Linear discriminant analysis, as a classifier and as a projection.
+
+    One algorithm serves every ``solver``, and each takes ``shrinkage``. The name picks scikit-learn's
+    conventions: ``"svd"`` pools the classes' covariances by their sizes, and centres ``coef_`` and
+    `transform`; ``"lsqr"`` and ``"eigen"`` pool by ``priors``, and do not centre. Directions in which
+    the standardised classes spread by ``tol`` or less are left out.
+    """
+
+    _rules: ClassVar = {
+        "solver": one_of("svd", "lsqr", "eigen"),
+        "shrinkage": SHRINKAGE,
+        "priors": NONE | ARRAY,
+        "n_components": NONE | integer(1),
+        "store_covariance": BOOLEAN,
+        "tol": number(0),
+    }
+
+    def __init__(
+        self,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Any = None,
+        n_components: int | None = None,
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.n_components = n_components
+        self.store_covariance = store_covariance
+        self.tol = tol
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"shrinkage", "priors"})
+
+    def _fit_batch(self, batch: Batch, path: Path) -> LinearDiscriminantFit:
+        xp = batch.xp
+        if (self.n_components or 0) > min(batch.n_features, batch.n_classes - 1):
+            raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
+        by_priors = self.solver != "svd" and any(model.priors is not None for model in path.models)
+        by_class = by_priors or any_automatic(path)
+        form: Any = "full" if by_class else "pooled"
+        moments, good = class_moments(batch.X, batch.y, batch.weights, batch.n_classes, form).usable()
+        weight = moments.weight[:, :, None, :, 0]
+        priors = class_priors(weight, path, "priors")
+
+        divisor = moments.weight if by_class else xp.sum(moments.weight, axis=-2, keepdims=True)
+        covariances = shrink(safe_divide(moments.scatter, divisor[..., None]), moments, batch, path)
+        if by_class:
+            shares = priors if by_priors else safe_divide(weight, xp.sum(weight, axis=-1, keepdims=True))
+            covariances = covariances * shares[..., None, None]
+        covariance = xp.sum(covariances, axis=-3)
+        basis = whiten(covariance, self.tol**2).basis
+
+        # w = Σ⁻¹μ and b = −½ μ·w + log P, with μ measured from the prior-weighted mean of the classes.
+        centre, mean = moments.centre(), moments.mean[:, :, None, ...]
+        gaps = mean - centre[..., None, :]
+        origin = priors[..., None, :] @ gaps
+        white = xp.where(weight[..., None] > 0, gaps - origin, 0.0) @ basis
+        coef = white @ basis.mT
+        offset = safe_log(priors) - xp.sum(0.5 * white**2 + coef * origin, axis=-1)
+        status = member_status(batch, path, good[..., None])
+        return LinearDiscriminantFit(status, centre, coef, offset, priors, mean, covariance, basis)
+
+    def _hyperplanes(self) -> tuple[Array, Array]:
+        coef, intercept = super()._hyperplanes()
+        if self.solver == "svd" or coef.shape[0] == 2:
+            return coef, intercept
+        xp, basis = namespace(coef), self._state.basis[0, 0, 0, ...]
+        with xp.active():
+            white = self.means_ @ basis
+            return white @ basis.T, safe_log(self.priors_) - 0.5 * xp.sum(white**2, axis=1)
+
+    def decision_function(self, X: Any) -> Array:
+        """``X @ coef_.T + intercept_``: ``[q, K]``, or ``[q]`` for two classes."""
+        if self.solver == "svd" or self.means_.shape[0] == 2:
+            return super().decision_function(X)
+        with self._working_on(X):
+            return self._queries(X)[0] @ self.coef_.T + self.intercept_
+
+    def transform(self, X: Any) -> Array:
+        """``[q, n_components]``: X along the directions that best part the classes, in X's precision."""
+        with self._working_on(X):
+            X, _ = self._queries(X)
+            xp, directions = namespace(X), self.scalings_[:, : self._n_features_out]
+            origin = self.xbar_ if self.solver == "svd" else xp.zeros_like(self.xbar_)
+
+            def block(rows: slice) -> Array:
+                return xp.astype((X[rows, :] - origin) @ directions, X.dtype, copy=False)
+
+            return xp.concat(map_blocks(xp, block, X.shape[0], block_size(xp, 24 * X.shape[1])))
+
+    def _directions(self) -> tuple[Array, Array]:
+        """Fisher's directions ``[d, min(d, K − 1)]``, and the share of between-class variance along each."""
+        basis = self._state.basis[0, 0, 0, ...]
+        xp, count = namespace(basis), min(self.n_features_in_, self.means_.shape[0] - 1)
+        with xp.active():
+            between = xp.sqrt(self.priors_)[:, None] * (self.means_ - self.xbar_) @ basis
+            _, spread, axes = xp.linalg.svd(between, full_matrices=False)
+            axes, spread = axes[:count, :], spread[:count]
+            # Solvers differ on signs, so put the first class on the negative side of each axis.
+            sign = xp.where(axes @ between[0, :] > 0, -1.0, xp.ones_like(spread))
+            sign = xp.where(spread > self.tol * spread[0], sign, 0.0)
+            return basis @ axes.T * sign, safe_divide(spread**2, xp.sum(spread**2))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components or min(self.n_features_in_, self.means_.shape[0] - 1)
+
+    @property
+    def scalings_(self) -> Array:
+        return self._directions()[0]
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        return self._directions()[1][: self._n_features_out]
+
+    @property
+    def priors_(self) -> Array:
+        return self._state.priors[0, 0, 0, :]
+
+    @property
+    def means_(self) -> Array:
+        return self._state.mean[0, 0, 0, ...]
+
+    @property
+    def xbar_(self) -> Array:
+        with namespace(self.means_).active():
+            return self.priors_ @ self.means_
+
+    @property
+    def covariance_(self) -> Array:
+        return self._state.covariance[0, 0, 0, ...]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,160 @@
+"""Quadratic discriminant analysis: Gaussian classes, each with its own covariance."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace, to_host
+from gpuclf.models.base import Classifier, DecisionMixin
+from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
+from gpuclf.models.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
+from gpuclf.models.posterior import LogFit, class_priors, member_status, refuse_overflow
+from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, number, one_of
+from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments
+from gpuclf.ops.whitening import whiten
+
+
+@dataclass(frozen=True)
+class QuadraticDiscriminantFit(LogFit):
+    status: Array
+    priors: Array  # [D, M|1, P, K]
+    singular: Array  # [D, M|1, P, K] booleans
+    gaussians: DiagonalGaussians | FullGaussians
+
+    @np.errstate(all="ignore")
+    def scores(self, X: Array) -> Array:
+        scores = refuse_overflow(self.gaussians.log_likelihood(X))
+        # The textbook's discriminant leaves out the factors of 2π, which all classes share.
+        scores += safe_log(self.priors)[..., None] + 0.5 * X.shape[-1] * LOG_TWO_PI
+        return namespace(X).broadcast_to(scores, (*self.status.shape, *scores.shape[-2:]))
+
+    def block_rows(self, width: int) -> int:
+        classes, features = self.gaussians.mean.shape[-2:]
+        return super().block_rows(width + classes * features // 2)
+
+    def explain(self, status: Status) -> str:
+        classes = np.flatnonzero(to_host(self.singular).any(axis=(0, 1, 2)))
+        if not len(classes):
+            return OUT_OF_RANGE
+        return (
+            f"The covariance matrix of classes_[{classes[0]}] is not full rank: the class has too few rows, or "
+            "features that are constant or collinear in it. Increase reg_param or shrinkage."
+        )
+
+
+class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
+    """Quadratic discriminant analysis.
+
+    Each class's covariance Σ takes ``shrinkage``, then becomes ``(1 − reg_param) Σ + reg_param I``. With
+    neither, a class is refused if its standardised rows spread by ``tol`` or less in some direction.
+    ``covariance_type="diag"`` keeps only the variances. One algorithm serves both values of ``solver``.
+    """
+
+    _rules: ClassVar = {
+        "solver": one_of("svd", "eigen"),
+        "shrinkage": SHRINKAGE,
+        "priors": NONE | ARRAY,
+        "reg_param": number(0, 1, "[]"),
+        "covariance_type": one_of("full", "diag"),
+        "store_covariance": BOOLEAN,
+        "tol": number(0),
+    }
+
+    def __init__(
+        self,
+        *,
+        solver: str = "svd",
+        shrinkage: float | str | None = None,
+        priors: Any = None,
+        reg_param: float = 0.0,
+        covariance_type: str = "full",
+        store_covariance: bool = False,
+        tol: float = 1e-4,
+    ) -> None:
+        self.solver = solver
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.reg_param = reg_param
+        self.covariance_type = covariance_type
+        self.store_covariance = store_covariance
+        self.tol = tol
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.covariance_type == "diag" and self.shrinkage is not None:
+            raise ValueError("shrinkage needs covariance_type='full'; use reg_param with 'diag'.")
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"reg_param", "shrinkage", "priors"})
+
+    def _fit_batch(self, batch: Batch, path: Path) -> QuadraticDiscriminantFit:
+        xp = batch.xp
+        form: Any = "full" if self.covariance_type == "full" else "diagonal"
+        moments, good = class_moments(batch.X, batch.y, batch.weights, batch.n_classes, form).usable()
+        weight = moments.weight[:, :, None, :, 0]
+        gaussians, singular = (self._full if form == "full" else self._diagonal)(moments, batch, path)
+        singular = singular & (weight > 0)
+        status = member_status(batch, path, good[..., None] & ~xp.any(singular, axis=-1))
+        return QuadraticDiscriminantFit(status, class_priors(weight, path, "priors"), singular, gaussians)
+
+    def _full(self, moments: Moments, batch: Batch, path: Path) -> tuple[FullGaussians, Array]:
+        """The densities, and ``[D, M|1, P, K]``, which are singular."""
+        xp, features = batch.xp, batch.n_features
+        reg = path.values(xp, lambda model: model.reg_param)[..., None, None, None]
+        covariance = shrink(safe_divide(moments.scatter, moments.weight[..., None]), moments, batch, path)
+        covariance = (1 - reg) * covariance + reg * xp.eye(features, dtype=xp.float64)
+        cutoff = path.values(xp, lambda model: 0.0 if model.reg_param or model.shrinkage else self.tol**2)
+        white = whiten(covariance, cutoff[..., None, None])
+        gaussians = FullGaussians(
+            mean=moments.mean[:, :, None, ...],
+            covariance=covariance,
+            centre=moments.centre()[:, :, None, ...],
+            whitener=xp.where(moments.weight[:, :, None, :, :, None] > 0, white.basis.mT, 0.0),
+            log_peak=-0.5 * (white.log_determinant + features * LOG_TWO_PI),
+        )
+        return gaussians, xp.any(white.eigenvalues == 0, axis=-1)
+
+    def _diagonal(self, moments: Moments, batch: Batch, path: Path) -> tuple[DiagonalGaussians, Array]:
+        xp = batch.xp
+        reg = path.values(xp, lambda model: model.reg_param)[..., None, None]
+        variance = (1 - reg) * safe_divide(moments.scatter, moments.weight)[:, :, None, ...] + reg
+        informative = ((moments.variance() > 0) & (moments.weight > 0))[:, :, None, ...]
+        gaussians = DiagonalGaussians.of(moments.mean[:, :, None, ...], variance, informative)
+        return gaussians, xp.any(informative & (variance == 0), axis=-1)
+
+    @property
+    def priors_(self) -> Array:
+        return self._state.priors[0, 0, 0, :]
+
+    @property
+    def means_(self) -> Array:
+        return self._state.gaussians.mean[0, 0, 0, ...]
+
+    @property
+    def covariance_(self) -> Array:
+        """``[K, d, d]``, as regularised."""
+        gaussians = self._state.gaussians
+        if isinstance(gaussians, FullGaussians):
+            return gaussians.covariance[0, 0, 0, ...]
+        xp = namespace(gaussians.variance)
+        with xp.active():
+            return gaussians.variance[0, 0, 0, :, :, None] * xp.eye(self.n_features_in_, dtype=xp.float64)
+
+    def _principal_axes(self) -> tuple[Array, Array]:
+        xp = namespace(self.means_)
+        with xp.active():
+            values, vectors = xp.linalg.eigh(self.covariance_)
+            return xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
+
+    @property
+    def scalings_(self) -> Array:
+        """``[K, d]`` variances along each class's principal axes, largest first."""
+        return self._principal_axes()[0]
+
+    @property
+    def rotations_(self) -> Array:
+        """``[K, d, d]``, whose columns are those axes."""
+        return self._principal_axes()[1]

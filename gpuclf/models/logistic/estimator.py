@@ -1,0 +1,149 @@
+"""Binary and softmax regression with an L2 penalty."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array
+from gpuclf.models.base import Classifier
+from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.features import Accepts
+from gpuclf.models.logistic.objective import Coordinates, Objective
+from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solver, minimise
+from gpuclf.models.posterior import LinearFit, LinearMixin, member_status
+from gpuclf.models.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from gpuclf.models.weighting import weigh_classes
+from gpuclf.ops.moments import OUT_OF_RANGE
+from gpuclf.ops.rows import is_sparse
+
+_SOLVERS: dict[str, type[Solver]] = {
+    "gradient_ascent": GradientAscent,
+    "newton": Newton,
+    "newton-cholesky": Newton,
+    "lbfgs": LimitedMemoryBFGS,
+}
+_NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
+_NEWTON_AT_MOST = 5000
+_DECORRELATE_AT_MOST = 256  # features
+_PILOT_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class LogisticFit(LinearFit):
+    iterations: Array  # [D, M|1, P]
+    solver: str
+
+    def explain(self, status: Status) -> str:
+        if status is Status.FAILED:
+            return OUT_OF_RANGE
+        return f"The {self.solver} solver did not converge. Increase max_iter or tol, or strengthen the penalty."
+
+
+class LogisticRegression(LinearMixin, Classifier):
+    """Logistic regression: minimises the summed log loss plus ``alpha/2 · |coef|²``, where ``alpha = 1/C``.
+
+    Every solver works on standardised features and reaches the same optimum, so X needs no scaling. A fit
+    stops once the gradient of the mean loss there is no longer than ``tol``. ``"auto"`` takes ``"newton"``
+    for dense X with few unknowns, and ``"lbfgs"`` otherwise. ``max_iter`` defaults to 100 for ``"newton"``,
+    1,000 for ``"lbfgs"`` and 10,000 for ``"gradient_ascent"``. No solver draws random numbers.
+    """
+
+    _rules: ClassVar = {
+        "alpha": number(0),
+        "C": NONE | number(0, math.inf, "(]"),
+        "l1_ratio": Rule("0, since only the L2 penalty is supported", number(0, 0, "[]").accepts),
+        "tol": number(0),
+        "fit_intercept": BOOLEAN,
+        "class_weight": CLASS_WEIGHT,
+        "random_state": RANDOM_STATE,
+        "solver": one_of("auto", *_SOLVERS),
+        "max_iter": NONE | integer(0),
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        C: float | None = None,
+        l1_ratio: float = 0.0,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def _accepts(self) -> Accepts:
+        return Accepts(sparse=True)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.C is not None and self.alpha != 1.0:
+            raise ValueError("Set either C or alpha = 1/C, but not both.")
+
+    def _seed(self) -> int:
+        return 0
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"C", "alpha"})
+
+    def _choose_solver(self, batch: Batch) -> str:
+        unknowns, sparse = (batch.n_classes - 1) * (batch.n_features + 1), is_sparse(batch.X)
+        if self.solver == "auto":
+            return "newton" if unknowns <= _NEWTON_BY_DEFAULT and not sparse else "lbfgs"
+        if _SOLVERS[self.solver] is Newton and (sparse or unknowns > _NEWTON_AT_MOST):
+            raise ValueError(
+                f"solver={self.solver!r} holds a dense Hessian, so it takes no sparse input and at most "
+                f"{_NEWTON_AT_MOST:,} unknowns (this fit has {unknowns:,}). Use solver='lbfgs'."
+            )
+        return self.solver
+
+    @np.errstate(all="ignore")
+    def _fit_batch(self, batch: Batch, path: Path) -> LogisticFit:
+        xp, name = batch.xp, self._choose_solver(batch)
+        batch, method = weigh_classes(batch, self.class_weight), _SOLVERS[name]
+        alpha = path.values(xp, lambda model: model.alpha if model.C is None else 1 / model.C)
+        decorrelate = method is not Newton and not is_sparse(batch.X) and batch.n_features <= _DECORRELATE_AT_MOST
+        place = Coordinates.of(batch, alpha, self.fit_intercept, decorrelate)
+        objective, start = Objective(batch, place, curved=method is Newton), place.start()
+        if method is Newton and batch.n_rows >= 5 * _PILOT_ROWS:
+            # Most iterations only find the neighbourhood of the optimum, and a sample does that as well.
+            sample = objective.thinned(batch.n_rows // _PILOT_ROWS | 1)
+            pilot = minimise(sample, Newton(sample, 1e-3), start, 15)
+            start = xp.where(pilot.converged, pilot.point, start)
+        max_iter = method.max_iter if self.max_iter is None else self.max_iter
+        solution = minimise(objective, method(objective, self.tol), start, max_iter)
+
+        coef = place.contrasts @ (solution.point * place.scale)
+        return LogisticFit(
+            status=member_status(batch, path, place.good[..., None], solution.converged[..., 0, 0]),
+            centre=place.centre[:, :, None, :],
+            coef=xp.contiguous(coef[..., :-1]),
+            offset=xp.where(place.barred()[..., 0], -math.inf, coef[..., -1]),
+            iterations=solution.iterations[..., 0, 0],
+            solver=name,
+        )
+
+    @property
+    def n_iter_(self) -> Array:
+        """``[1]``: the passes over all the rows, after the first."""
+        return self._state.iterations[0, 0, :]
+
+    @property
+    def solver_(self) -> str:
+        return self._state.solver

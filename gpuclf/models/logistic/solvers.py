@@ -1,0 +1,162 @@
+"""Three ways down a convex objective, for a whole batch in step.
+
+An iteration evaluates the objective once. Each member takes the step that its solver proposed if that
+lowers its loss, and otherwise stays and proposes a shorter one, so no member waits for another's line search.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import ClassVar, NamedTuple
+
+from gpuclf.backend import Array, namespace
+from gpuclf.models.logistic.objective import Evaluation, Objective
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.whitening import ROUNDING
+
+
+def _dot(first: Array, second: Array) -> Array:
+    """``[..., 1, 1]``: the inner product of two points."""
+    xp = namespace(first)
+    return xp.reshape(first, (*first.shape[:3], 1, -1)) @ xp.reshape(second, (*second.shape[:3], -1, 1))
+
+
+class Solver(ABC):
+    max_iter: ClassVar[int]
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        self.xp, self.tol = objective.xp, tol
+        self.precondition = objective.coordinates.precondition
+        self.length = self.xp.ones((), dtype=self.xp.float64)
+
+    @abstractmethod
+    def propose(self, here: Evaluation) -> Array:
+        """The next step."""
+
+    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+        """Learn from the step from ``here`` to ``trial``."""
+        self.length = self.xp.where(accepted, 1.0, self.length / 2)
+
+    def converged(self, here: Evaluation, step: Array) -> Array:
+        return _dot(here.gradient, self.precondition(here.gradient)) <= self.tol**2
+
+    def polish(self, point: Array, step: Array) -> Array:
+        """The answer, given a converged point and the step proposed from it."""
+        return point
+
+
+class GradientAscent(Solver):
+    """Steps up the log-likelihood along Σ (y − p) x, less the penalty's gradient.
+
+    Plain steps take millions of iterations on real data. These are preconditioned, and carry Nesterov's
+    momentum, which restarts whenever a step fails. Their length grows while they succeed.
+    """
+
+    max_iter = 10_000
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        self.run = self.lead = self.xp.zeros((), dtype=self.xp.float64)
+
+    def propose(self, here: Evaluation) -> Array:
+        plain = -self.length * self.precondition(here.gradient)
+        self.lead = self.run / (self.run + 3) * (self.lead + plain)  # how far this step runs past the plain one
+        return plain + self.lead
+
+    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+        xp = self.xp
+        self.length = xp.where(accepted, self.length * 1.05, self.length / 2)
+        self.run = xp.where(accepted, self.run + 1, 0.0)
+
+
+class LimitedMemoryBFGS(Solver):
+    """L-BFGS. A refused step measures curvature as well as a taken one does, so all members share one history."""
+
+    max_iter = 1000
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        self.history: deque[tuple[Array, Array, Array]] = deque(maxlen=10)
+        self.gain = self.length
+
+    def propose(self, here: Evaluation) -> Array:
+        direction, shares = -here.gradient, []
+        for move, change, inverse in reversed(self.history):
+            shares.append(inverse * _dot(move, direction))
+            direction -= shares[-1] * change
+        direction = self.gain * self.precondition(direction)
+        for move, change, inverse in self.history:
+            direction += (shares.pop() - inverse * _dot(change, direction)) * move
+        return self.length * direction
+
+    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+        super().observe(here, trial, accepted)
+        xp = self.xp
+        move, change = trial.point - here.point, trial.gradient - here.gradient
+        curvature = _dot(move, change)
+        sound = curvature > ROUNDING * _dot(move, move)
+        self.history.append((move, change, xp.where(sound, 1 / curvature, 0.0)))
+        self.gain = xp.where(sound, safe_divide(curvature, _dot(change, self.precondition(change))), self.gain)
+
+
+class Newton(Solver):
+    """Newton's method. Directions with no curvature, as from collinear features, are left alone."""
+
+    max_iter = 100
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        xp, batch = self.xp, objective.batch
+        rows = batch.n_rows if batch.weights is None else xp.count_nonzero(batch.weights, axis=-1)
+        rows = xp.maximum(xp.asarray(rows, dtype=xp.float64), 1.0)[..., None, None, None]
+        # One far outlier can flatten the gradient long before the optimum. Steps then stay near 1/√n.
+        self.short = xp.minimum(0.25 / xp.sqrt(rows), math.sqrt(tol))
+
+    def propose(self, here: Evaluation) -> Array:
+        xp = self.xp
+        values, vectors = xp.linalg.eigh(here.hessian)
+        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)
+        gradient = xp.reshape(here.gradient, (*values.shape[:-1], 1, -1))
+        return -self.length * xp.reshape((gradient @ vectors * inverse[..., None, :]) @ vectors.mT, here.point.shape)
+
+    def converged(self, here: Evaluation, step: Array) -> Array:
+        settled = (_dot(step, step) <= self.short**2) | (-_dot(here.gradient, step) <= 1e-18)
+        return super().converged(here, step) & settled
+
+    def polish(self, point: Array, step: Array) -> Array:
+        # So near the optimum, one more step squares the error and needs no checking.
+        return self.xp.where(_dot(step, step) <= self.short**2, point + step, point)
+
+
+class Solution(NamedTuple):
+    point: Array
+    converged: Array  # [D, M|1, P, 1, 1]
+    iterations: Array  # [D, M|1, P, 1, 1]
+
+
+def minimise(objective: Objective, solver: Solver, start: Array, max_iter: int) -> Solution:
+    """Iterate until every member has converged. One that has is left as it is."""
+    xp = objective.xp
+    here = objective(start)
+    answer, done = start, xp.zeros_like(here.loss, dtype=xp.bool)
+    iterations = xp.zeros_like(here.loss, dtype=xp.int64)
+    for iteration in range(max_iter + 1):
+        step = solver.propose(here)
+        answer = xp.where(done, answer, solver.polish(here.point, step))
+        done = done | solver.converged(here, step)
+        if iteration == max_iter or bool(xp.all(done)):
+            break
+        iterations += xp.astype(~done, xp.int64)
+        trial = objective(xp.where(done, here.point, here.point + step))
+        accepted = _lowers(here, trial, step) & ~done
+        solver.observe(here, trial, accepted)
+        here = Evaluation(*(xp.where(accepted, new, old) for new, old in zip(trial, here, strict=True)))
+    return Solution(answer, done, iterations)
+
+
+def _lowers(here: Evaluation, trial: Evaluation, step: Array) -> Array:
+    """Armijo's test. Where rounding hides the change in loss, the slopes at both ends measure it."""
+    xp = namespace(step)
+    slope, change = _dot(here.gradient, step), trial.loss - here.loss
+    change = xp.where(xp.abs(change) <= 1e-12 * here.loss, (slope + _dot(trial.gradient, step)) / 2, change)
+    return change <= 1e-4 * xp.minimum(slope, 0.0)

@@ -1,0 +1,149 @@
+"""Weighted means and scatter by class."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace
+from gpuclf.ops.classwise import one_hot, safe_divide
+from gpuclf.ops.rows import columns, inner, reduce_rows, take_rows, total
+
+# Squares of values this large or small, and sums of them, are still ordinary float64 numbers.
+_LARGEST, _SMALLEST = 1e120, 1e-120
+OUT_OF_RANGE = (
+    "A column's values are too large or too small to square in float64: their mean magnitude must be 0, "
+    f"or between {_SMALLEST:g} and {_LARGEST:g}. Multiply that column by a constant."
+)
+
+
+class Moments(NamedTuple):
+    """Leading axes are ``[D, M|1]``. A class with no weight has mean 0; a constant has scatter exactly 0."""
+
+    weight: Array  # [..., K, 1]; or [..., K, d], of the values that are not missing
+    mean: Array  # [..., K, d]
+    scatter: Array  # sums of centred products: [..., K, d] diagonal, [..., K, d, d] full, [..., 1, d, d] pooled
+    magnitude: Array  # [..., K, d] sums of absolute values
+
+    def centre(self) -> Array:
+        """``[..., 1, d]``: the mean over all classes."""
+        rough = self._average(self.mean)
+        return rough + self._average(self.mean - rough)  # the second round makes a constant exact
+
+    def variance(self) -> Array:
+        """``[..., 1, d]``: the variance over all classes, from diagonal scatter."""
+        return self._average(safe_divide(self.scatter, self.weight) + (self.mean - self.centre()) ** 2)
+
+    def _average(self, values: Array) -> Array:
+        xp = namespace(values)
+        shares = safe_divide(self.weight, xp.sum(self.weight, axis=-2, keepdims=True))
+        return xp.sum(shares * values, axis=-2, keepdims=True)
+
+    @np.errstate(all="ignore")
+    def usable(self) -> tuple["Moments", Array]:
+        """The moments, zero for members that are `OUT_OF_RANGE`; and ``[...]``, which members are in range."""
+        xp = namespace(self.mean)
+        lead = self.mean.ndim - 2
+        good = in_range(safe_divide(xp.sum(self.magnitude, axis=-2), xp.sum(self.weight, axis=-2)))
+        good = good & xp.all(xp.isfinite(self.scatter), axis=tuple(range(lead, self.scatter.ndim)))
+
+        def kept(values: Array) -> Array:
+            return xp.where(xp.reshape(good, good.shape + (1,) * (values.ndim - lead)), values, 0.0)
+
+        return Moments(*map(kept, self)), good
+
+
+def in_range(magnitudes: Array) -> Array:
+    """``[...]``: whether none of ``[..., d]`` mean magnitudes is `OUT_OF_RANGE`."""
+    xp = namespace(magnitudes)
+    return xp.all((magnitudes == 0) | ((magnitudes >= _SMALLEST) & (magnitudes <= _LARGEST)), axis=-1)
+
+
+def class_shares(y: Array, weights: Array | None, n_classes: int, rows: slice) -> tuple[Array, Array]:
+    """``[D|1, M|1, K, b]`` float64 for a block of rows: class indicators, and those times the row weights."""
+    xp = namespace(y)
+    member = xp.astype(one_hot(y[..., rows], n_classes), xp.float64)
+    return member, member if weights is None else member * weights[..., None, rows]
+
+
+def _products(weight: Array, gap: Array, like: Array) -> Array:
+    """``weight * gap * gap`` for ``gap[..., K, d]``, in the form of the scatter ``like``."""
+    if like.ndim == gap.ndim:
+        return weight * gap * gap
+    if like.shape[-3] == gap.shape[-2]:
+        return (weight * gap)[..., :, None] * gap[..., None, :]
+    return ((weight * gap).mT @ gap)[..., None, :, :]
+
+
+@np.errstate(all="ignore")
+def merge(first: Moments, second: Moments) -> Moments:
+    """The moments of two sets of rows together, by the pairwise update of Chan, Golub and LeVeque."""
+    weight = first.weight + second.weight
+    share = safe_divide(second.weight, weight)
+    gap = second.mean - first.mean
+    scatter = first.scatter + second.scatter + _products(first.weight * share, gap, first.scatter)
+    return Moments(weight, first.mean + share * gap, scatter, first.magnitude + second.magnitude)
+
+
+def _without_drift(scatter: Array, drift: Array, full: bool) -> Array:
+    """Scatter about the mean, from scatter about a rounded mean. Where only rounding is left, it is 0."""
+    xp = namespace(scatter)
+    scatter = scatter - drift
+    if not full:
+        return xp.where(scatter <= 1e-9 * drift, 0.0, scatter)
+    constant = xp.linalg.diagonal(scatter) <= 1e-9 * xp.linalg.diagonal(drift)
+    return xp.where(constant[..., :, None] | constant[..., None, :], 0.0, scatter)
+
+
+@np.errstate(all="ignore")
+def class_moments(
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    n_classes: int,
+    form: Literal["diagonal", "full", "pooled"],
+    *,
+    missing: bool = False,
+) -> Moments:
+    """Moments of ``X[D, n, d]`` by the classes ``y[D|1, M|1, n]``, in one pass.
+
+    With ``missing``, which needs the diagonal form, NaNs are left out. Overflow shows in `Moments.usable`.
+    """
+    xp = namespace(X)
+    sets, rows, features = X.shape
+
+    def block(part: slice) -> Moments:
+        x = columns(take_rows(X, part))
+        member, shares = class_shares(y, weights, n_classes, part)
+        if missing:
+            gaps = xp.isnan(x)
+            x, observed = xp.where(gaps, 0.0, x), xp.astype(~gaps, xp.float64)
+        weight = inner(shares, observed) if missing else total(shares)[..., None]
+        rough = safe_divide(inner(shares, x), weight)
+        residual = x - rough.mT @ member
+        if missing:
+            residual *= observed
+        drift = safe_divide(inner(shares, residual), weight)
+        # Weights multiply first, so that an absent row cannot overflow.
+        if form == "full":
+            lead = residual.shape[:2]
+            by_class = xp.reshape(shares[..., None, :] * residual[..., None, :, :], (*lead, n_classes * features, -1))
+            scatter = xp.reshape(inner(by_class, residual), (*lead, n_classes, features, features))
+        else:
+            weighted = residual if weights is None else residual * weights[..., None, part]
+            scatter = (
+                inner(weighted, residual)[:, :, None, ...] if form == "pooled" else inner(member, weighted * residual)
+            )
+        scatter = _without_drift(scatter, _products(weight, drift, scatter), form != "diagonal")
+        weight = xp.broadcast_to(weight, (*rough.shape[:-1], weight.shape[-1]))
+        return Moments(weight, rough + drift, scatter, inner(shares, xp.abs(x)))
+
+    fits = sets * max(y.shape[1], 1 if weights is None else weights.shape[1])
+    copies = n_classes if form == "full" else 1
+    return reduce_rows(
+        xp,
+        block,
+        rows,
+        row_bytes=8 * fits * ((copies + 4) * features + 2 * n_classes),
+        result_bytes=8 * fits * features * (n_classes if form == "diagonal" else copies * features),
+        combine=merge,
+    )

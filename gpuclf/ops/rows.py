@@ -1,0 +1,129 @@
+"""Sums and products over the rows of X, which is dense or one CSR matrix.
+
+Sparse products are the sparse library's own, and nothing here makes a sparse matrix dense.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeVar
+
+from gpuclf.backend import Array, Namespace, batch_size, block_size, map_blocks, namespace, slices
+
+R = TypeVar("R")
+
+_NARROW = 16  # NumPy is slow along an axis shorter than this
+_CHUNK = 2048  # rows in one partial product on a GPU
+_LANES = 32  # running totals; fixed, so that rounding does not depend on the number of threads
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def row_width(X: Array) -> int:
+    """How many values one row stores, on average."""
+    return -(-X.nnz // X.shape[0]) if is_sparse(X) else X.shape[-1]
+
+
+def take_rows(X: Array, rows: slice) -> Array:
+    """A view of some rows, as queries: ``[D, 1, b, d]`` from ``[D, n, d]``, or CSR from CSR."""
+    if not is_sparse(X):
+        return X[:, None, rows, :]
+    if rows.stop - rows.start == X.shape[0]:
+        return X
+    if not namespace(X).is_numpy:
+        return X[rows]
+    first, last = X.indptr[rows.start], X.indptr[rows.stop]
+    view = type(X)((rows.stop - rows.start, X.shape[1]), dtype=X.dtype)  # slicing would copy the values
+    view.data, view.indices = X.data[first:last], X.indices[first:last]
+    view.indptr = X.indptr[rows.start : rows.stop + 1] - first
+    return view
+
+
+def stored(X: Array) -> Array:
+    """All of a dense X, or the explicit entries of a sparse one."""
+    return X.data if is_sparse(X) else X
+
+
+def map_values(function: Callable[[Array], Array], X: Array) -> Array:
+    """``function(X)`` in ``float64``, for an elementwise function that keeps zeros."""
+    xp = namespace(X)
+    values = xp.astype(function(stored(X)), xp.float64, copy=False)
+    return type(X)((values, X.indices, X.indptr), shape=X.shape) if is_sparse(X) else values
+
+
+def columns(X: Array) -> Array:
+    """``[..., d, q]`` float64 in C order, from dense ``[..., q, d]``."""
+    xp = namespace(X)
+    return xp.astype(xp.contiguous(X.mT), xp.float64, copy=False)
+
+
+def inner(left: Array, right: Array) -> Array:
+    """``[..., a, b]`` sums of products along the rows of ``[..., a, n]`` and ``[..., b, n]``."""
+    xp = namespace(left)
+    chunks = (left.shape[-1] - 1) // _CHUNK
+    if not xp.wide or chunks < 2 or min(left.shape[-2], right.shape[-2]) > 128:
+        return left @ right.mT
+    # A product with a small result would keep only one thread block busy.
+    whole = chunks * _CHUNK
+    a, b = (xp.moveaxis(xp.reshape(x[..., :whole], (*x.shape[:-1], chunks, _CHUNK)), -2, -3) for x in (left, right))
+    return xp.sum(a @ b.mT, axis=-3) + left[..., whole:] @ right[..., whole:].mT
+
+
+def total(values: Array) -> Array:
+    """``[..., a]`` sums along the rows of ``[..., a, n]`` float64."""
+    xp = namespace(values)
+    return inner(values, xp.ones((1, values.shape[-1]), dtype=xp.float64))[..., 0]
+
+
+def project(table: Array, X: Array, centre: Array | None = None) -> Array:
+    """``[D, M, ..., q]``: each ``d``-vector of ``table[D, M, ..., d]`` times each query less ``centre[D, M, d]``."""
+    xp = namespace(table)
+    *lead, features = table.shape
+    flat = xp.reshape(table, (*lead[:2], math.prod(lead[2:]), features))
+    if is_sparse(X):
+        products = xp.contiguous((X @ xp.reshape(flat, (-1, features)).T).T)
+        products = xp.reshape(products, (*flat.shape[:3], X.shape[0]))
+        if centre is not None:
+            products = products - flat @ centre[..., None]
+    else:
+        x = columns(X) if features < _NARROW else xp.astype(X, xp.float64, copy=False).mT
+        products = flat @ (x if centre is None else x - centre[..., None])
+    return xp.reshape(products, (*products.shape[:2], *lead[2:], products.shape[-1]))
+
+
+def accumulate(shares: Array, X: Array) -> Array:
+    """``[D, M, a, d]``: the rows of a block from `take_rows`, summed with each of ``shares[D|1, M|1, a, b]``."""
+    xp = namespace(shares)
+    if not is_sparse(X):
+        return inner(shares, xp.astype(X, xp.float64, copy=False).mT)
+    sums = X.T @ xp.reshape(shares, (-1, X.shape[0])).T
+    return xp.reshape(sums.T, (*shares.shape[:-1], X.shape[1]))
+
+
+def add_records(first: Any, second: Any) -> Any:
+    """The sum of two arrays, or of two tuples of them."""
+    if not isinstance(first, tuple):
+        return first + second
+    return getattr(first, "_make", tuple)(add_records(a, b) for a, b in zip(first, second, strict=True))
+
+
+def reduce_rows(
+    xp: Namespace,
+    function: Callable[[slice], R],
+    rows: int,
+    *,
+    row_bytes: float,
+    result_bytes: float,
+    combine: Callable[[R, R], R] = add_records,
+) -> R:
+    """The function's results over blocks of rows, combined in an order that no thread count changes."""
+    # A block outweighs its result, or combining would cost more than computing.
+    blocks = slices(rows, max(block_size(xp, row_bytes), int(4 * result_bytes // row_bytes)))
+    lanes = min(_LANES, max(2, batch_size(xp, result_bytes))) if xp.is_numpy else 1
+
+    def lane(share: slice) -> R:
+        return reduce(combine, map(function, blocks[share]))
+
+    return reduce(combine, map_blocks(xp, lane, len(blocks), -(-len(blocks) // lanes)))
