@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclf.backend import Array, Namespace, host, map_blocks, move, namespace, override, thread_count
+from gpuclf.backend import Array, Namespace, host, is_array, map_blocks, move, namespace, override, thread_count
 from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.features import Accepts, Schema, is_sparse, read_features
 from gpuclf.models.rules import Rule
@@ -123,7 +123,7 @@ class Model(Estimator):
         targets, classes = self._read_targets(y, rows, xp)
         weights = read_weights(sample_weight, rows, xp)
         batch = Batch(
-            X=X if is_sparse(X) else X[None, ...],
+            X=X[None, ...] if is_array(X) else X,
             y=xp.reshape(targets, (1, -1, rows)),
             weights=None if weights is None else weights[None, None, :],
             seeds=xp.full((1, 1), self._seed(), dtype=xp.int64),
@@ -160,7 +160,7 @@ class Model(Estimator):
             xp, rows = namespace(X), X.shape[0]
 
             def answer(block: slice) -> Array:
-                queries = X[block] if is_sparse(X) else X[None, None, block, :]
+                queries = X[None, None, block, :] if is_array(X) else X[block]
                 result = interpret(fitted, fitted.scores(queries))[0, 0, 0, ...]
                 return result if result.ndim == 1 else xp.contiguous(result.T)
 
