@@ -1,12 +1,14 @@
 """Weighted means and scatter by class."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import one_hot, safe_divide
 from gpuclf.ops.rows import columns, inner, reduce_rows, take_rows, total
+
+Form: TypeAlias = Literal["diagonal", "full", "pooled"]
 
 # Squares of values this large or small, and sums of them, are still ordinary float64 numbers.
 _LARGEST, _SMALLEST = 1e120, 1e-120
@@ -100,7 +102,7 @@ def class_moments(
     y: Array,
     weights: Array | None,
     n_classes: int,
-    form: Literal["diagonal", "full", "pooled"],
+    form: Form,
     *,
     missing: bool = False,
 ) -> Moments:
@@ -147,3 +149,10 @@ def class_moments(
         result_bytes=8 * fits * features * (n_classes if form == "diagonal" else copies * features),
         combine=merge,
     )
+
+
+def column_moments(X: Array, weights: Array | None, form: Form, *, missing: bool = False) -> Moments:
+    """`class_moments` with all rows in one class."""
+    xp = namespace(X)
+    one_class = xp.broadcast_to(xp.zeros((), dtype=xp.int64), (1, 1, X.shape[1]))
+    return class_moments(X, one_class, weights, 1, form, missing=missing)

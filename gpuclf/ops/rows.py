@@ -3,6 +3,7 @@
 Sparse products are the sparse library's own, and nothing here makes a sparse matrix dense.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from functools import reduce
@@ -50,7 +51,11 @@ def map_values(function: Callable[[Array], Array], X: Array) -> Array:
     """``function(X)`` in ``float64``, for an elementwise function that keeps zeros."""
     xp = namespace(X)
     values = xp.astype(function(stored(X)), xp.float64, copy=False)
-    return type(X)((values, X.indices, X.indptr), shape=X.shape) if is_sparse(X) else values
+    if not is_sparse(X):
+        return values
+    matrix = copy.copy(X)  # shares the indices
+    matrix.data = values
+    return matrix
 
 
 def columns(X: Array) -> Array:

@@ -1,5 +1,8 @@
 """Naive Bayes."""
 
+from gpuclf.models.bayes.categorical import CategoricalNB
 from gpuclf.models.bayes.gaussian import GaussianNB
+from gpuclf.models.bayes.mixed import MixedNB
+from gpuclf.models.bayes.words import BernoulliNB, MultinomialNB
 
-__all__ = ["GaussianNB"]
+__all__ = ["BernoulliNB", "CategoricalNB", "GaussianNB", "MixedNB", "MultinomialNB"]

@@ -12,7 +12,7 @@ from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrin
 from gpuclf.models.posterior import LinearFit, LinearMixin, class_priors, member_status
 from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
 from gpuclf.ops.classwise import safe_divide, safe_log
-from gpuclf.ops.moments import OUT_OF_RANGE, class_moments
+from gpuclf.ops.moments import OUT_OF_RANGE, Form, class_moments
 from gpuclf.ops.whitening import whiten
 
 
@@ -70,7 +70,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
         by_priors = self.solver != "svd" and any(model.priors is not None for model in path.models)
         by_class = by_priors or any_automatic(path)
-        form: Any = "full" if by_class else "pooled"
+        form: Form = "full" if by_class else "pooled"
         moments, good = class_moments(batch.X, batch.y, batch.weights, batch.n_classes, form).usable()
         weight = moments.weight[:, :, None, :, 0]
         priors = class_priors(weight, path, "priors")

@@ -13,7 +13,7 @@ from gpuclf.models.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
 from gpuclf.models.posterior import LogFit, class_priors, member_status, refuse_overflow
 from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, number, one_of
 from gpuclf.ops.classwise import safe_divide, safe_log
-from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments
+from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
 from gpuclf.ops.whitening import whiten
 
 
@@ -92,7 +92,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
 
     def _fit_batch(self, batch: Batch, path: Path) -> QuadraticDiscriminantFit:
         xp = batch.xp
-        form: Any = "full" if self.covariance_type == "full" else "diagonal"
+        form: Form = "full" if self.covariance_type == "full" else "diagonal"
         moments, good = class_moments(batch.X, batch.y, batch.weights, batch.n_classes, form).usable()
         weight = moments.weight[:, :, None, :, 0]
         gaussians, singular = (self._full if form == "full" else self._diagonal)(moments, batch, path)

@@ -5,7 +5,6 @@ has, which leaves out the direction that softmax ignores. Its columns are the st
 intercept.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -16,7 +15,7 @@ from gpuclf.backend import Array, batch_size, move, namespace
 from gpuclf.models.batch import Batch
 from gpuclf.models.weighting import class_totals
 from gpuclf.ops.classwise import safe_divide, safe_log
-from gpuclf.ops.moments import class_moments, class_shares, in_range
+from gpuclf.ops.moments import class_shares, column_moments, in_range
 from gpuclf.ops.rows import (
     accumulate,
     columns,
@@ -111,9 +110,7 @@ def _contrasts(present: Array) -> Array:
 
 def _dense_spread(batch: Batch, full: bool) -> tuple[Array, Array, Array]:
     """Each member's mean, its covariance or variances, and whether they are in range."""
-    xp = batch.xp
-    one_class = xp.broadcast_to(xp.zeros((), dtype=xp.int64), (1, 1, batch.n_rows))
-    moments, good = class_moments(batch.X, one_class, batch.weights, 1, "pooled" if full else "diagonal").usable()
+    moments, good = column_moments(batch.X, batch.weights, "pooled" if full else "diagonal").usable()
     spread = safe_divide(moments.scatter, moments.weight[..., None] if full else moments.weight)
     return moments.mean[:, :, 0, :], spread[:, :, 0, ...], good
 
@@ -276,6 +273,6 @@ class Objective:
             outer.mT @ xp.reshape(grams, (*lead, -1, width * width)), (*lead, count, count, width, width)
         )
         blocks = blocks * (self.per_weight * place.scale.mT)[..., None, None, :, :] * place.scale[..., None, None, :, :]
-        size = math.prod((count, width))
+        size = count * width
         hessian = xp.reshape(xp.moveaxis(blocks, -3, -2), (*lead, size, size))
         return hessian + xp.eye(size, dtype=xp.float64) * xp.concat([place.penalty] * count, axis=-1)

@@ -1,0 +1,190 @@
+"""Naive Bayes for bags of words, dense or sparse: which words occur, and how often."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from gpuclf.backend import Array, namespace
+from gpuclf.models.batch import Batch, Path
+from gpuclf.models.bayes.base import Evidence
+from gpuclf.models.bayes.smoothing import DISCRETE_RULES, DiscreteBayes, Outcomes, Smoothing, members_holding, tally
+from gpuclf.models.features import Accepts
+from gpuclf.models.rules import ARRAY, NONE, number
+from gpuclf.models.weighting import class_totals
+from gpuclf.ops.rows import map_values, project, stored
+
+
+def _has_gaps(X: Array) -> bool:
+    xp = namespace(X)
+    return bool(xp.any(xp.isnan(stored(X))))
+
+
+def _without_gaps(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.where(xp.isnan(values), 0.0, values)
+
+
+@dataclass(frozen=True)
+class WordCounts:
+    counts: Array  # [D, M|1, 1, K, d] of each word; for Bernoulli [D, M, 1, K, 2, d], of its absence and presence
+    invalid: Array  # [D, M|1, 1]
+    rule: str
+
+    def merged(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts, self.invalid | other.invalid, self.rule)
+
+    def problems(self) -> dict[str, Array]:
+        xp = namespace(self.counts)
+        overflow = ~xp.isfinite(xp.sum(xp.reshape(self.counts, (*self.counts.shape[:3], -1)), axis=-1))
+        return {self.rule: self.invalid, "The sum of X overflows float64.": overflow}
+
+    def usable(self) -> Array:
+        """The counts, zero for a member that has a problem."""
+        xp = namespace(self.counts)
+        invalid, overflow = self.problems().values()
+        bad = invalid | overflow
+        if not bool(xp.any(bad)):
+            return self.counts
+        return xp.where(xp.reshape(bad, bad.shape + (1,) * (self.counts.ndim - 3)), 0.0, self.counts)
+
+
+@dataclass(frozen=True)
+class MultinomialLikelihood:
+    words: Outcomes  # [D, M|1, P, K, d]
+
+    def evidence(self, X: Array) -> Evidence:
+        X = map_values(_without_gaps if _has_gaps(X) else lambda x: x, X)
+        return self.words.evidence(lambda table: project(table, X))
+
+    def block_rows(self, fitting: int, width: int) -> int:
+        return max(fitting, 8 * self.words.log.shape[-1] // width)  # each block of sparse rows reads the whole table
+
+
+class MultinomialNB(DiscreteBayes):
+    """Naive Bayes for counts: P(word | class) = (count + alpha) / (all counts + d · alpha).
+
+    X may be sparse. A NaN is left out. ``alpha=0`` gives the limit of ever smaller ``alpha``.
+    """
+
+    _rules: ClassVar = {"alpha": number(0) | ARRAY, **DISCRETE_RULES}
+
+    def __init__(
+        self, *, alpha: Any = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True, sparse=True)
+
+    def _count(self, batch: Batch) -> WordCounts:
+        xp, rule = batch.xp, "Negative values in data passed to MultinomialNB, which takes counts."
+        if bool(xp.all(stored(batch.X) >= 0)):  # false for NaN too
+            return WordCounts(tally(batch, lambda x: x), xp.zeros((1, 1, 1), dtype=xp.bool), rule)
+        return WordCounts(tally(batch, _without_gaps), members_holding(batch, lambda x: x < 0), rule)
+
+    def _likelihood(self, counts: WordCounts, path: Path) -> MultinomialLikelihood:
+        xp, features = namespace(counts.counts), counts.counts.shape[-1]
+        alpha, positive = Smoothing.of(path, xp, features)
+        count = counts.usable() + alpha
+        total = xp.sum(count, axis=-1, keepdims=True)
+        return MultinomialLikelihood(Outcomes.estimate(count, total, float(features), positive))
+
+    @property
+    def feature_count_(self) -> Array:
+        return self._state.counts.counts[0, 0, 0, ...]
+
+    @property
+    def feature_log_prob_(self) -> Array:
+        return self._state.likelihood.words.log_probability()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+
+def _presence(values: Array, threshold: float | None) -> Array:
+    return _without_gaps(values) if threshold is None else values > threshold
+
+
+@dataclass(frozen=True)
+class BernoulliLikelihood:
+    outcomes: Outcomes  # [D, M, P, K, 2, d] of absence and presence
+    threshold: float | None
+
+    def evidence(self, X: Array) -> Evidence:
+        xp = namespace(X)
+        present = map_values(lambda x: _presence(x, self.threshold), X)
+        gaps = map_values(xp.isnan, X) if _has_gaps(X) else None
+
+        def over_words(table: Array) -> Array:
+            # Start from a row with no words, so that only a sparse row's entries need visiting.
+            absent = table[..., 0, :]
+            result = xp.sum(absent, axis=-1, keepdims=True) + project(table[..., 1, :] - absent, present)
+            return result if gaps is None else result - project(absent, gaps)
+
+        return self.outcomes.evidence(over_words)
+
+    def block_rows(self, fitting: int, width: int) -> int:
+        return max(fitting, 16 * self.outcomes.log.shape[-1] // width)
+
+
+class BernoulliNB(DiscreteBayes):
+    """Naive Bayes for yes-or-no features: P(yes | class) = (count + alpha) / (rows + 2 · alpha).
+
+    A value above ``binarize`` is a yes. X may be sparse. A NaN is left out. ``alpha=0`` gives the limit of ever
+    smaller ``alpha``.
+    """
+
+    _rules: ClassVar = {"alpha": number(0) | ARRAY, "binarize": NONE | number(0), **DISCRETE_RULES}
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True, sparse=True)
+
+    @property
+    def _threshold(self) -> float | None:
+        return None if self.binarize is None else float(self.binarize)
+
+    def _count(self, batch: Batch) -> WordCounts:
+        xp = batch.xp
+        rows = class_totals(batch)[:, :, None, :, None]
+        present = tally(batch, lambda x: _presence(x, self._threshold))
+        absent = rows - present - (tally(batch, xp.isnan) if _has_gaps(batch.X) else 0.0)
+        absent = xp.where(absent > 1e-12 * rows, absent, 0.0)  # fractional weights leave rounding error
+        invalid = xp.zeros((1, 1, 1), dtype=xp.bool)
+        if self.binarize is None:
+            invalid = members_holding(batch, lambda x: (x < 0) | (x > 1))
+        counts = xp.stack(xp.broadcast_arrays(absent, present), axis=-2)
+        return WordCounts(counts, invalid, "With binarize=None, X must hold values from 0 to 1.")
+
+    def _likelihood(self, counts: WordCounts, path: Path) -> BernoulliLikelihood:
+        xp = namespace(counts.counts)
+        alpha, positive = Smoothing.of(path, xp, counts.counts.shape[-1])
+        count = counts.usable() + alpha[..., None, :]
+        total = xp.sum(count, axis=-2, keepdims=True)
+        return BernoulliLikelihood(Outcomes.estimate(count, total, 2.0, positive), self._threshold)
+
+    @property
+    def feature_count_(self) -> Array:
+        return self._state.counts.counts[0, 0, 0, :, 1, :]
+
+    @property
+    def feature_log_prob_(self) -> Array:
+        return self._state.likelihood.outcomes.log_probability()[:, 1, :]

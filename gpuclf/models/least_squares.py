@@ -1,0 +1,100 @@
+"""Linear regression by least squares."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace
+from gpuclf.models.base import Regressor
+from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.posterior import LinearFit, member_status
+from gpuclf.models.rules import BOOLEAN, N_JOBS, number
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.moments import OUT_OF_RANGE, column_moments
+from gpuclf.ops.rows import columns, inner, reduce_rows, take_rows
+from gpuclf.ops.whitening import whiten
+
+# The normal equations square the condition number. Solving again for the residuals wins the digits back.
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class LeastSquaresFit(LinearFit):
+    rank: Array  # [D, M|1, 1]
+
+    def explain(self, status: Status) -> str:
+        return OUT_OF_RANGE
+
+
+class LinearRegression(Regressor):
+    """Ordinary least squares for one target.
+
+    Directions in which the standardised features spread by ``tol`` or less, or by no more than their rounding
+    error, are left out. So collinear columns share their effect, and no coefficient explodes. X is never
+    written to, whatever ``copy_X`` says.
+    """
+
+    _rules: ClassVar = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": number(0), "n_jobs": N_JOBS}
+
+    def __init__(
+        self, *, fit_intercept: bool = True, copy_X: bool = True, tol: float = 1e-6, n_jobs: int | None = None
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    @np.errstate(all="ignore")
+    def _fit_batch(self, batch: Batch, path: Path) -> LeastSquaresFit:
+        xp = batch.xp
+        moments, good = column_moments(batch.X, batch.weights, "pooled").usable()
+        centre, covariance = moments.mean, safe_divide(moments.scatter[:, :, 0, ...], moments.weight)
+        rounding = (centre * float(xp.finfo(batch.X.dtype).eps) / 2)[:, :, 0, :] ** 2
+        if not self.fit_intercept:
+            centre, covariance = xp.zeros_like(centre), covariance + centre.mT * centre
+        white = whiten(covariance, self.tol**2, rounding)
+
+        coef, offset = xp.zeros_like(centre), xp.zeros_like(moments.weight)
+        for _ in range(_ROUNDS):
+            sums = safe_divide(_residual_sums(batch, centre, coef, offset), moments.weight)
+            coef = coef + sums[..., :-1] @ white.basis @ white.basis.mT
+            offset = offset + sums[..., -1:] * float(self.fit_intercept)
+        good = (good & xp.all(xp.isfinite(coef + offset), axis=(-2, -1)))[..., None]
+        return LeastSquaresFit(
+            status=member_status(batch, path, good),
+            centre=centre,
+            coef=xp.where(good[..., None], coef, 0.0)[:, :, None, ...],
+            offset=xp.where(good[..., None], offset, 0.0),
+            rank=xp.count_nonzero(white.eigenvalues, axis=-1, keepdims=True),
+        )
+
+    @property
+    def coef_(self) -> Array:
+        return self._state.coef[0, 0, 0, 0, :]
+
+    @property
+    def intercept_(self) -> float:
+        fit = self._state
+        with namespace(fit.coef).active():
+            return float(fit.offset[0, 0, 0, 0] - self.coef_ @ fit.centre[0, 0, 0, :])
+
+    @property
+    def rank_(self) -> int:
+        return int(self._state.rank[0, 0, 0])
+
+
+def _residual_sums(batch: Batch, centre: Array, coef: Array, offset: Array) -> Array:
+    """``[D, M|1, 1, d + 1]``: Σ w (y − ŷ) (x − centre), then Σ w (y − ŷ). The arguments are ``[D, M|1, 1, ...]``."""
+    xp = batch.xp
+
+    def block(rows: slice) -> Array:
+        x = columns(take_rows(batch.X, rows)) - centre.mT
+        residual = batch.y[..., None, rows] - offset - coef @ x
+        if batch.weights is not None:
+            weights = batch.weights[..., None, rows]
+            residual = xp.where(weights > 0, weights * residual, 0.0)
+        return inner(residual, xp.concat([x, xp.ones_like(x[..., :1, :])], axis=-2))
+
+    row_bytes = 24 * batch.n_sets * batch.n_members * (batch.n_features + 2)
+    return reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=0)

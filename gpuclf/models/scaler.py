@@ -1,0 +1,113 @@
+"""Standardising features on the device."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from gpuclf.backend import Array, block_size, map_blocks, move, namespace
+from gpuclf.models.base import Estimator
+from gpuclf.models.features import Accepts
+from gpuclf.models.rules import BOOLEAN
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.labels import read_weights
+from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments, merge
+
+
+class Scaling(NamedTuple):
+    status: Array  # says which device the record is on
+    moments: Moments  # [1, 1, 1, d]
+    variance: Array  # [d]
+    scale: Array  # [d]
+
+
+class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Subtracts each feature's mean and divides by its standard deviation, where X lives.
+
+    NaNs are left out of the fit and stay NaN. A constant feature is not divided. The result has X's
+    precision. X is never written to, whatever ``copy`` says.
+    """
+
+    _rules: ClassVar = {"copy": BOOLEAN, "with_mean": BOOLEAN, "with_std": BOOLEAN}
+
+    def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
+        self.copy = copy
+        self.with_mean = with_mean
+        self.with_std = with_std
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Measure each feature. ``y`` is there for pipelines."""
+        return self._learn(X, sample_weight, resumed=False)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, as if they had all come at once."""
+        return self._learn(X, sample_weight, resumed=self.__sklearn_is_fitted__())
+
+    def _learn(self, X: Any, sample_weight: Any, resumed: bool) -> Self:
+        self._check_params()
+        with self._working_on(X):
+            X, schema = self._read(X, self._schema if resumed else None)
+            xp = namespace(X)
+            weights = read_weights(sample_weight, X.shape[0], xp)
+            weights = None if weights is None else weights[None, None, :]
+            moments = column_moments(X[None, ...], weights, "diagonal", missing=bool(xp.any(xp.isnan(X))))
+            moments, good = (merge(move(self._fitted.moments, xp), moments) if resumed else moments).usable()
+            if not bool(xp.all(good)):
+                raise ValueError(OUT_OF_RANGE)
+            variance = safe_divide(moments.scatter, moments.weight)[0, 0, 0, :]
+            # Values that differ only in their last bits, such as 0.3 and 0.1 + 0.2, are one constant.
+            varies = xp.sqrt(variance) > 4 * xp.finfo(xp.float64).eps * xp.abs(moments.mean[0, 0, 0, :])
+            scale = xp.where(varies, xp.sqrt(variance), 1.0)
+        self._fitted, self._schema = Scaling(good, moments, variance, scale), schema
+        return self
+
+    def _map(self, X: Any, formula: Callable[[Array, Array | float, Array | float], Array]) -> Array:
+        """``formula(x, mean, scale)`` in float64, over blocks of rows."""
+        with self._working_on(X):
+            X, fitted = self._queries(X)
+            xp = namespace(X)
+            mean = fitted.moments.mean[0, 0, 0, :] if self.with_mean else 0.0
+            scale = fitted.scale if self.with_std else 1.0
+
+            def block(rows: slice) -> Array:
+                return xp.astype(formula(X[rows, :], mean, scale), X.dtype, copy=False)
+
+            parts = map_blocks(xp, block, X.shape[0], block_size(xp, 24 * X.shape[1]))
+            return parts[0] if len(parts) == 1 else xp.concat(parts)
+
+    def transform(self, X: Any) -> Array:
+        """``(X − mean_) / scale_``."""
+        return self._map(X, lambda x, mean, scale: (x - mean) / scale)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """``X · scale_ + mean_``."""
+        return self._map(X, lambda x, mean, scale: x * scale + mean)
+
+    @property
+    def mean_(self) -> Array | None:
+        mean = self._state.moments.mean[0, 0, 0, :]
+        return mean if self.with_mean or self.with_std else None
+
+    @property
+    def var_(self) -> Array | None:
+        variance = self._state.variance
+        return variance if self.with_std else None
+
+    @property
+    def scale_(self) -> Array | None:
+        scale = self._state.scale
+        return scale if self.with_std else None
+
+    @property
+    def n_samples_seen_(self) -> Array | float:
+        """The total weight; for each feature, if some values were missing."""
+        weight = self._state.moments.weight[0, 0, 0, :]
+        return float(weight[0]) if weight.shape[0] == 1 else weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
