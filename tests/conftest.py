@@ -3,7 +3,9 @@
 ``pytest --device stand-in`` rehearses that without one, on ``tests/gpu/fake_cupy.py``.
 """
 
+import importlib
 import os
+import sys
 from contextlib import ExitStack
 
 # scikit-learn's array API checks need this before SciPy is first imported.
@@ -78,3 +80,11 @@ def cuda_tools(request):
 def either(request, xp, strict):
     """Each of the two namespaces between which an op chooses its version."""
     return xp if request.param == "compiled" else strict
+
+
+@pytest.fixture
+def imblearn():
+    """imbalanced-learn, which works up to scikit-learn 1.9 and so is installed on Python 3.11 only."""
+    if sys.version_info < (3, 12):
+        return importlib.import_module("imblearn")
+    return pytest.importorskip("imblearn", exc_type=ImportError)

@@ -16,13 +16,15 @@ LINK = re.compile(r"\]\((?!\w+:|#)([^)#\s]+)")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     text, scope = page.read_text("utf-8"), {"__name__": "__main__"}
     blocks = list(BLOCK.finditer(text))
     assert len(blocks) == text.count("```python"), "an indented or unclosed block would not be run"
     for block in blocks:
+        if "imblearn" in block[1]:
+            request.getfixturevalue("imblearn")
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback shows the page's own lines
         exec(compile(padding + block[1], page, "exec"), scope)
     plt.close("all")

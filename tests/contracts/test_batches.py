@@ -28,6 +28,10 @@ def build(case, members=4):
     return Batch(X, y[:, None], weights, seeds, read.classes, read.categories), queries[:, None], schema
 
 
+def placed(batch, xp):
+    return replace(move(batch, xp), classes=batch.classes)
+
+
 def fit_alone(model, batch, data_set, member):
     """The estimator fitted on one member's present rows."""
 
@@ -45,7 +49,7 @@ def fit_alone(model, batch, data_set, member):
 
 def check(case, batch, queries, path, xp):
     """Fits the batch on ``xp``, and compares every member and candidate with a fit of its own on the host."""
-    fitted = path.fit(move(batch, xp))
+    fitted = path.fit(placed(batch, xp))
     shape = (SETS, batch.n_members, path.length)
     assert_array_equal(to_host(fitted.status), np.full(shape, Status.OK), strict=True)
     scores = fitted.scores(move(queries, xp))
@@ -110,7 +114,7 @@ def test_a_member_with_one_class_or_no_rows_spoils_no_other(case, xp):
     weights[0, 1] *= batch.y[0, 0] == 1
     weights[0, 2] = 0
     path, queries = Path.over([case.make()]), move(queries, xp)
-    sound, odd = path.fit(move(batch, xp)), path.fit(move(replace(batch, weights=weights), xp))
+    sound, odd = path.fit(placed(batch, xp)), path.fit(placed(replace(batch, weights=weights), xp))
     expected, labels = (to_host(fitted.to_labels(fitted.scores(queries))) for fitted in (sound, odd))
     assert_array_equal(labels[1], expected[1])
     assert_array_equal(labels[0, 0], expected[0, 0])
@@ -137,7 +141,7 @@ def test_each_data_set_may_be_refitted_with_its_own_winner(case, xp):
 def test_a_fit_picked_from_a_batch_is_the_single_fit(case, xp):
     batch, queries, schema = build(case, members=2)
     models = grid(case)
-    fitted = Path.over(models).fit(move(batch, xp))
+    fitted = Path.over(models).fit(placed(batch, xp))
     for data_set, member, candidate in [(1, 1, 0), (0, 1, len(models) - 1), (1, 0, len(models) // 2)]:
         picked = models[candidate]._holding(fitted.pick(data_set, member, candidate), schema, batch.classes)
         alone = fit_alone(models[candidate], batch, data_set, member)
@@ -148,7 +152,7 @@ def test_a_fit_picked_from_a_batch_is_the_single_fit(case, xp):
 
 def batch_scores(case, xp):
     batch, queries, _ = build(case)
-    fitted = Path.over(grid(case)).fit(move(batch, xp))
+    fitted = Path.over(grid(case)).fit(placed(batch, xp))
     scores = fitted.scores(move(queries, xp))
     return scores, fitted.status, fitted.to_labels(scores) if classifies(case) else None
 
