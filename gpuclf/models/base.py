@@ -18,6 +18,11 @@ from gpuclf.models.rules import Rule
 from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector, read_weights
 
 
+def rows_of(X: Any, rows: slice) -> Any:
+    """Some rows of a table ``[n, d]``, as the queries of a batch of one."""
+    return X[None, None, rows, :] if is_array(X) else X[rows]
+
+
 class Estimator(BaseEstimator):
     """Parameter checks, input columns and pickling.
 
@@ -139,11 +144,15 @@ class Model(Estimator):
             batch, schema = self._read_batch(X, y, sample_weight)
             fitted = Path.over([self]).fit(batch)
             status = Status(int(batch.xp.max(fitted.status)))
-        if status is Status.FAILED:
-            raise ValueError(fitted.explain(status))
+            if status is Status.FAILED:
+                raise ValueError(fitted.explain(status))
+            self._inspect(batch, fitted)
         if status is Status.NOT_CONVERGED:
             warnings.warn(fitted.explain(status), ConvergenceWarning, stacklevel=2)
         return self._adopt(fitted, schema, batch.classes)
+
+    def _inspect(self, batch: Batch, fitted: Fitted) -> None:
+        """Keep what only a user's own fit wants from the training data, such as out-of-bag scores."""
 
     def _adopt(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Self:
         self._fitted, self._schema, self._classes = fitted, schema, classes
@@ -153,15 +162,16 @@ class Model(Estimator):
         """A copy of this estimator that holds one fit picked from a batch."""
         return clone(self)._adopt(fitted, schema, classes)
 
-    def _answer(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Array:
-        """``[q]`` or ``[q, K]``: ``interpret(fitted, scores)`` over blocks of rows."""
+    def _answer(self, X: Any, interpret: Callable[[Fitted, Array], Array] | None) -> Array:
+        """``[q]`` or ``[q, K]``: ``interpret(fitted, scores)``, or else class codes, over blocks of rows."""
         with self._working_on(X):
             X, fitted = self._queries(X)
             xp, rows = namespace(X), X.shape[0]
 
             def answer(block: slice) -> Array:
-                queries = X[None, None, block, :] if is_array(X) else X[block]
-                result = interpret(fitted, fitted.scores(queries))[0, 0, 0, ...]
+                queries = rows_of(X, block)
+                result = fitted.labels(queries) if interpret is None else interpret(fitted, fitted.scores(queries))
+                result = result[0, 0, 0, ...]
                 return result if result.ndim == 1 else xp.contiguous(result.T)
 
             features = X.nnz // rows if is_sparse(X) else X.shape[1]
@@ -189,7 +199,7 @@ class Classifier(ClassifierMixin, Model):
         return move(self._classes, xp) if is_numeric(self._classes) else self._classes
 
     def _codes(self, X: Any) -> Array:
-        return self._answer(X, lambda fitted, scores: fitted.to_labels(scores))
+        return self._answer(X, None)
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""

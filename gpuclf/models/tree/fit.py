@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, slices, thread_count
+from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, thread_count
 from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.models.rules import is_integer
 from gpuclf.models.tree.fitted import FittedTrees
@@ -40,6 +40,12 @@ class Bags(NamedTuple):
     draw: Callable[[Array, Array], tuple[Array, Array]]  # members and trees [T] to weights [T, n] and seeds [T]
 
 
+class _Grown(NamedTuple):
+    nodes: Nodes
+    ends: Array | None
+    seeds: Array
+
+
 def features_per_node(max_features: Any, features: int) -> int:
     if max_features is None:
         return features
@@ -69,7 +75,7 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
     weights = xp.ones((1, 1, rows), dtype=xp.int64) if batch.weights is None else batch.weights
     populations = xp.count_nonzero(weights > 0, axis=2)
 
-    def grow_block(block: slice) -> tuple[Nodes, Array | None]:
+    def grow_block(block: slice) -> _Grown:
         tree = xp.arange(block.start, block.stop, dtype=xp.int64)
         member = tree // shape[2]
         if bags is None:
@@ -93,9 +99,11 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
             limit = limit._replace(max_depth=xp.full(1, min(model.max_leaf_nodes - 1, 2**31 - 1), dtype=xp.int32))
         nodes = grow(seedlings, splitter, limit, model.criterion, midpoint)
         if table.shape[1] == 1 and stops.min_decrease is None and stops.ccp_alpha is None and not model.max_leaf_nodes:
-            return nodes, None
+            return _Grown(nodes, None, seeds)
         ends = cut(nodes, tree.shape[0], stops, model.criterion, model.max_leaf_nodes)
-        return (nodes, ends) if table.shape[1] > 1 else (extract(nodes, tree - block.start, ends[:, 0]), None)
+        if table.shape[1] > 1:
+            return _Grown(nodes, ends, seeds)
+        return _Grown(extract(nodes, tree - block.start, ends[:, 0]), None, seeds)
 
     trees = math.prod(shape)
     row_bytes = 400 + (16 * features if presorted else 64 * drawn) + 24 * batch.n_classes + 4 * table.shape[1]
@@ -103,10 +111,11 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
     if xp.is_numpy and trees * rows * drawn > 50_000:  # enough work to share
         most = min(most, -(-trees // thread_count()))
     parts = map_blocks(xp, grow_block, trees, most)
-    nodes, ends, roots = join(parts, [block.stop - block.start for block in slices(trees, most)])
+    nodes, ends, roots = join([part[:2] for part in parts], [part.seeds.shape[0] for part in parts])
+    seeds = xp.reshape(xp.concat([part.seeds for part in parts]), shape)
     failed = xp.astype(populations == 0, xp.int64)[..., None] * int(Status.FAILED)
     status = failed + xp.zeros((*shape[:2], path.length), dtype=xp.int64)
-    return FittedTrees(nodes, xp.reshape(roots, shape), ends, move(column_of, xp), move(counts, xp), status)
+    return FittedTrees(nodes, xp.reshape(roots, shape), seeds, ends, move(column_of, xp), move(counts, xp), status)
 
 
 def as_integers(weights: Array, population: Array, classifies: bool) -> tuple[Array, Array, Array, Array]:

@@ -17,6 +17,7 @@ class FittedTrees(Fitted):
 
     nodes: Nodes
     roots: Array  # [D, M, B]
+    seeds: Array  # [D, M, B]
     ends: Array | None  # [N, C] where each cut ends a row that reaches a node; None if the trees are cut already
     cut: Array  # [P] each candidate's column of ends
     counts: Array  # [D|1, 1, P] each candidate's number of trees
@@ -56,6 +57,7 @@ class FittedTrees(Fitted):
         return type(self)(
             nodes=nodes,
             roots=xp.reshape(xp.arange(count, dtype=xp.int64), (1, 1, count)),
+            seeds=self.seeds[data_set, member, :count][None, None, :],
             ends=None,
             cut=xp.zeros(1, dtype=xp.int64),
             counts=xp.full((1, 1, 1), count, dtype=xp.int64),
@@ -65,8 +67,8 @@ class FittedTrees(Fitted):
     def as_members(self, trees: slice) -> Self:
         """Some trees of one forest, each as a member of its own."""
         xp = namespace(self.roots)
-        roots = xp.reshape(self.roots[0, 0, trees], (1, -1, 1))
-        return type(self)(self.nodes, roots, None, self.cut, xp.ones_like(self.counts), xp.zeros_like(roots))
+        roots, seeds = (xp.reshape(table[0, 0, trees], (1, -1, 1)) for table in (self.roots, self.seeds))
+        return type(self)(self.nodes, roots, seeds, None, self.cut, xp.ones_like(self.counts), xp.zeros_like(roots))
 
     def block_rows(self, width: int) -> int:
         # Long blocks keep one tree in the cache for many rows.

@@ -1,6 +1,7 @@
 """Stopping rules and pruning. One tree grown under the loosest rules is cut to give each candidate's tree."""
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
     # Below a node that stops, `stopped` holds its number; elsewhere it holds -1.
     own = xp.arange(nodes.count, dtype=xp.int32)[:, None]
     stopped = [xp.where(stop[layers[0], :], own[layers[0], :], -1)]
-    for above, layer in zip(layers, layers[1:], strict=False):
+    for above, layer in pairwise(layers):
         inherited = xp.take(stopped[-1], parents[layer] - above.start, axis=0)
         stopped.append(xp.where(stop[layer, :] & (inherited < 0), own[layer, :], inherited))
     ends = xp.concat(stopped)

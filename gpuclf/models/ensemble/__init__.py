@@ -1,0 +1,1 @@
+"""Bagging, forests and boosting."""

@@ -1,0 +1,240 @@
+"""AdaBoost by the SAMME rule, which for two classes is the textbook one."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from gpuclf.backend import Array, is_array, map_blocks, namespace
+from gpuclf.metrics import accuracy_score
+from gpuclf.models import rules
+from gpuclf.models.base import Classifier, DecisionMixin, rows_of
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.ensemble.inner import Around
+from gpuclf.models.ensemble.members import Estimators, seeded
+from gpuclf.models.tree.estimators import DecisionTreeClassifier
+from gpuclf.models.weighting import class_totals
+from gpuclf.ops.classwise import log_softmax, one_hot, safe_divide, softmax
+from gpuclf.ops.labels import decode
+from gpuclf.ops.random import seeds
+
+_LIGHTEST = sys.float_info.epsilon  # share of the weight that a row never falls below
+_CHANCE_SLACK = 1e-12
+
+
+@dataclass(frozen=True)
+class FittedBoost(Fitted):
+    """R rounds. A member that stopped early has weight 0 and error 1 in the rest."""
+
+    rounds: tuple[Fitted, ...]
+    weights: Array  # [D, M, R]
+    errors: Array  # [D, M, R]
+    seeds: Array  # [D, M, R]
+    present: Array  # [D, M, K] bool
+    counts: Array  # [D|1, 1, P] each candidate's number of rounds
+    status: Array
+
+    def stages(self, X: Array) -> Iterator[Array]:
+        """``[D, M, P, K, q]`` votes, weighted, after each round."""
+        xp, votes = namespace(self.status), 0.0
+        for turn, fitted in enumerate(self.rounds):
+            weight = xp.where(turn < self.counts, self.weights[:, :, turn : turn + 1], 0.0)
+            chosen = xp.astype(one_hot(fitted.labels(X), self.present.shape[2]), xp.float64)
+            votes = votes + chosen * weight[..., None, None]
+            yield votes
+
+    def margins(self, votes: Array) -> Array:
+        """The mean vote, where a vote for a class counts 1 and a vote for another −1/(K − 1)."""
+        xp = namespace(votes)
+        share = safe_divide(votes, xp.sum(votes, axis=-2, keepdims=True))
+        return xp.where(self.present[:, :, None, :, None], share - (1 - share) / self._others(), -math.inf)
+
+    def _others(self) -> Array:
+        xp = namespace(self.present)
+        return xp.astype(xp.maximum(xp.count_nonzero(self.present, axis=2) - 1, 1), xp.float64)[..., None, None, None]
+
+    def scores(self, X: Array) -> Array:
+        for votes in self.stages(X):  # noqa: B007
+            pass
+        return self.margins(votes)
+
+    def to_proba(self, scores: Array) -> Array:
+        return softmax(scores / self._others())
+
+    def to_log_proba(self, scores: Array) -> Array:
+        return log_softmax(scores / self._others())
+
+    def explain(self, status: Status) -> str:
+        xp = namespace(self.status)
+        for fitted in self.rounds:
+            if bool(xp.any(fitted.status == int(status))):
+                return fitted.explain(status)
+        return "The first estimator is no better than chance, so there is nothing to boost. Use a stronger estimator."
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        count = int(self.counts[data_set % self.counts.shape[0], 0, candidate])
+        xp, at = namespace(self.status), (slice(data_set, data_set + 1), slice(member, member + 1))
+        rounds = tuple(fitted.pick(data_set, member, 0) for fitted in self.rounds[:count])
+        tables = (table[(*at, slice(len(rounds)))] for table in (self.weights, self.errors, self.seeds))
+        status = self.status[(*at, slice(candidate, candidate + 1))]
+        present = self.present[(*at, ...)]
+        return type(self)(rounds, *tables, present, xp.full((1, 1, 1), count, dtype=xp.int64), status)
+
+
+def _training_labels(fitted: Fitted, batch: Batch) -> Array:
+    """``[D, M, n]``."""
+
+    def labels(rows: slice) -> Array:
+        queries = batch.X[:, None, rows, :] if is_array(batch.X) else batch.X[rows]
+        return fitted.labels(queries)[:, :, 0, :]
+
+    most = fitted.block_rows(batch.n_features + batch.n_classes)
+    return batch.xp.concat(map_blocks(batch.xp, labels, batch.n_rows, most), axis=-1)
+
+
+def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray) -> FittedBoost:
+    """Fit the learner round after round, each time with more weight on the rows that it got wrong."""
+    xp, shape = batch.xp, (batch.n_sets, batch.n_members, 1)
+    present = class_totals(batch) > 0
+    present = present | ~xp.any(present, axis=2, keepdims=True)
+    classes = xp.astype(xp.count_nonzero(present, axis=2, keepdims=True), xp.float64)
+    weights = batch.row_weights()
+    weights = safe_divide(weights, xp.max(weights, axis=2, keepdims=True))
+    floor = _LIGHTEST * xp.astype(batch.row_weights() > 0, xp.float64)
+    going, so_far = xp.ones(shape, dtype=xp.bool), xp.zeros(shape, dtype=xp.float64)
+    rounds, history = [], []
+    for turn in range(int(counts.max())):
+        weights = xp.maximum(weights * safe_divide(xp.ones_like(so_far), xp.sum(weights, axis=2, keepdims=True)), floor)
+        round_seeds = seeds(batch.seeds, turn)
+        fitted = learner.fit(replace(batch, weights=weights, seeds=round_seeds))
+        missed = weights * xp.astype(_training_labels(fitted, batch) != batch.y, xp.float64)
+        error = safe_divide(xp.sum(missed, axis=2, keepdims=True), xp.sum(weights, axis=2, keepdims=True))
+
+        perfect = error == 0
+        kept = going & (fitted.status != int(Status.FAILED)) & (perfect | (error < 1 - 1 / classes - _CHANCE_SLACK))
+        odds = xp.where(kept & ~perfect, (1 - error) * (classes - 1), 1.0) / xp.where(kept & ~perfect, error, 1.0)
+        say = learning_rate * xp.log(odds)
+        # The rule gives a perfect estimator an infinite say; it gets just enough to outvote all the others.
+        say = xp.where(kept & perfect, so_far + 1, say)
+        status = xp.where(kept, fitted.status, int(Status.FAILED) if turn == 0 else int(Status.OK))
+        rounds.append(fitted)
+        history.append((say, xp.where(kept, error, 1.0), xp.broadcast_to(round_seeds[..., None], shape), status))
+        going, so_far = kept & ~perfect, so_far + say
+        if not bool(xp.any(going)):
+            break
+        weights = missed + (weights - missed) * xp.exp(-xp.where(going, say, 0.0))  # shrinking cannot overflow
+
+    says, errors, all_seeds, statuses = (xp.concat(column, axis=2) for column in zip(*history, strict=True))
+    limits = xp.asarray(counts)
+    counted = xp.arange(len(rounds), dtype=xp.int64)[:, None] < limits[:, :, None, :]
+    status = xp.max(xp.where(counted, statuses[..., None], 0), axis=2)
+    return FittedBoost(tuple(rounds), says, errors, all_seeds, present, limits, status)
+
+
+class AdaBoostClassifier(Classifier, DecisionMixin, Around):
+    """Boosts any classifier that takes ``sample_weight``; by default, stumps. Parameters are scikit-learn's.
+
+    Boosting ends early at an estimator that makes no error, which then decides alone, or at one that is no
+    better than chance, which is dropped.
+    """
+
+    _rules: ClassVar = {
+        "estimator": rules.NONE
+        | rules.Rule(
+            "a classifier whose fit takes sample_weight",
+            lambda value: rules.ESTIMATOR.accepts(value) and has_fit_parameter(value, "sample_weight"),
+        ),
+        "n_estimators": rules.integer(1),
+        "learning_rate": rules.number(0, 1e100, "(]"),
+        "random_state": rules.RANDOM_STATE,
+    }
+
+    def __init__(
+        self, estimator: Any = None, *, n_estimators: int = 50, learning_rate: float = 1.0, random_state: Any = None
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def _estimator(self) -> Any:
+        return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"n_estimators"})
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
+        counts = path.table(lambda model: model.n_estimators, np.int64)
+        return boost(batch, Path.over([self._inner]), self.learning_rate, counts)
+
+    def _kept(self) -> int:
+        return int(namespace(self._state.errors).count_nonzero(self._state.errors < 1))
+
+    def _padded(self, table: Array, fill: float) -> Array:
+        xp, rest = namespace(table), int(self._state.counts[0, 0, 0]) - table.shape[2]
+        with xp.active():
+            return xp.concat([table[0, 0, :], xp.full(rest, fill, dtype=xp.float64)])
+
+    @property
+    def estimators_(self) -> Estimators:
+        fitted, inner, schema, classes = self._state, self._inner, self._schema, self._classes
+        return Estimators(
+            self._kept(),
+            lambda turn: seeded(inner._holding(fitted.rounds[turn], schema, classes), fitted.seeds[0, 0, turn]),
+        )
+
+    @property
+    def estimator_weights_(self) -> Array:
+        """``[n_estimators]``; 0 for rounds that were not needed."""
+        return self._padded(self._state.weights, 0.0)
+
+    @property
+    def estimator_errors_(self) -> Array:
+        """``[n_estimators]`` weighted error rates; 1 for rounds that were not needed."""
+        return self._padded(self._state.errors, 1.0)
+
+    @property
+    def n_classes_(self) -> int:
+        return self._state.present.shape[2]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """``[d]``: the estimators' importances, weighted by their say."""
+        says = self.estimator_weights_[: self._kept()]
+        xp = namespace(says)
+        with xp.active():
+            total = says @ xp.stack([xp.asarray(model.feature_importances_) for model in self.estimators_])
+            return safe_divide(total, xp.sum(total))
+
+    def _staged(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Iterator[Array]:
+        with self._working_on(X):
+            X, fitted = self._queries(X)
+            stages = fitted.stages(rows_of(X, slice(0, X.shape[0])))
+        for _ in range(self._kept()):
+            with self._working_on(X):
+                table = interpret(fitted, fitted.margins(next(stages)))[0, 0, 0, ...]
+            yield table if table.ndim == 1 else table[0, :] if table.shape[0] == 1 else table.T
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        for codes in self._staged(X, FittedBoost.to_labels):
+            assert self._classes is not None
+            with namespace(codes).active():
+                labels = decode(codes, self._classes)
+            yield labels
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        return self._staged(X, lambda fitted, scores: fitted.to_proba(scores))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        return self._staged(X, FittedBoost.to_decision)
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """`score` after each round."""
+        return (accuracy_score(y, labels, sample_weight=sample_weight) for labels in self.staged_predict(X))

@@ -1,0 +1,330 @@
+"""Bagging of any estimator."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, thread_count, to_host
+from gpuclf.models import rules
+from gpuclf.models.base import Classifier, Regressor
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
+from gpuclf.models.ensemble.inner import Around
+from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters, seeded
+from gpuclf.models.features import Schema
+from gpuclf.models.foreign import Verbatim
+from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.random import bits
+from gpuclf.ops.trees.ordering import shuffle_features
+
+_FEATURE_STREAM = 1 << 41
+
+
+class _Part(NamedTuple):
+    """The estimators of b consecutive bags of every member."""
+
+    fitted: Fitted  # the bags are its members, [D, M·b]; with `features` they are its data sets, [D·M·b, 1]
+    seeds: Array  # [D, M, b]
+    features: Array | None  # [D, M, b, f] each bag's own columns
+    columns: tuple[int, ...] | None  # columns that all share
+
+    def pick(self, data_set: int, member: int, bag: int, candidate: int) -> "_Part":
+        _, members, bags = self.seeds.shape
+        at = (slice(data_set, data_set + 1), slice(member, member + 1), slice(bag, bag + 1), ...)
+        if self.features is None:
+            fitted = self.fitted.pick(data_set, member * bags + bag, candidate)
+            return self._replace(fitted=fitted, seeds=self.seeds[at])
+        fitted = self.fitted.pick((data_set * members + member) * bags + bag, 0, candidate)
+        return _Part(fitted, self.seeds[at], self.features[at], None)
+
+
+def _own_columns(X: Array, features: Array) -> Array:
+    """``[D·M·b, q, f]`` from ``X[D, M|1, q, d]``."""
+    xp = namespace(X)
+    sets, members, rows, width = X.shape
+    table = xp.arange(sets * members, dtype=xp.int64) * width
+    columns = xp.reshape(features + xp.reshape(table, (sets, members, 1, 1)), (-1,))
+    picked = xp.take(xp.reshape(xp.permute_dims(X, (0, 1, 3, 2)), (-1, rows)), columns, axis=0)
+    return xp.permute_dims(xp.reshape(picked, (-1, features.shape[3], rows)), (0, 2, 1))
+
+
+def _shared_columns(X: Any, columns: tuple[int, ...]) -> Any:
+    if isinstance(X, Verbatim):
+        return Verbatim(
+            _safe_indexing(np.asarray(X.data) if isinstance(X.data, list) else X.data, list(columns), axis=1)
+        )
+    xp = namespace(X)
+    return xp.take(X, xp.asarray(columns), axis=-1) if is_array(X) else X[:, xp.asarray(columns)]
+
+
+@dataclass(frozen=True)
+class FittedBags(Fitted):
+    parts: tuple[_Part, ...]
+    counts: Array  # [D|1, 1, P] each candidate's number of bags
+    status: Array
+    n_classes: int  # 0 for regression
+    hard: bool
+
+    def vote(self, part: _Part, X: Any) -> Array:
+        """``[D, M·b, P, K, q]``: what each bag of a part says."""
+        xp, (sets, members, bags) = namespace(self.status), part.seeds.shape
+        if part.columns is not None:
+            X = _shared_columns(X, part.columns)
+        if part.features is not None:
+            X = _own_columns(X, part.features)[:, None, ...]
+        elif is_array(X) and X.shape[1] > 1:
+            X = xp.repeat(X, bags, axis=1)
+        if self.hard:
+            votes = xp.astype(one_hot(part.fitted.labels(X), self.n_classes), xp.float64)
+        else:
+            scores = part.fitted.scores(X)
+            votes = part.fitted.to_proba(scores) if self.n_classes else scores
+        return xp.reshape(votes, (sets, members * bags, *votes.shape[2:]))
+
+    def numbered(self) -> Iterator[tuple[slice, _Part]]:
+        first = 0
+        for part in self.parts:
+            yield slice(first, first + part.seeds.shape[2]), part
+            first += part.seeds.shape[2]
+
+    def scores(self, X: Array) -> Array:
+        xp = namespace(self.status)
+        total: list[Array] = []
+        for bags, part in self.numbered():
+            votes = self.vote(part, X)
+            votes = xp.reshape(votes, (*part.seeds.shape, *votes.shape[2:]))
+            counted = xp.arange(bags.start, bags.stop, dtype=xp.int64)[:, None] < self.counts[:, :, None, :]
+            # Carrying the total as a first term adds the bags in order, however they were cut into parts.
+            terms = xp.concat([*total, xp.where(counted[..., None, None], votes, 0.0)], axis=2)
+            total = [xp.sum(terms, axis=2, keepdims=True)]
+        return total[0][:, :, 0, ...] / xp.astype(self.counts, xp.float64)[..., None, None]
+
+    def explain(self, status: Status) -> str:
+        xp = namespace(self.status)
+        part = next(part for part in self.parts if bool(xp.any(part.fitted.status == int(status))))
+        return f"In at least one bag: {part.fitted.explain(status)}"
+
+    def bag(self, position: int, data_set: int = 0, member: int = 0, candidate: int = 0) -> _Part:
+        bags, part = next((bags, part) for bags, part in self.numbered() if position < bags.stop)
+        return part.pick(data_set, member, position - bags.start, candidate)
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        count = self.counts[data_set % self.counts.shape[0], 0, candidate]
+        parts = tuple(self.bag(position, data_set, member, candidate) for position in range(int(count)))
+        xp, status = namespace(self.status), self.status[data_set, member, candidate]
+        return replace(self, parts=parts, counts=xp.reshape(count, (1, 1, 1)), status=xp.reshape(status, (1, 1, 1)))
+
+    def block_rows(self, width: int) -> int:
+        return min(part.fitted.block_rows(2 * width) for part in self.parts)
+
+
+class _Bagging(Around, BaggedModel):
+    max_features: float
+    bootstrap_features: bool
+    _rules: ClassVar = {
+        **BAG_RULES,
+        "estimator": rules.NONE | rules.ESTIMATOR,
+        "max_features": rules.integer(1) | rules.fraction("(]"),
+        "bootstrap_features": rules.BOOLEAN,
+    }
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_bagging(self)
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"n_estimators", *(f"estimator__{name}" for name in self._inner._path_params())})
+
+    def _features_per_bag(self, features: int) -> int | None:
+        """None if every bag has X as it is."""
+        wanted = self.max_features
+        count = int(wanted) if rules.is_integer(wanted) else max(int(wanted * features), 1)
+        if count > features and not self.bootstrap_features:
+            raise ValueError(f"max_features is {wanted}, but X has only {features} features.")
+        return None if count == features and not self.bootstrap_features else count
+
+    def _draw_features(self, keys: Array, features: int, count: int) -> Array:
+        xp, keys = namespace(keys), bits(keys, _FEATURE_STREAM)
+        if self.bootstrap_features:
+            return xp.sort(bits(keys[:, None], xp.arange(count, dtype=xp.int64)) % features, axis=1)
+        return xp.sort(shuffle_features(keys, features, count), axis=1)
+
+    def _fit_part(self, batch: Batch, inner: Path, draws: RowDraws, bags: slice) -> _Part:
+        xp, shape = batch.xp, (batch.n_sets, batch.n_members, bags.stop - bags.start)
+        each = xp.arange(shape[0] * shape[1] * shape[2], dtype=xp.int64)
+        member = each // shape[2]
+        keys = bag_keys(batch, member, each % shape[2] + bags.start)
+        count = self._features_per_bag(batch.n_features)
+        X, categories, lead = batch.X, batch.categories, (shape[0], shape[1] * shape[2])
+        features = None if count is None else self._draw_features(keys, batch.n_features, count)
+        columns = None
+        if features is not None and _has_plain_columns(batch):
+            features = xp.reshape(features, (*shape, -1))
+            X, lead = _own_columns(X[:, None, ...], features), (each.shape[0], 1)
+            if inner.index.shape[0] > 1:
+                inner = replace(inner, index=np.repeat(inner.index, shape[1] * shape[2], axis=0))
+        elif features is not None:
+            if not bool(xp.all(features == features[:1, :])):
+                raise ValueError("Bagging with max_features cannot itself be bagged on sparse or categorical data.")
+            columns, features = tuple(to_host(features[0, :]).tolist()), None
+            X, categories = _shared_columns(X, columns), tuple(categories[i] for i in columns if categories)
+        shares_y = features is None and batch.y.shape[1] == 1
+        batch = replace(
+            batch,
+            X=X,
+            y=batch.y if shares_y else xp.reshape(batch.of_members(batch.y, member), (*lead, -1)),
+            weights=xp.reshape(xp.astype(draws.weights(member, keys), xp.float64), (*lead, -1)),
+            seeds=xp.reshape(bag_seeds(keys), lead),
+            categories=categories if any(categories) else (),
+        )
+        return _Part(inner.fit(batch), xp.reshape(batch.seeds, shape), features, columns)
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
+        xp, members = batch.xp, batch.n_sets * batch.n_members
+        table = path.table(lambda model: model.n_estimators, np.int64)
+        bags, count = int(table.max()), self._features_per_bag(batch.n_features)
+        most = batch_size(xp, 8 * members * batch.n_rows * (8 + 2 * (count or 0)))
+        if count is not None and not _has_plain_columns(batch):
+            most = 1
+        elif xp.is_numpy:
+            most = min(most, -(-bags // thread_count()))
+        fit_part = partial(self._fit_part, batch, path.nested(lambda model: model._inner), self._row_draws(batch))
+        parts = tuple(map_blocks(xp, fit_part, bags, most))
+        status = xp.concat([xp.reshape(part.fitted.status, (*part.seeds.shape, -1)) for part in parts], axis=2)
+        counts = xp.asarray(table)
+        counted = xp.arange(bags, dtype=xp.int64)[:, None] < counts[:, :, None, :]
+        classes = 0 if batch.classes is None else batch.n_classes
+        hard = getattr(self, "voting", None) == "hard"
+        return FittedBags(parts, counts, xp.max(xp.where(counted, status, 0), axis=2), classes, hard)
+
+    def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
+        assert isinstance(fitted, FittedBags)
+        return (Voters(bags, partial(fitted.vote, part)) for bags, part in fitted.numbered())
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The columns of X that each estimator was given."""
+        xp, found = namespace(self._state.status), []
+        for part in self._state.parts:
+            shared = xp.asarray(part.columns or tuple(range(self.n_features_in_)), dtype=xp.int64)
+            found += [
+                shared if part.features is None else part.features[0, 0, i, :] for i in range(part.seeds.shape[2])
+            ]
+        return found
+
+    @property
+    def estimators_(self) -> Estimators:
+        """The fitted estimators. Each takes the columns in its `estimators_features_`."""
+        fitted, inner, schema, classes = self._state, self._inner, self._schema, self._classes
+        features = self.estimators_features_
+
+        def estimator(position: int) -> Any:
+            columns = to_host(features[position]).tolist()
+            names = schema.names and tuple(schema.names[i] for i in columns)
+            own = Schema(len(columns), names, tuple(schema.categories[i] for i in columns if schema.categories))
+            with namespace(fitted.status).active():
+                part = fitted.bag(position)
+            return seeded(inner._holding(part.fitted, own, classes), part.seeds[0, 0, 0])
+
+        return Estimators(len(features), estimator)
+
+
+def _has_plain_columns(batch: Batch) -> bool:
+    """Whether any column can stand in any place, so that bags with different columns make one batch."""
+    return is_array(batch.X) and not batch.categories
+
+
+class BaggingClassifier(Classifier, _Bagging):
+    """Averages copies of any classifier, each fitted on a random draw of rows and features.
+
+    Parameters are scikit-learn's, and:
+
+    Parameters
+    ----------
+    voting : "soft" or "hard"
+        Average the estimators' probabilities, or count their predictions. An estimator without
+        ``predict_proba`` always votes hard.
+    balanced_bootstrap : bool
+        Draw as many rows from every class as the smallest class has.
+    """
+
+    _rules: ClassVar = {**_Bagging._rules, "voting": rules.one_of("soft", "hard"), "balanced_bootstrap": rules.BOOLEAN}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        balanced_bootstrap: bool = False,
+        voting: str = "soft",
+        oob_score: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.balanced_bootstrap = balanced_bootstrap
+        self.voting = voting
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _estimator(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    @property
+    def n_classes_(self) -> int:
+        return self._state.n_classes
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        """``[n, K]`` probabilities from the estimators that did not see each row; NaN if all did."""
+        return self._oob().estimate
+
+
+class BaggingRegressor(Regressor, _Bagging):
+    """Averages copies of any regressor, each fitted on a random draw of rows and features."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _estimator(self) -> Any:
+        return DecisionTreeRegressor() if self.estimator is None else self.estimator
+
+    @property
+    def oob_prediction_(self) -> Array:
+        """``[n]`` predictions from the estimators that did not see each row; NaN if all did."""
+        return self._oob().estimate[:, 0]

@@ -1,0 +1,132 @@
+"""Drawing the rows of bags. Draws go by rank among a member's present rows, so absent rows change nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gpuclf.backend import Array
+from gpuclf.models.batch import Batch
+from gpuclf.models.rules import BOOLEAN, N_JOBS, NONE, RANDOM_STATE, Rule, integer, is_integer, number
+from gpuclf.ops.random import bits, uniform
+from gpuclf.ops.scatter import scatter_sum
+
+BAG_RULES: Mapping[str, Rule] = {
+    "n_estimators": integer(1),
+    "max_samples": NONE | number(0, ends="()"),
+    "bootstrap": BOOLEAN,
+    "oob_score": BOOLEAN,
+    "n_jobs": N_JOBS,
+    "random_state": RANDOM_STATE,
+}
+
+_BAG_STREAM = 1 << 40  # above the counters that a tree uses with the same seed
+_TICKETS = 2.0**30  # of the heaviest row, in a weighted draw
+_NEVER = 2**63 - 1
+
+
+def check_bagging(model: Any) -> None:
+    if model.bootstrap:
+        return
+    if getattr(model, "balanced_bootstrap", False):
+        raise ValueError("balanced_bootstrap=True needs bootstrap=True.")
+    every_row = model.max_samples is None or (not is_integer(model.max_samples) and model.max_samples == 1)
+    if model.oob_score and every_row:
+        raise ValueError("oob_score=True needs rows that are left out: set bootstrap=True or a smaller max_samples.")
+    if not every_row and not is_integer(model.max_samples) and model.max_samples > 1:
+        raise ValueError(f"max_samples={model.max_samples} is more than all the rows, which needs bootstrap=True.")
+
+
+def bag_keys(batch: Batch, member: Array, bag: Array) -> Array:
+    """``[T]``: the stream of each bag."""
+    return bits(batch.of_members(batch.seeds, member), bag + _BAG_STREAM)
+
+
+def bag_seeds(keys: Array) -> Array:
+    """The ``random_state`` of each bag's estimator."""
+    return keys >> 32
+
+
+@dataclass(frozen=True)
+class RowDraws:
+    """How G = D·M members draw. Each draws separately from Z strata: all its rows, or each class."""
+
+    batch: Batch
+    bootstrap: bool
+    quota: Array | None  # [G, Z] draws; None to keep every row
+    order: Array  # [G, n] present rows, stratum by stratum
+    first: Array  # [G, Z] each stratum's first ticket
+    tickets: Array  # [G, Z]
+    ends: Array | None  # [G · n] running count of tickets along `order`; None if every row holds one
+
+    @classmethod
+    def of(cls, batch: Batch, model: Any) -> Self:
+        xp, rows = batch.xp, batch.n_rows
+        weights = xp.reshape(batch.row_weights(), (-1, rows))
+        members, present = weights.shape[0], weights > 0
+        balanced = getattr(model, "balanced_bootstrap", False)
+        strata = batch.n_classes if balanced else 1
+        labels = batch.of_members(batch.y, xp.arange(members, dtype=xp.int64)) if balanced else xp.asarray(0)
+        stratum = xp.where(present, labels, strata)
+        order = xp.argsort(xp.astype(stratum, xp.int16 if strata < 2**15 else xp.int64), axis=1, stable=True)
+        place = stratum + xp.arange(members, dtype=xp.int64)[:, None] * (strata + 1)
+
+        def by_stratum(values: Array | None) -> Array:
+            return xp.reshape(scatter_sum(place, values, members * (strata + 1)), (members, -1))[:, :-1]
+
+        sizes = by_stratum(None)
+        heaviest = xp.max(weights, axis=1, keepdims=True)
+        if bool(xp.all((weights == heaviest) | ~present)):
+            tickets, ends = sizes, None
+            first = xp.cumulative_sum(sizes, axis=1) - sizes + xp.arange(members, dtype=xp.int64)[:, None] * rows
+        else:
+            held = xp.astype(xp.ceil(weights / xp.where(heaviest > 0, heaviest, 1.0) * _TICKETS), xp.int64)
+            tickets = by_stratum(held)
+            ends = xp.cumulative_sum(xp.reshape(xp.take_along_axis(held, order, axis=1), (-1,)))
+            first = xp.reshape(xp.cumulative_sum(xp.reshape(tickets, (-1,))), tickets.shape) - tickets
+        keeps_all = not model.bootstrap and model.max_samples is None
+        quota = None if keeps_all else _quota(batch, model, sizes)
+        return cls(batch, model.bootstrap, quota, order, first, tickets, ends)
+
+    def weights(self, member: Array, keys: Array) -> Array:
+        """``[T, n]`` for bags with these keys: how often each row was drawn, or without replacement its own weight."""
+        xp, rows = self.batch.xp, self.batch.n_rows
+        if not self.bootstrap:
+            return self._subset(member, keys)
+        quota, first, tickets = (xp.take(a, member, axis=0)[..., None] for a in (self.quota, self.first, self.tickets))
+        turn = xp.arange(int(xp.max(quota)), dtype=xp.int64)
+        # A class's stream goes by its rank among the classes that the member has.
+        stream = xp.cumulative_sum(xp.astype(quota > 0, xp.int64), axis=1)
+        luck = uniform(bits(keys[:, None, None], stream), turn)
+        ticket = first + xp.astype(luck * xp.astype(tickets, xp.float64), xp.int64)
+        if self.ends is not None:
+            ticket = xp.minimum(ticket, first + tickets - 1)
+            ticket = xp.reshape(xp.searchsorted(self.ends, xp.reshape(ticket, (-1,)), side="right"), ticket.shape)
+        count = member.shape[0] * rows
+        drawn = turn < quota
+        place = xp.reshape(self.order, (-1,))[ticket * xp.astype(drawn, xp.int64)]
+        place += xp.arange(0, count, rows, dtype=xp.int64)[:, None, None]
+        return xp.reshape(scatter_sum(xp.where(drawn, place, count), None, count + 1)[:-1], (-1, rows))
+
+    def _subset(self, member: Array, keys: Array) -> Array:
+        xp = self.batch.xp
+        weights = self.batch.of_members(self.batch.row_weights(), member)
+        if self.quota is None:
+            return weights
+        rank = xp.cumulative_sum(xp.astype(weights > 0, xp.int64), axis=1)
+        luck = xp.where(weights > 0, bits(keys[:, None], rank), _NEVER)
+        last = xp.maximum(xp.take(self.quota, member, axis=0) - 1, 0)
+        return xp.where(luck <= xp.take_along_axis(xp.sort(luck, axis=1, stable=False), last, axis=1), weights, 0.0)
+
+
+def _quota(batch: Batch, model: Any, sizes: Array) -> Array:
+    """``[G, Z]`` draws from strata of these sizes: as many from each as the smallest has, scaled by ``max_samples``."""
+    xp, wanted = batch.xp, model.max_samples
+    smallest = xp.min(xp.where(sizes > 0, sizes, batch.n_rows), axis=1, keepdims=True)
+    if is_integer(wanted):
+        if wanted > batch.n_rows and not model.bootstrap:
+            raise ValueError(f"max_samples is {wanted}, but X has only {batch.n_rows} rows and bootstrap=False.")
+        each = int(wanted) // xp.maximum(xp.count_nonzero(sizes, axis=1, keepdims=True), 1)
+        each = each if model.bootstrap else xp.minimum(each, smallest)
+    else:
+        each = xp.astype(xp.astype(smallest, xp.float64) * float(wanted or 1), xp.int64)
+    return xp.where(sizes > 0, xp.maximum(each, 1), 0)

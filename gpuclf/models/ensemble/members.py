@@ -1,0 +1,105 @@
+"""What bagged ensembles share: their estimators as a list, and out-of-bag estimates."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from gpuclf.backend import Array, map_blocks
+from gpuclf.metrics import accuracy_score, r2_score
+from gpuclf.models.base import Model, rows_of
+from gpuclf.models.batch import Batch, Fitted
+from gpuclf.models.ensemble.bags import RowDraws, bag_keys
+from gpuclf.ops.classwise import best_class, safe_divide
+
+
+class Estimators(Sequence[Any]):
+    """A read-only list whose items are taken out of the batch when they are asked for."""
+
+    def __init__(self, count: int, make: Callable[[int], Any]) -> None:
+        self._positions, self._make = range(count), make
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self._make(position) for position in self._positions[index]]
+        return self._make(self._positions[index])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted estimators>"
+
+
+def seeded(estimator: Any, seed: Array) -> Any:
+    """An estimator taken out of an ensemble, showing the seed that it was fitted with."""
+    if isinstance(estimator, Model) and "random_state" in estimator.get_params(deep=False):
+        estimator.set_params(random_state=int(seed))
+    return estimator
+
+
+class Voters(NamedTuple):
+    """Some bags of one fitted ensemble."""
+
+    bags: slice
+    vote: Callable[[Array], Array]  # queries to [1, bags, 1, K, q]
+
+
+class _OutOfBag(NamedTuple):
+    estimate: Array  # [n, K]
+    score: float
+
+
+class BaggedModel(Model):
+    """An ensemble whose estimators each see a random draw of the rows."""
+
+    n_estimators: int
+    oob_score: bool
+    _out_of_bag: _OutOfBag | None = None
+
+    def _row_draws(self, batch: Batch) -> RowDraws:
+        return RowDraws.of(batch, self)
+
+    def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
+        raise NotImplementedError
+
+    def _inspect(self, batch: Batch, fitted: Fitted) -> None:
+        self._out_of_bag = self._estimate_out_of_bag(batch, fitted) if self.oob_score else None
+
+    def _estimate_out_of_bag(self, batch: Batch, fitted: Fitted) -> _OutOfBag:
+        xp, draws = batch.xp, self._row_draws(batch)
+        X = batch.X[0, ...] if batch.X.ndim == 3 else batch.X
+        total = xp.zeros((batch.n_classes, batch.n_rows), dtype=xp.float64)
+        votes = xp.zeros(batch.n_rows, dtype=xp.float64)
+        for bags, vote in self._voters(fitted, batch.n_rows):
+            bag = xp.arange(bags.start, bags.stop, dtype=xp.int64)
+            unseen = xp.astype(draws.weights(0 * bag, bag_keys(batch, 0 * bag, bag)) == 0, xp.float64)
+
+            def tally(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> Array:
+                return xp.sum(vote(rows_of(X, rows))[0, :, 0, ...] * unseen[:, None, rows], axis=0)
+
+            most = fitted.block_rows(batch.n_features + batch.n_classes)
+            total = total + xp.concat(map_blocks(xp, tally, batch.n_rows, most), axis=1)
+            votes = votes + xp.sum(unseen, axis=0)
+        estimate = safe_divide(total, votes)
+        weights = xp.where(votes > 0, batch.row_weights()[0, 0, :], 0.0)
+        if not bool(xp.all(votes > 0)):
+            message = "Some rows are in every bag, so oob_score_ leaves them out. Use more estimators."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        if not bool(xp.any(weights > 0)):
+            score = math.nan
+        elif batch.classes is None:
+            score = r2_score(batch.y[0, 0, :], estimate[0, :], sample_weight=weights)
+        else:
+            score = accuracy_score(batch.y[0, 0, :], best_class(estimate), sample_weight=weights)
+        return _OutOfBag(xp.where(votes > 0, estimate, math.nan).T, score)
+
+    def _oob(self) -> _OutOfBag:
+        if self._out_of_bag is None:
+            raise AttributeError("Out-of-bag results need a fit with oob_score=True.")
+        return self._out_of_bag
+
+    @property
+    def oob_score_(self) -> float:
+        """Accuracy or R² over the rows, each predicted by the estimators that did not see it."""
+        return self._oob().score
