@@ -101,7 +101,12 @@ class Model(Estimator):
     """A supervised estimator. Subclasses supply `_fit_batch`, and name their `_path_params`."""
 
     _fitted: Any  # a `Fitted` with D = M = P = 1
-    _classes: np.ndarray | None
+    # Labels stay on the host. They are wrapped because scikit-learn expects every array attribute on X's device.
+    _labels: tuple[np.ndarray | None]
+
+    @property
+    def _classes(self) -> np.ndarray | None:
+        return self._labels[0]
 
     def _path_params(self) -> frozenset[str]:
         """The parameters that one fit answers, named as ``set_params`` takes them."""
@@ -155,7 +160,7 @@ class Model(Estimator):
         """Keep what only a user's own fit wants from the training data, such as out-of-bag scores."""
 
     def _adopt(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Self:
-        self._fitted, self._schema, self._classes = fitted, schema, classes
+        self._fitted, self._schema, self._labels = fitted, schema, (classes,)
         return self
 
     def _holding(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Self:
