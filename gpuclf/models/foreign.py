@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -152,7 +152,10 @@ class ForeignFits(Fitted):
 
 def _positions(labels: Any, member: _Member) -> np.ndarray:
     assert member.classes is not None
-    return encode(np.ravel(labels), member.classes, host)
+    codes = encode(np.ravel(labels), member.classes, host)
+    if np.any(codes < 0):
+        raise ValueError(f"The estimator gives classes other than those of y, {member.classes.tolist()}.")
+    return codes
 
 
 def _spread(table: np.ndarray, member: _Member, blank: float) -> np.ndarray:
@@ -192,7 +195,7 @@ def _has(method: str) -> Callable[[Any], bool]:
 class Foreign(Model):
     """The adapter. It fits batches for meta-estimators and sweeps, and users never see it."""
 
-    _rules = {"estimator": ESTIMATOR}  # noqa: RUF012
+    _rules: ClassVar = {"estimator": ESTIMATOR}
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

@@ -1,0 +1,95 @@
+"""Decisions that minimise expected cost."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gpuclf.backend import Array, namespace
+from gpuclf.metrics.reading import read_costs
+from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.rules import ARRAY, ESTIMATOR, NONE, Rule
+from gpuclf.models.wrapper import Wrapper, inner_path
+from gpuclf.ops.classwise import best_class
+
+_PROBABILISTIC = Rule(
+    "an estimator with predict_proba", lambda value: ESTIMATOR.accepts(value) and hasattr(value, "predict_proba")
+)
+
+
+@dataclass(frozen=True)
+class CostRule(Fitted):
+    """Its scores are the inner model's probabilities."""
+
+    status: Array
+    inner: Fitted
+    costs: Array  # [D|1, 1, P, K, K] by true class, then predicted class
+
+    def scores(self, X: Array) -> Array:
+        return self.inner.to_proba(self.inner.scores(X))
+
+    def to_costs(self, proba: Array) -> Array:
+        """``[D, M, P, K, q]``: the expected cost of predicting k is the sum over j of P(j) costs[j, k]."""
+        return namespace(proba).matmul(self.costs.mT, proba)
+
+    def to_labels(self, scores: Array) -> Array:
+        return best_class(-self.to_costs(scores))
+
+    def explain(self, status: Status) -> str:
+        return self.inner.explain(status)
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        inner, table = self.inner.pick(data_set, member, candidate), data_set % self.costs.shape[0]
+        return replace(
+            self, status=inner.status, inner=inner, costs=self.costs[table, 0, candidate, ...][None, None, None, ...]
+        )
+
+    def block_rows(self, width: int) -> int:
+        return self.inner.block_rows(width)
+
+
+class MinimumCostClassifier(Wrapper):
+    """Predicts the class with the least expected cost under another estimator's probabilities.
+
+    Parameters
+    ----------
+    estimator : any classifier or pipeline with ``predict_proba``
+    costs : ``[K, K]`` numbers, or None for a cost of 1 for every mistake
+        ``costs[true, predicted]`` in the order of ``classes_``. A data frame labelled with the classes may be
+        in any order. Of classes with equal expected costs, the first is predicted.
+
+    Attributes
+    ----------
+    estimator_ : the fitted estimator
+    costs_ : the costs in the order of ``classes_``
+    """
+
+    _rules: ClassVar = {"estimator": _PROBABILISTIC, "costs": NONE | ARRAY}
+
+    def __init__(self, estimator: Any, costs: Any = None) -> None:
+        self.estimator = estimator
+        self.costs = costs
+
+    def _path_params(self) -> frozenset[str]:
+        return super()._path_params() | {"costs"}
+
+    def _fit_batch(self, batch: Batch, path: Path) -> CostRule:
+        classes = batch.classes
+        assert classes is not None
+        costs = path.values(
+            batch.xp, lambda m: 1 - np.eye(len(classes)) if m.costs is None else read_costs(m.costs, classes)
+        )
+        inner = inner_path(path).fit(batch)
+        return CostRule(inner.status, inner, costs)
+
+    def predict_costs(self, X: Any) -> Array:
+        """``[q, K]``: the expected cost of predicting each class."""
+        return self._answer(X, CostRule.to_costs)  # type: ignore[arg-type]
+
+    @property
+    def estimator_(self) -> Any:
+        return self._inner._holding(self._state.inner, self._schema, self._classes)
+
+    @property
+    def costs_(self) -> Array:
+        return self._state.costs[0, 0, 0, ...]

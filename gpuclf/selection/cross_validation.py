@@ -1,0 +1,229 @@
+"""Cross-validation with any scikit-learn splitter."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+from sklearn.utils.parallel import Parallel, delayed
+
+from gpuclf.backend import batch_size, host, namespace, override, thread_count, to_device, to_host
+from gpuclf.models.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
+from gpuclf.selection.candidates import Candidates, Group
+from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
+from gpuclf.selection.splits import fit_group, is_batchable, read_data
+from gpuclf.selection.trials import Sheet, Split, Study, count_rows
+
+_RULES = {
+    "estimator": ESTIMATOR,
+    "n_jobs": N_JOBS,
+    "verbose": integer(0) | BOOLEAN,
+    "pre_dispatch": integer(1) | Rule("a string such as '2*n_jobs'", lambda value: isinstance(value, str)),
+    "error_score": one_of("raise") | Rule("a number", lambda value: isinstance(value, Real)),
+    "return_train_score": BOOLEAN,
+    "return_estimator": BOOLEAN,
+    "return_indices": BOOLEAN,
+}
+
+
+class Options(NamedTuple):
+    """The arguments that scikit-learn's search tools share."""
+
+    estimator: Any
+    scoring: Any
+    cv: Any
+    n_jobs: int | None
+    verbose: int
+    pre_dispatch: int | str
+    error_score: float | str
+    return_train_score: bool
+    return_estimator: bool = False
+    return_indices: bool = False
+
+
+class Results(NamedTuple):
+    tables: dict[str, np.ndarray]  # [F, C] each: fit_time, score_time, and test_ or train_ with each score's key
+    estimators: list[Any]  # by split, then candidate; empty unless asked for
+    splits: list[Split]  # empty unless asked for
+
+
+def evaluate(
+    owner: str,
+    options: Options,
+    settings: Sequence[Mapping[str, Any]],
+    data: tuple[Any, Any, Any],
+    params: Mapping[str, Any],
+    weigh_scores: bool = False,
+) -> Results:
+    """Fit and score the estimator with each of the settings, on every split of ``data``: X, y and groups."""
+    for name, rule in _RULES.items():
+        rule.check(owner, name, getattr(options, name))
+    if params and get_config()["enable_metadata_routing"]:
+        raise ValueError(f"{owner} does not follow metadata routing. Turn it off to pass {list(params)}.")
+    X, y, groups = (item if namespace(item) is not host else indexable(item)[0] for item in data)
+    study = _study(options, X, y, params, weigh_scores)
+    estimators = [clone(options.estimator).set_params(**clone(dict(setting), safe=False)) for setting in settings]
+    with namespace(X).active():
+        shared = _groups(estimators, study)
+        splits = _splits(options, X, y, groups, len(settings))
+        sheets, kept = [], []
+        # Splits are drawn a few at a time, because leave-one-out's would take n × n numbers in all.
+        while some := list(islice(splits, batch_size(host, 8 * (count_rows(X) or 1)))):
+            sheets.append(_fill(options, study, estimators, shared, some))
+            kept += some if options.return_indices else []
+    if not sheets:
+        raise ValueError("cv gave no splits.")
+    _report_problems(sheets, options.error_score)
+    keys = dict.fromkeys(key for sheet in sheets for key in sheet.tables)
+    if set(study.scorers) != {SINGLE} or len(keys) == 2:  # a callable names its own scores, unless it always failed
+        keys = dict.fromkeys(["fit_time", "score_time", *(f"{p}_{key}" for key in study.scorers for p in study.parts)])
+    tables = {key: np.concatenate([sheet.table(key) for sheet in sheets]) for key in keys}
+    return Results(tables, [sheet.estimators[at] for sheet in sheets for at in sorted(sheet.estimators)], kept)
+
+
+def _study(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_scores: bool) -> Study:
+    scorers, weighted = read_scoring(options.estimator, options.scoring), frozenset[str]()
+    if weigh_scores and count_rows(params.get("sample_weight")) is not None:
+        weighted = frozenset(key for key, scorer in scorers.items() if takes_weights(scorer, options.estimator))
+        if unweighted := sorted(set(scorers) - weighted):
+            warnings.warn(
+                f"The scoring of {unweighted} takes no sample_weight, so it counts rows equally.", stacklevel=4
+            )
+    parts = ("test", "train") if options.return_train_score else ("test",)
+    return Study(X, y, scorers, params, weighted, parts, options.error_score, options.return_estimator)
+
+
+def _groups(estimators: list[Any], study: Study) -> list[Group]:
+    """The candidates that can be batched. Input that none of them can read is refused here, with its cause."""
+    positions = np.flatnonzero([is_batchable(estimator, study) for estimator in estimators])
+    groups = Candidates.of(estimators[position] for position in positions).groups
+    errors = []
+    for group in groups if len(positions) == len(estimators) else ():
+        try:
+            read_data(group.model, study)
+            break
+        except (ValueError, TypeError) as error:
+            errors.append(error)
+    if errors and len(errors) == len(groups):
+        raise errors[0]
+    return [Group(positions[group.positions], group.path) for group in groups]
+
+
+def _splits(options: Options, X: Any, y: Any, groups: Any, candidates: int) -> Iterator[Split]:
+    lengths = [count_rows(item) for item in (X, y, groups) if item is not None]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: {lengths}.")
+    y, groups = (item if namespace(item) is host else to_device(item, host) for item in (y, groups))
+    splitter = check_cv(options.cv, y, classifier=is_classifier(options.estimator))
+    if options.verbose:
+        count = splitter.get_n_splits(X, y, groups)
+        print(f"Fitting {count} folds for each of {candidates} candidates, totalling {count * candidates} fits")
+    rows = np.arange(count_rows(X) or 0)
+    for split in splitter.split(X, y, groups):
+        yield Split._make(rows[to_host(part)] if count_rows(part) != 0 else rows[:0] for part in split)
+
+
+def _fill(options: Options, study: Study, estimators: list[Any], groups: list[Group], splits: list[Split]) -> Sheet:
+    sheet = Sheet(len(splits), len(estimators), math.nan if study.error_score == "raise" else float(study.error_score))
+    jobs = options.n_jobs or -1
+    with override(threads=min(jobs, thread_count()) if jobs > 0 else max(thread_count() + 1 + jobs, 1)):
+        for group in groups:
+            fit_group(group, study, splits, sheet)
+    left = [(split, candidate) for split, candidate in np.argwhere(~sheet.done).tolist()]
+    if left:
+        processes = options.n_jobs if namespace(study.X) is host else 1  # more would only queue for the one GPU
+        parallel = Parallel(processes, pre_dispatch=options.pre_dispatch, verbose=max(options.verbose - 1, 0))
+        trials = parallel(delayed(study.run)(estimators[candidate], splits[split]) for split, candidate in left)
+        for at, trial in zip(left, trials, strict=True):
+            sheet.enter(at, trial)
+    return sheet
+
+
+def _report_problems(sheets: list[Sheet], error_score: float | str) -> None:
+    def listed(errors: list[str]) -> str:
+        return "".join(f"\n{count} × {error}" for error, count in Counter(errors).items())
+
+    total = sum(sheet.done.size for sheet in sheets)
+    failed = [error for sheet in sheets for error in sheet.fit_errors]
+    advice = f"Their scores are {error_score}; error_score='raise' shows where."
+    if len(failed) == total:
+        raise ValueError(f"All the {total} fits failed; error_score='raise' shows where.{listed(failed)}")
+    if failed:
+        warnings.warn(f"{len(failed)} fits failed out of {total}. {advice}{listed(failed)}", FitFailedWarning, 4)
+    if unscored := [error for sheet in sheets for error in sheet.score_errors]:
+        warnings.warn(f"Scoring failed for some fits. {advice}{listed(unscored)}", stacklevel=4)
+    for message in sorted({message for sheet in sheets for message in sheet.not_converged}):
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    scoring: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: Mapping[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    return_train_score: bool = False,
+    return_estimator: bool = False,
+    return_indices: bool = False,
+    error_score: float | str = math.nan,
+) -> dict[str, Any]:
+    """Score an estimator on each split, as scikit-learn's function does. gpuclf's models fit the splits as a batch.
+
+    Returns NumPy arrays with a value per split: ``fit_time``, ``score_time`` and ``test_score``, or ``test_NAME``
+    for each of several scores. The ``return_*`` arguments add ``train_*``, ``estimator`` and ``indices``.
+    """
+    returns = (return_train_score, return_estimator, return_indices)
+    options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, *returns)
+    results = evaluate("cross_validate", options, [{}], (X, y, groups), params or {})
+    out: dict[str, Any] = {key: table[:, 0] for key, table in results.tables.items()}
+    if return_estimator:
+        out["estimator"] = results.estimators
+    if return_indices:
+        out["indices"] = dict(zip(Split._fields, zip(*results.splits, strict=True), strict=True))
+    return out
+
+
+def validation_curve(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    param_name: str,
+    param_range: Any,
+    groups: Any = None,
+    cv: Any = None,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    pre_dispatch: int | str = "all",
+    verbose: int = 0,
+    error_score: float | str = math.nan,
+    params: Mapping[str, Any] | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Training and validation scores ``[values, splits]`` along one parameter, as scikit-learn's function gives.
+
+    If the parameter is on the model's path, one batched fit answers the whole curve.
+    """
+    values = param_range if namespace(param_range) is host else to_host(param_range)
+    settings = [{param_name: value} for value in values]
+    if not settings or isinstance(scoring, list | tuple | set | Mapping):
+        raise ValueError("validation_curve needs at least one value in param_range, and a single scoring.")
+    options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, return_train_score=True)
+    tables = evaluate("validation_curve", options, settings, (X, y, groups), params or {}).tables
+    if f"test_{SINGLE}" not in tables:
+        raise ValueError("validation_curve needs a scoring that returns a single number.")
+    return tables[f"train_{SINGLE}"].T, tables[f"test_{SINGLE}"].T

@@ -1,0 +1,181 @@
+"""The splits of a scikit-learn splitter as batches of gpuclf's models.
+
+Each split is fitted in the first of these ways that gives what a fit on ``X[train]`` gives:
+
+1. As a member of one batch over all rows, if its training rows are in order.
+2. As a data set of its own in one batch, if they are shuffled or repeated.
+3. Alone but along the whole path, if it lacks a class or a category, or a scorer needs an estimator object.
+
+Whatever is left, failures included, stays open on the sheet, and is fitted one by one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from gpuclf.backend import batch_size, is_array, map_blocks, move, to_host
+from gpuclf.metrics.reading import is_multilabel
+from gpuclf.metrics.scoring import Scorer, get_scorer
+from gpuclf.models.base import Model
+from gpuclf.models.batch import Batch, Fitted, Status
+from gpuclf.models.foreign import Verbatim
+from gpuclf.selection.candidates import Group
+from gpuclf.selection.engine import Attempt, attempt_each, member_bytes, score
+from gpuclf.selection.folds import Queries, take_rows
+from gpuclf.selection.scorers import NamedScorer
+from gpuclf.selection.trials import Sheet, Split, Study, rows_of
+
+_METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
+
+
+def is_batchable(estimator: Any, study: Study) -> bool:
+    """Whether a batch does what the estimator's own methods would, which a subclass may have changed."""
+    if not isinstance(estimator, Model) or is_multilabel(study.y) or study.keep_estimators:
+        return False
+    methods = [getattr(estimator, name) for name in _METHODS if hasattr(estimator, name)]
+    return all(method.__module__.startswith("gpuclf.") for method in methods) and all(
+        name == "sample_weight" and has_fit_parameter(estimator, name) for name in study.params
+    )
+
+
+def read_data(model: Model, study: Study) -> Batch:
+    """All the rows as this candidate reads them."""
+    model._check_params()
+    return model._read_batch(study.X, study.y, study.params.get("sample_weight"))[0]
+
+
+def fit_group(group: Group, study: Study, splits: Sequence[Split], sheet: Sheet) -> None:
+    """Enter on the sheet all that batches can give for these candidates, whose positions are its columns."""
+    try:
+        data = read_data(group.model, study)
+    except (ValueError, TypeError):
+        return
+    with group.model._working_on(study.X):
+        scorers = _batched_scorers(group.model, study, data)
+        together = _sees_everything(data, splits) if scorers else np.zeros(len(splits), dtype=bool)
+        in_order = np.array([np.all(split.train[1:] > split.train[:-1]) for split in splits])
+        ways = [(_as_members, together & in_order), (_as_data_sets, together & ~in_order & is_array(data.X))]
+        for way, chosen in ways:
+            if chosen.any():
+                _fit_together(group, study, data, scorers, way, splits, np.flatnonzero(chosen), sheet)
+        if len(group.positions) > 1:
+            for place in np.flatnonzero(~(ways[0][1] | ways[1][1])).tolist():
+                _fit_alone(group, study, splits[place], place, sheet)
+
+
+def _batched_scorers(model: Model, study: Study, data: Batch) -> list[Scorer]:
+    """One for each score, or none at all."""
+    names = [s.batched_name(model) if isinstance(s, NamedScorer) else None for s in study.scorers.values()]
+    if isinstance(data.X, Verbatim) or None in names:
+        return []
+    return [get_scorer(str(name), data.classes) for name in names]
+
+
+def _sees_everything(data: Batch, splits: Sequence[Split]) -> np.ndarray:
+    """``[F]``: whether a split has rows to score, and trains on every class and category of the data."""
+    columns = [] if data.classes is None else [to_host(data.y[0, 0, :])]
+    columns += [to_host(data.X[0, :, feature]) for feature, count in enumerate(data.categories) if count]
+    codes = [np.unique(column, return_inverse=True) for column in columns]
+
+    def sees(split: Split) -> bool:
+        complete = (np.bincount(code[split.train], minlength=len(values)).all() for values, code in codes)
+        return len(split.train) > 0 and len(split.test) > 0 and all(complete)
+
+    return np.array([sees(split) for split in splits])
+
+
+def _gather(data: Batch, row_sets: Sequence[np.ndarray], weigh: bool) -> Queries:
+    """``[1, F, q]``: each set of rows, padded to the longest; with the data's weights if ``weigh``."""
+    xp, weights = data.xp, data.weights if weigh else None
+    lengths = np.array([len(rows) for rows in row_sets])
+    if is_array(data.X):
+        counted = np.arange(lengths.max()) < lengths[:, None]
+        rows = move(np.stack([np.resize(rows, lengths.max()) for rows in row_sets])[None], xp)
+        X = take_rows(data.X, rows)
+    else:  # all members are asked about the same sparse rows, and each counts its own
+        used = np.unique(np.concatenate(row_sets))
+        counted = np.stack([np.bincount(np.searchsorted(used, rows), minlength=len(used)) for rows in row_sets])
+        rows = move(used[None, None], xp)
+        X = data.X[rows[0, 0, :]]
+    counts = None if np.all(counted == 1) else move(counted[None].astype(np.float64), xp)
+    if weights is not None:
+        weights = take_rows(weights[:, 0, :], rows)
+        counts = weights if counts is None else counts * weights
+    return Queries(X, take_rows(data.y[:, 0, :], rows), counts)
+
+
+def _as_members(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tuple[Batch, list[Queries]]:
+    present = np.zeros((1, len(splits), data.n_rows), dtype=bool)
+    for member, split in enumerate(splits):
+        present[0, member, split.train] = True
+    weights = data.xp.astype(move(present, data.xp), data.xp.float64)
+    return replace(data, weights=weights if data.weights is None else weights * data.weights), held
+
+
+def _as_data_sets(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tuple[Batch, list[Queries]]:
+    def turned(rows: Queries) -> Queries:
+        return Queries._make(None if array is None else array[0, :, None, ...] for array in rows)
+
+    train = turned(_gather(data, [split.train for split in splits], weigh=True))
+    return replace(data, X=train.X[:, 0, ...], y=train.y, weights=train.weights), [turned(rows) for rows in held]
+
+
+def _fit_together(
+    group: Group,
+    study: Study,
+    data: Batch,
+    scorers: list[Scorer],
+    arrange: Callable[[Batch, Sequence[Split], list[Queries]], tuple[Batch, list[Queries]]],
+    splits: Sequence[Split],
+    places: np.ndarray,
+    sheet: Sheet,
+) -> None:
+    keys = [f"{part}_{key}" for part in study.parts for key in study.scorers]
+
+    def work(block: slice) -> None:
+        some = [splits[place] for place in places[block]]
+        held = [_gather(data, [getattr(split, part) for split in some], bool(study.weighted)) for part in study.parts]
+        batch, held = arrange(data, some, held)
+
+        def use(group: Group, fitted: Fitted) -> np.ndarray:
+            return np.concatenate([score(group.model, fitted, rows, scorers, data.n_classes) for rows in held], axis=-1)
+
+        for done in attempt_each(group, batch, use):
+            if done.result is not None:
+                _enter(done, places[block], keys, sheet)
+
+    # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
+    size = (data.n_rows, data.n_features) if is_array(data.X) else (data.n_rows + 4 * data.n_features, 1)
+    map_blocks(data.xp, work, len(places), batch_size(data.xp, member_bytes(group.path.models, *size, data.n_classes)))
+
+
+def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> None:
+    """Record a batch. Its time is shared equally among its fits."""
+    sound = np.reshape(done.status, (len(places), -1)) != Status.FAILED
+    rows, columns = np.nonzero(sound)
+    at = (places[rows], done.group.positions[columns])
+    for key, values in zip(keys, done.result.reshape(*sound.shape, -1)[sound].T, strict=True):
+        sheet.table(key)[at] = values
+    sheet.table("fit_time")[at] = done.fit_seconds / sound.size
+    sheet.table("score_time")[at] = done.use_seconds / sound.size
+    sheet.done[at] = True
+    sheet.not_converged.update(done.errors[done.status == Status.NOT_CONVERGED])
+
+
+def _fit_alone(group: Group, study: Study, split: Split, place: int, sheet: Sheet) -> None:
+    weights = study.params_at(split.train).get("sample_weight")
+    try:
+        batch, schema = group.model._read_batch(rows_of(study.X, split.train), rows_of(study.y, split.train), weights)
+    except (ValueError, TypeError):
+        return
+    for done in attempt_each(group, batch, lambda _, fitted: fitted):
+        sheet.not_converged.update(done.errors[done.status == Status.NOT_CONVERGED])
+        for step in np.flatnonzero(done.status[0, 0] != Status.FAILED).tolist():
+            fitted = done.result.pick(0, 0, step)
+            estimator = done.group.path.models[step]._holding(fitted, schema, batch.classes)
+            estimator._inspect(batch, fitted)
+            trial = study.score(estimator, split, done.fit_seconds / done.status.size)
+            sheet.enter((place, done.group.positions[step]), trial)

@@ -1,0 +1,144 @@
+"""One candidate on one split of a user's data, and the sheet on which such trials are recorded."""
+
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, get_tags
+
+from gpuclf.backend import host, is_array, move, namespace, to_host
+from gpuclf.selection.scorers import SINGLE, call_scorer
+
+
+class Split(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+
+
+def count_rows(data: Any) -> int | None:
+    """The length of anything that has one entry per row; None for other things."""
+    if hasattr(data, "shape"):
+        return data.shape[0] if data.shape else None
+    return len(data) if isinstance(data, list | tuple) else None
+
+
+def rows_of(data: Any, rows: np.ndarray) -> Any:
+    """Some rows of an array, a sparse matrix, a data frame or a list, in the same form and on the same device."""
+    xp = namespace(data)
+    if xp is host:
+        return None if data is None else _safe_indexing(data, rows)
+    return xp.take(data, move(rows, xp), axis=0) if is_array(data) else data[move(rows, xp)]
+
+
+@dataclass
+class Trial:
+    scores: dict[str, float] = field(default_factory=dict)  # by result key, such as "test_score"; none if it failed
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    fit_error: str | None = None
+    score_errors: list[str] = field(default_factory=list)
+    estimator: Any = None
+
+
+@dataclass(frozen=True)
+class Study:
+    """What all the trials of a search have in common."""
+
+    X: Any
+    y: Any
+    scorers: Mapping[str, Callable[..., Any]]
+    params: Mapping[str, Any]  # for fit; those with an entry per row are split like X
+    weighted: frozenset[str]  # the scorers that get the sample_weight of params
+    parts: tuple[str, ...]  # "test", and "train" if training rows are scored too
+    error_score: float | str
+    keep_estimators: bool = False
+
+    def features(self, estimator: Any, rows: np.ndarray, split: Split) -> Any:
+        X = rows_of(self.X, rows)
+        return rows_of(X.T, split.train).T if get_tags(estimator).input_tags.pairwise else X
+
+    def params_at(self, rows: np.ndarray) -> dict[str, Any]:
+        count = count_rows(self.X)
+        return {
+            key: rows_of(value, rows) if count_rows(value) == count else value for key, value in self.params.items()
+        }
+
+    def run(self, estimator: Any, split: Split) -> Trial:
+        """Fit a copy of the estimator on the training rows alone, and score it."""
+        estimator, start = clone(estimator), time.perf_counter()
+        data = [
+            self.features(estimator, split.train, split),
+            *([] if self.y is None else [rows_of(self.y, split.train)]),
+        ]
+        try:
+            estimator.fit(*data, **self.params_at(split.train))
+        except Exception as error:
+            failure = self._describe(error)
+            trial = Trial(fit_time=time.perf_counter() - start, fit_error=failure)
+        else:
+            trial = self.score(estimator, split, time.perf_counter() - start)
+        trial.estimator = estimator if self.keep_estimators else None
+        return trial
+
+    def score(self, estimator: Any, split: Split, fit_time: float) -> Trial:
+        trial, start = Trial(fit_time=fit_time), time.perf_counter()
+        for part in self.parts:
+            rows = getattr(split, part)
+            X, y = self.features(estimator, rows, split), rows_of(self.y, rows)
+            for key, scorer in self.scorers.items():
+                weighting = {"sample_weight": self.params_at(rows)["sample_weight"]} if key in self.weighted else {}
+                try:
+                    result = call_scorer(scorer, estimator, X, y, **weighting)
+                except Exception as error:
+                    trial.score_errors.append(self._describe(error))
+                    continue
+                results = result if isinstance(result, Mapping) and key == SINGLE else {key: result}
+                trial.scores |= {f"{part}_{name}": _number(value, name) for name, value in results.items()}
+            trial.score_time = trial.score_time or time.perf_counter() - start
+        return trial
+
+    def _describe(self, error: Exception) -> str:
+        if self.error_score == "raise" or isinstance(error, MemoryError):
+            raise error
+        return "".join(traceback.format_exception_only(error)).strip()
+
+
+def _number(value: Any, name: str) -> float:
+    if is_array(value) and value.size == 1:
+        value = to_host(value).item()
+    if not isinstance(value, Real | np.bool_):
+        raise ValueError(f"scoring must return a number; got {value!r} for {name!r}.")
+    return float(value)
+
+
+class Sheet:
+    """The results of some splits, as tables ``[F, C]``. A score that could not be had stays at ``blank``."""
+
+    def __init__(self, splits: int, candidates: int, blank: float) -> None:
+        self.blank = blank
+        self.done = np.zeros((splits, candidates), dtype=bool)
+        self.tables = {"fit_time": np.zeros(self.done.shape), "score_time": np.zeros(self.done.shape)}
+        self.estimators: dict[tuple[int, int], Any] = {}
+        self.fit_errors: list[str] = []
+        self.score_errors: list[str] = []
+        self.not_converged: set[str] = set()
+
+    def table(self, key: str) -> np.ndarray:
+        if key not in self.tables:  # setdefault, since threads may meet here
+            self.tables.setdefault(key, np.full(self.done.shape, self.blank))
+        return self.tables[key]
+
+    def enter(self, at: tuple[int, int], trial: Trial) -> None:
+        self.done[at] = True
+        for key, value in {**trial.scores, "fit_time": trial.fit_time, "score_time": trial.score_time}.items():
+            self.table(key)[at] = value
+        if trial.estimator is not None:
+            self.estimators[at] = trial.estimator
+        if trial.fit_error is not None:
+            self.fit_errors.append(trial.fit_error)
+        self.score_errors.extend(trial.score_errors)

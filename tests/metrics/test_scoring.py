@@ -1,0 +1,79 @@
+"""The batched scorers give, for each set of predictions, what scikit-learn's scorer of that name gives."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics as oracle
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from gpuclf.backend import move, to_host
+from gpuclf.metrics.scoring import get_scorer, scorer_names
+
+OF_THE_SWEEP = {"macro_f1": ("f1_macro", 1), "log_loss": ("neg_log_loss", -1), "brier": ("neg_brier_score", -1)}
+TWO_CLASSES_ONLY = {"f1", "precision", "recall", "roc_auc"}
+
+
+class Echo(ClassifierMixin, BaseEstimator):
+    """Its features are its probabilities."""
+
+    def __init__(self, classes):
+        self.classes = self.classes_ = classes
+
+    def predict_proba(self, X):
+        return X
+
+    def predict(self, X):
+        return self.classes_[X.argmax(axis=1)]
+
+
+class NumberEcho(RegressorMixin, BaseEstimator):
+    def predict(self, X):
+        return X
+
+
+@pytest.fixture(params=["device", "strict"])
+def place(request, xp, strict):
+    return strict if request.param == "strict" else xp
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [1, 2], [3, 5, 6, 9]], ids=str)
+@pytest.mark.parametrize("name", scorer_names())
+def test_a_batch_with_weights_and_padding_matches_scikit_learn(name, classes, place):
+    classes, rng = np.array(classes), np.random.default_rng(0)
+    if name in TWO_CLASSES_ONLY and len(classes) > 2:
+        with pytest.raises(ValueError, match="two classes"):
+            get_scorer(name, classes)
+        return
+    y, weights = rng.integers(0, len(classes), (2, 1, 60)), rng.integers(0, 3, (2, 1, 60))
+    proba = rng.multinomial(8, np.ones(len(classes)) / len(classes), (2, 2, 60)) / 8
+    scorer = get_scorer(name, classes)
+    answer = proba.argmax(axis=-1) if scorer.needs == "labels" else np.ascontiguousarray(proba.mT)
+    their_name, sign = OF_THE_SWEEP.get(name, (name, 1))
+    if len(classes) == 2 and name.startswith("roc_auc"):
+        their_name = "roc_auc"
+    assert scorer.greater_is_better == (sign == 1)
+    for copies in (None, weights):
+        scores = to_host(scorer(*move((y, answer, None if copies is None else copies.astype(float)), place)))
+        for member, candidate in ((0, 1), (1, 0)):
+            rows = np.arange(60).repeat(1 if copies is None else copies[member, 0])
+            X, truth = proba[member, candidate, rows], classes[y[member, 0, rows]]
+            assert_allclose(scores[member, candidate], sign * oracle.get_scorer(their_name)(Echo(classes), X, truth))
+
+
+@pytest.mark.parametrize("name", scorer_names(regression=True))
+def test_a_regression_batch_matches_scikit_learn(name, place):
+    rng = np.random.default_rng(0)
+    y, predicted, weights = rng.normal(size=(1, 30)), rng.normal(size=(3, 30)), rng.random((1, 30))
+    expected = [oracle.get_scorer(name)(NumberEcho(), row, y[0], sample_weight=weights[0]) for row in predicted]
+    assert_allclose(to_host(get_scorer(name, None)(*move((y, predicted, weights), place))), expected)
+
+
+def test_a_class_that_occurs_nowhere_is_left_out_of_averages(put):
+    y, labels = put(np.array([0, 0, 1, 1])), put(np.array([0, 0, 1, 0]))
+    assert_allclose(to_host(get_scorer("macro_f1", np.arange(4))(y, labels)), (4 / 5 + 2 / 3) / 2)
+    assert_allclose(to_host(get_scorer("balanced_accuracy", np.arange(4))(y, labels)), 3 / 4)
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"'acuracy'.*accuracy"):
+        get_scorer("acuracy", np.arange(2))
