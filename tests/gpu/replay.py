@@ -15,8 +15,12 @@ class KernelFault(AssertionError):
     """A kernel would go wrong on a GPU."""
 
 
+def _name(kernel, position):
+    return list(inspect.signature(kernel.function).parameters)[position + 2]
+
+
 def _fault(kernel, position, what):
-    name = list(inspect.signature(kernel.function).parameters)[position + 2]
+    name = _name(kernel, position)
     return KernelFault(f"{kernel.function.__module__}.{kernel.function.__name__}: {name} {what}")
 
 
@@ -62,7 +66,8 @@ def checked_launch(kernel, items, *args):
     for outcome in outcomes:
         for position, on_gpu in outcome.items():
             on_cpu = ready[position]
-            if not np.array_equal(on_gpu, on_cpu, equal_nan=True):
+            # What is left in a thread's private memory depends on which items it took.
+            if _name(kernel, position) != "scratch" and not np.array_equal(on_gpu, on_cpu, equal_nan=True):
                 at = np.flatnonzero((on_gpu != on_cpu) & ((on_gpu == on_gpu) | (on_cpu == on_cpu)))[0]
                 values = f"{on_gpu.flat[at]} on a GPU and {on_cpu.flat[at]} on a CPU"
                 raise _fault(kernel, position, f"differs: element {at} is {values}")

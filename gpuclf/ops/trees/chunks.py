@@ -33,8 +33,8 @@ def cut_nodes(size: Array, length: int) -> Chunks:
     return Chunks(length, owner, first)
 
 
-def scratch(xp: Namespace, items: int, width: int) -> Array:
-    """A private row for each thread, at ``first + thread()``. A CPU touches only a few of them."""
+def thread_rows(xp: Namespace, items: int, width: int) -> Array:
+    """Scratch with a row for each thread, at ``first + thread()``. A CPU touches only a few of them."""
     return xp.empty((items, width if xp.is_cupy else width + _CACHE_LINES), dtype=xp.int64)
 
 

@@ -64,6 +64,13 @@ def float_score(terms: Any, weight: Any, criterion: int) -> Any:
     return terms - float_term(weight, criterion)
 
 
+@helper
+def blunt(score: Any) -> Any:
+    """The score without its last 12 bits, so that splits which differ only by rounding tie."""
+    scaled = score * 4097.0
+    return scaled - (scaled - score)
+
+
 def branch_scores(totals: Array, exact: Array, criterion: int, table: Array) -> Array:
     """``[...]`` from totals ``[..., K + 1]``: the helpers above, over arrays. An empty branch scores 0."""
     xp = namespace(totals)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.trees.chunks import scratch
+from gpuclf.ops.trees.chunks import thread_rows
 from gpuclf.ops.trees.records import LOW, MISSING, gather
 
 # A node's link holds all that a step needs but the threshold: feature << 34 | flags | first child. A leaf's is 0.
@@ -46,7 +46,7 @@ def _step(node: int, link: int, value: Any, threshold: Array, n_children: Array,
 @kernel
 def _descend(
     first: int, last: int, X: Array, source: Array, roots: Array, links: Array, threshold: Array,
-    n_children: Array, category: Array, block: int, moving: Array, leaves: Array,
+    n_children: Array, category: Array, block: int, scratch: Array, leaves: Array,
 ) -> None:  # fmt: skip
     """One item is one block of rows in one tree."""
     blocks = (X.shape[1] + block - 1) // block
@@ -69,16 +69,16 @@ def _descend(
             leaves[tree, begin] = node
             continue
         for place in range(count):
-            moving[own, place] = (begin + place) << 32 | roots[tree]
+            scratch[own, place] = (begin + place) << 32 | roots[tree]
         while count > 0:
             kept = 0
             for place in range(count):
-                row = moving[own, place] >> 32
-                node = moving[own, place] & LOW
+                row = scratch[own, place] >> 32
+                node = scratch[own, place] & LOW
                 link = links[node]
                 child = _step(node, link, X[table, row, link >> FEATURE_SHIFT], threshold, n_children, category)
                 leaves[tree, row] = node
-                moving[own, kept] = row << 32 | child
+                scratch[own, kept] = row << 32 | child
                 kept += int64(child != 0)
             count = kept
 
@@ -92,8 +92,8 @@ def descend(X: Array, source: Array, roots: Array, routes: Routes) -> Array:
     block = 1 if xp.wide else min(_CPU_ROWS, rows)
     items = trees * -(-rows // block)
     leaves = xp.empty((trees, rows), dtype=xp.int32)
-    moving = scratch(xp, items if block > 1 else 1, block)
-    _descend(items, X, source, roots, *routes, block, moving, leaves, steps=10 * block)
+    scratch = thread_rows(xp, items if block > 1 else 1, block)
+    _descend(items, X, source, roots, *routes, block, scratch, leaves, steps=10 * block)
     return leaves
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.chunks import count_missing, turned
-from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, exact_score, exact_term, float_score, float_term
+from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, blunt, exact_score, exact_term, float_score, float_term
 from gpuclf.ops.trees.records import LOW
 
 
@@ -85,7 +85,7 @@ def scan_chunks(
     first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
     by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, owner: Array, first_chunk: Array,
     before: Array, trees: Array, totals: Array, min_rows: Array, min_weight: Array, exact: Array,
-    criterion: int, table: Array, left: Array, scores: Array, cuts: Array,
+    criterion: int, table: Array, scratch: Array, scores: Array, cuts: Array,
 ) -> None:  # fmt: skip
     """One item is the best cut in one chunk of one lane: its score, and the rows and weight to its left."""
     labels = totals.shape[1] - 1
@@ -105,38 +105,38 @@ def scan_chunks(
         begin = (chunk - first_chunk[node]) * length
         end = min(begin + length, size - min_rows[tree])
         if which >= 0 and begin < end:
-            _start_totals(before, lane, chunk, first_chunk[node], left, own, labels)
+            _start_totals(before, lane, chunk, first_chunk[node], scratch, own, labels)
             is_exact = exact[tree]
             fewest = min_rows[tree]
             lightest = min_weight[tree]
             weight = totals[node, labels]
-            left_weight = left[own, labels]
+            left_weight = scratch[own, labels]
             left_terms = 0
             right_terms = 0
             if is_exact:
                 for label in range(labels):
-                    left_terms += exact_term(left[own, label], criterion, table)
-                    right_terms += exact_term(totals[node, label] - left[own, label], criterion, table)
+                    left_terms += exact_term(scratch[own, label], criterion, table)
+                    right_terms += exact_term(totals[node, label] - scratch[own, label], criterion, table)
             following = turned(lists, which, start, size, turn, begin)
             for count in range(begin + 1, end + 1):
                 entry = following
                 following = turned(lists, which, start, size, turn, count)
                 sample = entry & LOW
                 label = tags[sample] >> 32
-                held = left[own, label]
+                held = scratch[own, label]
                 if is_exact:  # only one label's terms change
                     amount = weights[sample]
                     rest = totals[node, label] - held
-                    left[own, label] = held + amount
+                    scratch[own, label] = held + amount
                     left_weight += amount
                     left_terms += exact_term(held + amount, criterion, table) - exact_term(held, criterion, table)
                     right_terms += exact_term(rest - amount, criterion, table) - exact_term(rest, criterion, table)
                     score = exact_score(left_terms, left_weight, criterion, table)
                     score += exact_score(right_terms, weight - left_weight, criterion, table)
                 else:  # a running float sum would cancel
-                    left[own, label] = held + amounts[sample]
+                    scratch[own, label] = held + amounts[sample]
                     left_weight += weights[sample]
-                    score = _float_split(left, own, totals, node, left_weight, criterion)
+                    score = _float_split(scratch, own, totals, node, left_weight, criterion)
                 if score > best_score:
                     allowed = count >= fewest and min(left_weight, weight - left_weight) >= lightest
                     if allowed and entry >> 32 < following >> 32:
@@ -149,17 +149,17 @@ def scan_chunks(
 
 
 @helper
-def _float_split(left: Array, own: int, totals: Array, node: int, left_weight: int, criterion: int) -> Any:
+def _float_split(scratch: Array, own: int, totals: Array, node: int, left_weight: int, criterion: int) -> Any:
     labels = totals.shape[1] - 1
     left_terms = 0.0
     right_terms = 0.0
     label = 0
     while label < labels:  # not a range, which would be vectorised for far more labels than there are
-        left_terms += float_term(left[own, label], criterion)
-        right_terms += float_term(totals[node, label] - left[own, label], criterion)
+        left_terms += float_term(scratch[own, label], criterion)
+        right_terms += float_term(totals[node, label] - scratch[own, label], criterion)
         label += 1
     right_weight = totals[node, labels] - left_weight
-    return float_score(left_terms, left_weight, criterion) + float_score(right_terms, right_weight, criterion)
+    return blunt(float_score(left_terms, left_weight, criterion) + float_score(right_terms, right_weight, criterion))
 
 
 @kernel

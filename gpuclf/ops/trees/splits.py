@@ -6,8 +6,8 @@ from typing import NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.trees import scan
-from gpuclf.ops.trees.chunks import WHOLE, cut_nodes, running_total, scratch
-from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, split_information
+from gpuclf.ops.trees.chunks import WHOLE, cut_nodes, running_total, thread_rows
+from gpuclf.ops.trees.criteria import GAIN_RATIO, blunt, branch_scores, split_information
 from gpuclf.ops.trees.ordering import Ordered
 from gpuclf.ops.trees.records import LOW, MISSING, Columns, Level, Limits, Rows, Splits, read_column, spread
 
@@ -40,16 +40,16 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     items = chunks * lanes
     steps = min(rows.tags.shape[0] / count, length)
     lanes_of = (ordered.lists, *rows[1:], features, columns.presorted, ways, ordered.start, nodes.size, length)
-    left = scratch(xp, items, width)
+    scratch = thread_rows(xp, items, width)
     before = xp.empty((width, lanes, 1 if length == WHOLE else chunks), dtype=xp.int64)
     if length != WHOLE:
-        scan.sum_chunks(items, *lanes_of, owner, first_chunk, left, before, steps=steps)
+        scan.sum_chunks(items, *lanes_of, owner, first_chunk, scratch, before, steps=steps)
         before = running_total(before)
     scores = xp.empty((chunks, lanes), dtype=xp.float64)
     cuts = xp.empty((chunks, lanes, 2), dtype=xp.int64)
     scan.scan_chunks(
         items, *lanes_of, owner, first_chunk, before, nodes.tree, nodes.totals, *limits[1:],
-        criterion, table, left, scores, cuts, steps=2 * steps,
+        criterion, table, scratch, scores, cuts, steps=2 * steps,
     )  # fmt: skip
     if length != WHOLE:
         scan.best_chunk(count * lanes, scores, cuts, nodes.size, length, first_chunk)
@@ -118,7 +118,7 @@ def _best_cut(search: Search, rows: Rows, nodes: Level, feature: Array, entries:
         & (feature[owner] >= 0)
     )
     scores = sum(branch_scores(side, limits.exact[tree], criterion, table) for side in (left, right))
-    scores = xp.where(allowed, scores, -math.inf)
+    scores = xp.where(allowed, xp.where(limits.exact[tree], scores, blunt(scores)), -math.inf)
     ranked = xp.argsort(-scores, stable=True)
     cut = ranked[xp.argsort(owner[ranked], stable=True)][start]
 
