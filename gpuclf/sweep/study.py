@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,11 +72,13 @@ def _read_file(name: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _show_line(text: str, complaint: str) -> str:
-    place = re.search(r"line (\d+), column", complaint)
+    place = re.search(r"line (\d+), column (\d+)", complaint)
     if place is None:
         return ""
-    advice = (
-        '\nWrite text in straight quotes, None as "none", true and false in lower case, and numbers as 0.5 or 10000.'
-    )
-    line = text.split("\n")[int(place[1]) - 1].strip()
-    return f"\n  {line}{'' if complaint.startswith('Cannot') else advice}"
+    line = text.split("\n")[int(place[1]) - 1]
+    culprit = line[int(place[2]) - 1 :][:1]
+    if not culprit.isascii():  # such as a curly quote or a no-break space from a web page
+        return f"\n  {line}\nRetype the {unicodedata.name(culprit, 'character').lower()} in that column."
+    if complaint.startswith("Cannot"):  # a name is used twice
+        return f"\n  {line}"
+    return f'\n  {line}\nWrite text in quotes, None as "none", true and false in lower case, numbers as 0.5 or 10000.'

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from gpuclf.sweep.statistics import estimate_means, holm
+from tests.sweep.samples import BAYES, KNN, run, scripted, study
+
+
+@pytest.fixture(scope="module")
+def results():
+    return run(study({"knn": KNN, "bayes": BAYES, "twin": BAYES}, replicates=6, n=[60, 300]))
+
+
+def replicates(results, metric, **where):
+    table = results.to_pandas()
+    return table[(table[list(where)] == pd.Series(where)).all(axis=1)].groupby("replicate")[metric].mean()
+
+
+@pytest.mark.parametrize("by", [["flag", "noise", "n", "extra_features"], ["n"], []])
+def test_a_summary_has_students_interval_over_replicates(results, by):
+    summary = results.summary("accuracy", by, level=0.9)
+    assert len(summary) == {4: 12, 1: 6, 0: 3}[len(by)]
+    for row in summary.to_dict("records"):
+        values = replicates(results, "accuracy", **{name: row[name] for name in [*by, "model"]})
+        expected = (values.mean(), *stats.ttest_1samp(values, 0).confidence_interval(0.9), 6, 0)
+        assert [row[name] for name in ("mean", "low", "high", "replicates", "failed")] == pytest.approx(expected)
+
+
+def test_a_comparison_is_the_paired_t_test_with_holms_correction(results):
+    table = results.compare("knn", "bayes")
+    for row in table.itertuples():
+        a, b = (replicates(results, "excess_risk", flag=row.flag, n=row.n, model=name) for name in ("knn", "bayes"))
+        test = stats.ttest_rel(a, b)
+        expected = ((a - b).mean(), *test.confidence_interval(), test.pvalue)
+        assert (row.difference, row.low, row.high, row.p_value) == pytest.approx(expected)
+    assert table["p_holm"].min() == pytest.approx(4 * table["p_value"].min())
+    assert (table["verdict"] == "unresolved").tolist() == (table["p_holm"] >= 0.05).tolist()
+    assert "unresolved" in table["verdict"].tolist()
+
+
+@pytest.mark.parametrize("metric", ["excess_risk", "accuracy"])
+@pytest.mark.parametrize("pair", [("knn", "bayes"), ("bayes", "knn")])
+def test_the_verdict_is_the_better_model_whichever_way_the_metric_points(results, metric, pair):
+    assert results.compare(*pair, metric).query("flag == 'norway' and n == 300")["verdict"].item() == "knn"
+
+
+def test_models_left_out_stand_for_all_and_equal_models_are_unresolved(results):
+    assert results.compare("bayes", by=[])["b"].tolist() == ["knn", "twin"]
+    table = results.compare(by=[])
+    assert table[["a", "b"]].to_numpy().tolist() == [["knn", "bayes"], ["knn", "twin"], ["bayes", "twin"]]
+    assert table.iloc[2][["difference", "p_value", "verdict"]].tolist() == [0, 1, "unresolved"]
+
+
+def test_holms_correction_on_a_worked_example():
+    adjusted = holm(np.array([0.01, 0.04, np.nan, 0.03, 0.005, 0.6]))
+    np.testing.assert_allclose(adjusted, [0.04, 0.09, np.nan, 0.09, 0.025, 0.6])
+
+
+def test_too_few_or_equal_replicates_claim_no_certainty():
+    nan = np.nan
+    estimate = estimate_means(np.array([[nan, nan, nan], [1, nan, nan], [1, 1, nan], [1e-17, 1e-17, 1e-17]]), 0.95)
+    np.testing.assert_allclose(estimate.mean, [nan, 1, 1, 1e-17])
+    np.testing.assert_allclose(estimate.p_value, [nan, nan, 0.5, 1])
+    assert np.isnan(estimate.low[:2]).all()
+
+
+def test_a_mean_never_quietly_leaves_out_the_cells_where_a_model_failed():
+    results = run(study({"knn": {**KNN, "n_neighbors": 50}}, flag="czech", n=[20, 60]))
+    assert results.summary(by="n")[["replicates", "failed"]].to_numpy().tolist() == [[0, 3], [3, 0]]
+    assert results.summary(by=[])["mean"].isna().all()
+    assert "n/a" in repr(results)
+    assert results.compare().empty
+
+
+def test_mistyped_names_get_a_suggestion(results):
+    with pytest.raises(ValueError, match="Did you mean 'knn'"):
+        results.compare("KNN", "bayes")
+    with pytest.raises(ValueError, match="Did you mean 'excess_risk'"):
+        results.summary("excess risk")
+    with pytest.raises(ValueError, match=r"0\.95"):
+        results.summary(level=95)
+
+
+def test_parameters_become_typed_columns():
+    tree = {"class": "sklearn.tree.DecisionTreeClassifier", "max_depth": [2, "none"], "max_features": ["sqrt", 1]}
+    linear = {"class": "sklearn.linear_model.RidgeClassifier", "alpha": [1, 0.5], "fit_intercept": False}
+    results = run(study({"tree": tree, "linear": linear}, replicates=1, flag="czech"))
+    table = results.candidates().filter(like="param_")
+    assert table.dtypes.astype(str).tolist() == ["Float64", "boolean", "Int64", "string"]
+    assert table["param_max_depth"].tolist() == [2, 2, *[pd.NA] * 4]
+    assert table["param_max_features"].tolist()[:2] == ["sqrt", "1"]
+    assert results.candidates("linear")["param_alpha"].tolist() == [1.0, 0.5]
+    assert results.refit(results.candidates().iloc[[5]]).model.alpha == 0.5
+
+
+def test_winners_at_an_edge_are_counted(results):
+    (caution,) = results.cautions()
+    count = results.to_pandas()["param_n_neighbors"].eq(9).sum()
+    assert caution.message == f"knn chose an edge of its grid on {count} of 24 data sets: n_neighbors = 9 ({count})."
+
+
+def test_the_closing_table_ranks_models_by_excess_risk(results):
+    best = results.summary(by=[]).iloc[0]
+    assert repr(results).splitlines()[3].split() == [
+        "knn",
+        f"{best['mean']:.4f}",
+        f"{best.low:.4f}",
+        "to",
+        f"{best.high:.4f}",
+    ]
+
+
+def test_users_text_stays_text_in_a_notebook():
+    name = "<script>" + "x" * 80
+    page = run(study({name: scripted("fail")}, replicates=1))._repr_html_()
+    assert page.count("&lt;script&gt;" + "x" * 80) == 2
+    assert "<script>" not in page
+    assert "it &lt;b&gt;broke" in page

@@ -1,0 +1,250 @@
+import json
+import threading
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.neighbors import KNeighborsClassifier
+
+from gpuclf import load_sweep
+from gpuclf.backend import host, override, to_host
+from gpuclf.sweep import SweepError, dry_run, worker
+from gpuclf.sweep.data import draw_sets
+from gpuclf.sweep.plan import plan_jobs, set_bytes
+from gpuclf.sweep.study import read_study
+from tests.sweep.samples import BAYES, FAMILIES, KNN, assert_same_rows, run, scripted, study
+
+EVERYTHING = study(FAMILIES, replicates=2, n=47, n_test=100)
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return run(EVERYTHING)
+
+
+def test_every_family_gives_a_full_row_for_each_data_set(everything):
+    table = everything.to_pandas()
+    assert table["model"].tolist() == list(FAMILIES) * 4
+    assert set(table["status"]) == {"ok"}
+    assert table["error"].isna().all()
+    assert table[["accuracy", "excess_risk", "log_loss", "brier", "macro_f1", "seconds"]].gt(0).all(axis=None)
+    assert table["val_score"].isna().tolist() == table["model"].isin(["lda", "bayes"]).tolist()
+    assert table.groupby("flag")["bayes_accuracy"].mean().round(5).to_dict() == {"czech": 0.91561, "norway": 0.78754}
+
+
+def test_the_device_under_test_gives_the_cpus_rows(everything, device):
+    results = run(EVERYTHING, device=device)
+    assert_same_rows(results, everything, 1e-6)
+    assert results.to_pandas()["device"].tolist()[: len(FAMILIES)] == [device] * (len(FAMILIES) - 1) + ["cpu"]
+
+
+def test_a_strict_device_gives_numpys_rows(everything, strict):
+    assert_same_rows(run(EVERYTHING, device=strict), everything, 1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"kernels": False}, {"threads": 1}, {"budget": 20_000}, {"gpu_shapes": True}])
+def test_rows_do_not_depend_on_how_the_work_is_done(everything, settings):
+    with override(**settings):
+        assert_same_rows(run(EVERYTHING), everything, 1e-6)
+
+
+def test_rows_are_the_same_in_every_sweep_that_contains_the_cell(everything):
+    models = {"renamed": FAMILIES["forest"], "rival": FAMILIES["rival"]}
+    other = run(study(models, replicates=3, flag=["poland", "norway"], noise=[0.3, 0.1], n=47, n_test=100)).to_pandas()
+    columns = ["params", "val_score", "accuracy", "excess_risk", "log_loss"]
+    found = other.query("flag == 'norway' and noise == 0.1 and replicate < 2")[columns]
+    expected = everything.to_pandas().query("flag == 'norway' and model in ['forest', 'rival']")[columns]
+    pd.testing.assert_frame_equal(found.reset_index(drop=True), expected.reset_index(drop=True))
+
+
+def test_no_two_data_sets_or_purposes_share_a_point():
+    points = []
+    for seed in (0, 1):
+        checked = read_study(study(seed=seed, noise=[0.1, 0.2]))
+        data = draw_sets(checked, np.arange(12), host, with_folds=False)
+        points += [*data.train.X.reshape(-1, 2).tolist(), *data.X_test.reshape(-1, 2).tolist()]
+        assert len(np.unique(data.train.seeds)) == 12
+    assert len(set(map(tuple, points))) == len(points)
+
+
+def test_refit_rebuilds_each_row_as_scikit_learns_metrics_score_it(everything, device):
+    for row in everything.to_pandas().query("replicate == 1").itertuples():
+        model, X, _, X_test, y_test, flag = everything.refit(row, device)
+        labels, proba, y = to_host(model.predict(X_test)), to_host(model.predict_proba(X_test)), to_host(y_test)
+        posterior = to_host(flag.posterior(X_test))
+        assert X.shape == (47, 2)
+        assert row.accuracy == pytest.approx(metrics.accuracy_score(y, labels))
+        assert row.macro_f1 == pytest.approx(metrics.f1_score(y, labels, average="macro"))
+        assert row.log_loss == pytest.approx(metrics.log_loss(y, proba), rel=1e-5)
+        assert row.brier == pytest.approx(metrics.brier_score_loss(y, proba), rel=1e-5)
+        assert row.excess_risk == pytest.approx(np.mean(posterior.max(axis=1) - posterior[np.arange(100), labels]))
+
+
+@pytest.mark.parametrize(
+    ("select", "scoring", "sign"),
+    [
+        ({"folds": 4}, "accuracy", 1),
+        ({"holdout": 0.3, "metric": "macro_f1"}, "f1_macro", 1),
+        ({"metric": "balanced_accuracy"}, "balanced_accuracy", 1),
+        ({"metric": "log_loss"}, "neg_log_loss", -1),
+        ({"metric": "brier"}, "neg_brier_score", -1),
+    ],
+)
+def test_selection_is_scikit_learns_grid_search_on_the_same_folds(select, scoring, sign, device):
+    grid = {"n_neighbors": [1, 5, 9], "weights": ["uniform", "distance"]}
+    content = study({"knn": {**KNN, **grid}}, select, replicates=2, flag="czech", n=83)
+    results = run(content, device=device)
+    data = draw_sets(read_study(content), np.arange(2), host, with_folds=True)
+    for row in results.to_pandas().itertuples():
+        folds = PredefinedSplit(data.folds.fold_of[row.replicate])
+        search = GridSearchCV(KNeighborsClassifier(), grid, scoring=scoring, cv=folds)
+        search.fit(data.train.X[row.replicate].astype(np.float64), data.train.y[row.replicate, 0])
+        scores = search.cv_results_["mean_test_score"]
+        found = results.candidates().query(f"replicate == {row.replicate}")["val_score"]
+        np.testing.assert_allclose(found, sign * scores, atol=1e-6)
+        tied = np.flatnonzero(scores >= scores.max() - 1e-12)
+        assert (json.loads(row.params), row.n_tied) == (search.cv_results_["params"][tied[0]], len(tied))
+        assert row.at_grid_edge == (row.param_n_neighbors == 9)
+
+
+def test_a_models_own_random_state_is_kept():
+    forest = {"class": "RandomForestClassifier", "n_estimators": 2, "random_state": 5}
+    results = run(study({"forest": forest}, replicates=1))
+    model, _, _, X_test, y_test, _ = results.refit(1)
+    assert model.random_state == 5
+    assert model.score(X_test, y_test) == pytest.approx(results.to_pandas()["accuracy"][1])
+
+
+def test_awkward_cells_give_rows(device):
+    content = study(replicates=2, flag=["canton", "stripes"], noise=0, n=15, extra_features=[0, 2])
+    table = run(content, device=device).to_pandas()
+    assert set(table["status"]) == {"ok"}
+    assert table["bayes_accuracy"].eq(1).all()
+    np.testing.assert_allclose(table["excess_risk"], 1 - table["accuracy"], atol=1e-12)
+
+
+def test_failed_and_unconverged_fits_are_rows_and_cautions():
+    models = {
+        "broken": scripted("fail"),
+        "all broken": scripted("fail", var_smoothing=[0.1, 0.2]),
+        "slow": scripted("stall"),
+        "partly": {**KNN, "n_neighbors": [1, 500]},
+        "labels only": {"class": "sklearn.linear_model.RidgeClassifier"},
+    }
+    results = run(study(models, replicates=2, flag="czech"))
+    table = results.to_pandas().query("replicate == 0").set_index("model")
+    assert table["status"].tolist() == ["failed", "failed", "not_converged", "ok", "ok"]
+    assert table["error"].tolist()[:3] == ["ArithmeticError: it <b>broke</b>"] * 2 + ["too few steps"]
+    assert table["excess_risk"].isna().tolist() == [True, True, False, False, False]
+    assert table["log_loss"].isna().tolist() == [True, True, False, False, True]
+    assert [(caution.kind, caution.model) for caution in results.cautions()] == [
+        ("failed", "broken"),
+        ("failed", "all broken"),
+        ("failed", "partly"),
+        ("not_converged", "slow"),
+    ]
+    with pytest.raises(ValueError, match=r"no winner.*broke"):
+        results.refit(1)
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_goes_on(monkeypatch):
+    content = study(replicates=10)
+    expected, evaluate, sizes = run(content), worker.evaluate, []
+
+    def cramped(checked, name, data):
+        sizes.append(len(data.numbers))
+        if name == "bayes" and len(data.numbers) > 3:
+            raise MemoryError
+        return evaluate(checked, name, data)
+
+    monkeypatch.setattr(worker, "evaluate", cramped)
+    with override(threads=1):
+        assert_same_rows(run(content), expected)
+    assert sizes[:4] == [20, 20, 10, 5]
+    assert max(sizes[4:]) <= 3
+
+
+def test_a_data_set_that_never_fits_is_a_failed_row_which_the_next_run_tries_again(tmp_path, monkeypatch):
+    content, evaluate = study(replicates=2), worker.evaluate
+
+    def cramped(checked, name, data):
+        if name == "knn" and 1 in data.numbers:
+            raise MemoryError
+        return evaluate(checked, name, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "evaluate", cramped)
+        table = run(content, tmp_path).to_pandas()
+    assert table["status"].tolist() == ["ok", "ok", "failed", *["ok"] * 5]
+    assert table["error"][2].startswith("Out of memory")
+    run(content, tmp_path)
+    assert_same_rows(load_sweep(tmp_path), run(content))
+
+
+def test_data_is_drawn_once_for_all_models_and_one_worker_takes_all_that_fits(monkeypatch):
+    drawn = []
+
+    def counted(checked, numbers, *rest):
+        drawn.append(len(numbers))
+        return draw_sets(checked, numbers, *rest)
+
+    monkeypatch.setattr(worker, "draw_sets", counted)
+    with override(threads=1):
+        run(study(replicates=7, noise=[0.1, 0.2], n=[30, 60]))
+    assert drawn == [28, 28]
+
+
+@pytest.mark.parametrize("workers", [1, 2, 16])
+def test_a_plan_covers_what_is_missing_within_the_budget_and_evenly(workers):
+    checked = read_study(study(replicates=100, flag=["czech", "poland"], n=[1000, 4000]))
+    missing = np.random.default_rng(0).random((400, 2)) < 0.9
+    covered, loads = np.zeros((400, 2), dtype=int), np.zeros(workers)
+    for job in plan_jobs(checked, missing, workers, 10**7):
+        size = set_bytes(checked, job) * len(job.numbers)
+        assert size <= 10**7
+        assert len(set(job.numbers // 100)) == 1
+        covered[np.ix_(job.numbers, [["knn", "bayes"].index(name) for name in job.models])] += 1
+        loads[loads.argmin()] += size
+    np.testing.assert_array_equal(covered, missing)
+    assert loads.max() < 1.05 * loads.mean()
+
+
+def test_peak_memory_is_flat_in_replicates(tmp_path):
+    def peak(replicates):
+        tracemalloc.start()
+        with override(threads=1, budget=2_000_000):
+            run(study({"bayes": BAYES}, replicates=replicates, n=500, n_test=2000), tmp_path / str(replicates))
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(1)
+    assert peak(50) < 1.3 * peak(5)
+
+
+def test_a_dry_run_counts_the_work_and_writes_nothing(tmp_path):
+    plan = dry_run(study(), tmp_path / "run", "cpu")
+    assert plan["data sets"].startswith("6 ")
+    assert plan["fits"] == f"{6 * (3 * 3 + 1 + 1)}, answered by {6 * (3 + 1 + 1)} along paths"
+    assert not (tmp_path / "run").exists()
+    run(study(), tmp_path / "run", replicates=1)
+    assert dry_run(study(), tmp_path / "run", "cpu")["rows"] == "8 to do, 4 done"
+
+
+def test_progress_goes_to_stderr_from_any_thread(capsys):
+    thread = threading.Thread(target=run, args=[study()], kwargs={"progress": True})
+    thread.start()
+    thread.join()
+    shown = capsys.readouterr()
+    assert "12/12" in shown.err
+    assert not shown.out
+
+
+def test_a_missing_gpu_is_refused_before_the_folder_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuclf.backend.devices.cuda_problem", lambda: "there is none")
+    with pytest.raises(SweepError, match="pip install"):
+        run(study(), tmp_path / "run", "cuda")
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,210 @@
+import errno
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gpuclf import load_sweep
+from gpuclf.backend import override
+from gpuclf.sweep import SweepError
+from gpuclf.sweep.store import RunFolder
+from gpuclf.sweep.study import read_study
+from tests.sweep.samples import BAYES, KNN, assert_same_rows, contents, run, scripted, study
+
+ROOT = Path(__file__).parents[2]
+VERSION_1 = Path(__file__).with_name("version-1")
+
+
+def assert_same_files(folder, expected):
+    for name in ("results.parquet", "candidates.parquet"):
+        frames = [pd.read_parquet(path / name).drop(columns="seconds", errors="ignore") for path in (folder, expected)]
+        pd.testing.assert_frame_equal(*frames)
+    assert {path.name for path in folder.iterdir()} - {".lock"} == {"run.json", "results.parquet", "candidates.parquet"}
+
+
+def test_the_folder_holds_the_documented_tables(tmp_path):
+    results = run(study(), tmp_path)
+    table = pd.read_parquet(tmp_path / "results.parquet")
+    assert " ".join(table.columns) == (
+        "flag noise n extra_features replicate model params val_score n_tied at_grid_edge accuracy "
+        "bayes_accuracy excess_risk log_loss brier macro_f1 seconds device status error"
+    )
+    candidates = pd.read_parquet(tmp_path / "candidates.parquet")
+    assert candidates["params"].tolist() == [*(f'{{"n_neighbors": {k}}}' for k in (1, 3, 9)), "{}"] * 6
+    best = candidates.groupby(["flag", "replicate", "model"], sort=False)["val_score"].max()
+    pd.testing.assert_series_equal(best.reset_index(drop=True), table["val_score"])
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["format"], record["spec"]["seed"], len(record["devices"])) == (1, 7, 1)
+    assert record["versions"]["pandas"] == [pd.__version__]
+    assert_same_rows(load_sweep(tmp_path), results, 0)
+    assert_same_rows(run(record["spec"]), results)
+
+
+def test_the_same_command_again_changes_nothing(tmp_path):
+    first = run(study(), tmp_path)
+    before = contents(tmp_path)
+    assert_same_rows(run(study(), tmp_path), first, 0)
+    assert contents(tmp_path) == before
+
+
+def test_more_replicates_cells_and_models_extend_a_folder_without_redoing_a_row(tmp_path):
+    first = run(study({"bayes": BAYES}, replicates=2, flag="norway"), tmp_path / "grown").to_pandas()
+    (tmp_path / "grown" / "report.html").write_text("out of date")
+    larger = study(n=[40, 60], extra_features=[0, 1])
+    grown = run(larger, tmp_path / "grown").to_pandas()
+    run(larger, tmp_path / "fresh")
+    assert_same_files(tmp_path / "grown", tmp_path / "fresh")
+    assert first["seconds"].isin(grown["seconds"]).all()
+
+
+def test_a_smaller_or_different_study_gets_its_own_rows_and_loses_none(tmp_path):
+    run(study(), tmp_path)
+    other = study({"knn": KNN}, replicates=1, flag=["poland", "norway"])
+    assert_same_rows(run(other, tmp_path), run(other))
+    whole = load_sweep(tmp_path)
+    assert (len(whole), whole.cautions()[0].kind) == (13, "incomplete")
+    assert_same_rows(run(study(), tmp_path), run(study()))
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (study(seed=8), "seed is 8 in the study, 7 there"),
+        (study(n_test=201), "data.n_test"),
+        (study(select={"folds": 4}), "select.folds"),
+        (study(select={"holdout": 0.5}), "select.holdout"),
+        (study(select={"folds": 3, "metric": "brier"}), "select.metric"),
+        (study({"knn": {**KNN, "n_neighbors": [9, 3, 1]}}), "models.knn.n_neighbors"),
+        (study({"knn": {**KNN, "weights": "distance"}}), "models.knn.weights .* not set there"),
+        (study({"bayes": {"class": "sklearn.naive_bayes.GaussianNB"}}), "models.bayes.class"),
+    ],
+)
+def test_a_contradiction_is_refused_with_nothing_changed(tmp_path, changed, message):
+    run(study(replicates=1), tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(SweepError, match=message):
+        run(changed, tmp_path)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("thesis.tex", "years"), ("results.parquet", "theirs"), ("run.json", '{"tool": 1}'), ("run.json", "[")],
+)
+def test_a_folder_that_holds_something_else_is_refused_with_nothing_changed(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    for out in (tmp_path, tmp_path / name):
+        with pytest.raises(SweepError, match="not a run folder"):
+            run(study(), out)
+    assert contents(tmp_path) == {Path(name): text.encode()}
+
+
+def test_what_a_file_manager_or_an_early_crash_left_is_no_obstacle(tmp_path):
+    for name in (".DS_Store", ".lock", ".run.json.unfinished"):
+        (tmp_path / name).write_text("")
+    assert len(run(study(), tmp_path)) == 12
+
+
+def test_a_second_run_at_the_same_time_is_refused_with_nothing_changed(tmp_path):
+    run(study(replicates=1), tmp_path)
+    with RunFolder(tmp_path).claimed(read_study(study()).spec):
+        before = contents(tmp_path)
+        with pytest.raises(SweepError, match="Another sweep is running"):
+            run(study(), tmp_path)
+        assert contents(tmp_path) == before
+        assert len(load_sweep(tmp_path)) == 4
+    assert len(run(study(), tmp_path)) == 12
+
+
+@pytest.mark.parametrize("name", ["results.parquet", "candidates.parquet"])
+def test_a_damaged_table_is_named_and_never_overwritten(tmp_path, name):
+    expected = run(study(), tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
+    before = contents(tmp_path)
+    with pytest.raises(SweepError, match=f"Cannot read .*{name}.*delete results.parquet"):
+        run(study(), tmp_path)
+    assert contents(tmp_path) == before
+    (tmp_path / "results.parquet").unlink()
+    assert_same_rows(run(study(), tmp_path), expected)
+
+
+def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
+    content, sync = study(replicates=2, n=[40, 60]), os.fsync
+    run(content, tmp_path / "unbroken")
+    earlier = run(content, tmp_path / "earlier", replicates=1)
+    for room in itertools.count():
+        folder, writes = shutil.copytree(tmp_path / "earlier", tmp_path / str(room)), itertools.count()
+
+        def filling(descriptor, room=room, writes=writes):
+            if next(writes) >= room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            sync(descriptor)
+
+        with monkeypatch.context() as patch, override(threads=1):
+            patch.setattr(os, "fsync", filling)
+            try:
+                run(content, folder)
+                break
+            except OSError as error:
+                assert error.errno == errno.ENOSPC
+        assert earlier.to_pandas()["seconds"].isin(load_sweep(folder).to_pandas()["seconds"]).all()
+        run(content, folder)
+        assert_same_files(folder, tmp_path / "unbroken")
+    assert room >= 6  # the record, two parts, two tables and the folder
+
+
+@pytest.mark.parametrize("act", ["interrupt", "garble"])
+def test_ctrl_c_keeps_finished_rows_and_no_spoiled_one(tmp_path, act):
+    tally = tmp_path / "tally"
+    content = study({"knn": KNN, "rival": scripted(act, at=4, tally=str(tally))})
+    with pytest.raises(KeyboardInterrupt), override(threads=1):
+        run(content, tmp_path / "run")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert load_sweep(tmp_path / "run").to_pandas()["status"].tolist() == ["ok"] * (6 + 3)
+    run(content, tmp_path / "run")
+    assert tally.stat().st_size == 4 + 3
+    run(content, tmp_path / "unbroken")
+    assert_same_files(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_killed_run_resumes_to_the_rows_of_an_unbroken_one(tmp_path):
+    content = study({"knn": KNN, "rival": scripted("die", at=9, tally=str(tmp_path / "tally"))}, n=[40, 60])
+    code = f"from tests.sweep.samples import run; run({content!r}, {str(tmp_path / 'run')!r})"
+    died = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env={**os.environ, "OMP_NUM_THREADS": "1"})
+    assert died.returncode == -signal.SIGKILL
+    kept = load_sweep(tmp_path / "run").to_pandas()
+    assert 12 <= len(kept) < 24
+    assert kept["seconds"].isin(run(content, tmp_path / "run").to_pandas()["seconds"]).all()
+    run(content, tmp_path / "unbroken")
+    assert_same_files(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_loading_imports_no_class_that_the_folder_names(tmp_path):
+    run(study(), tmp_path)
+    record = tmp_path / "run.json"
+    record.write_text(record.read_text().replace("GaussianNB", "absent_package.Model"))
+    assert "bayes" in repr(load_sweep(tmp_path))
+
+
+def test_a_version_1_folder_loads_resumes_and_has_todays_rows(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "run")
+    old = load_sweep(folder)
+    assert (len(old), old.spec.n_rows) == (15, 18)  # two tables, and the part of an interrupted extension
+    assert_same_rows(run(old.spec, folder), run(old.spec))
+    assert old.to_pandas()["seconds"].isin(load_sweep(folder).to_pandas()["seconds"]).all()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2, "unheard_of": true}')
+    for attempt in (load_sweep, lambda folder: run(study(), folder)):
+        with pytest.raises(SweepError, match=r"format 2.*Upgrade"):
+            attempt(tmp_path)
+    with pytest.raises(SweepError, match="no run"):
+        load_sweep(tmp_path / "absent")
