@@ -1,0 +1,92 @@
+"""Everything that only a real GPU can show, in under ten minutes and with no network.
+
+    python -m benchmarks.gpu_check [--device cpu]
+
+Runs the suite on the device, compares a CPU and a GPU sweep row by row, runs the benchmarks, and prints a
+table last. ``--device cpu`` rehearses it, with work cut as finely as for a GPU in the second sweep.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gpuclf
+from gpuclf.backend import override, resolve_device, thread_count
+from gpuclf.backend.devices import hardware_name
+
+ROOT = Path(__file__).parents[1]
+KEYS = ["flag", "noise", "n", "extra_features", "replicate", "model"]
+SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier"]
+# Trees and neighbours decide alike on every device. The others may move a point that lies on a boundary.
+EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn"], 1e-9, 1e-3
+SUITE_SECONDS, SWEEP_SECONDS, BENCHMARK_SECONDS = 330, 90, 160
+
+
+def differing_rows(expected: pd.DataFrame, actual: pd.DataFrame) -> pd.DataFrame:
+    """The rows that either sweep lacks or failed, or whose winners or scores differ, with both sides' values."""
+    columns = [*KEYS, "params", "status", *SCORES]
+    both = expected[columns].merge(actual[columns], how="outer", on=KEYS, suffixes=("", "_device"))
+    same = (both["status"] == "ok") & (both["status_device"] == "ok") & (both["params"] == both["params_device"])
+    tolerance = np.where(both["model"].isin(EXACT_MODELS), EXACT, CLOSE)
+    for score in SCORES:
+        same &= np.isclose(both[score], both[f"{score}_device"], rtol=0, atol=tolerance, equal_nan=True)
+    return both[~same]
+
+
+def compare_sweeps(device: str) -> int:
+    """Sweep on the CPU and on the device, and print what differs. Returns an exit status."""
+    expected = gpuclf.run_sweep("reference", device="cpu", replicates=1, progress=False).to_pandas()
+    with override(gpu_shapes=True):
+        actual = gpuclf.run_sweep("reference", device=device, replicates=1, progress=False).to_pandas()
+    differing = differing_rows(expected, actual)
+    if len(differing):
+        print(differing.to_string(index=False))
+    print(f"{len(expected) - len(differing)} of {len(expected)} rows agree")
+    return int(len(differing) > 0)
+
+
+def run_step(arguments: list[str], limit: float) -> str:
+    """Run Python in a process of its own, since a GPU fault spoils the whole process."""
+    print(f"\n$ python {' '.join(arguments)}", flush=True)
+    try:
+        status = subprocess.run([sys.executable, *arguments], cwd=ROOT, timeout=limit).returncode
+    except subprocess.TimeoutExpired:
+        return "TIMED OUT"
+    return "passed" if status == 0 else "FAILED"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--sweeps-only", action="store_true", help="only compare the two sweeps")
+    options = parser.parse_args()
+    try:
+        hardware = hardware_name(resolve_device(options.device))
+    except RuntimeError as error:
+        parser.error(str(error))
+    if options.sweeps_only:
+        return compare_sweeps(options.device)
+
+    on_device = ["--device", options.device]
+    workers = str(min(thread_count(), 12))  # most of the suite's time on a GPU goes to compiling
+    steps = {
+        "test suite": (["-m", "pytest", "-q", "--tb=short", "-n", workers, *on_device], SUITE_SECONDS),
+        "sweeps, row by row": (["-m", "benchmarks.gpu_check", "--sweeps-only", *on_device], SWEEP_SECONDS),
+        "benchmarks": (["-m", "benchmarks", "--quick", *on_device], BENCHMARK_SECONDS),
+    }
+    rows = []
+    for name, (arguments, limit) in steps.items():
+        start = time.perf_counter()
+        rows.append((name, run_step(arguments, limit), round(time.perf_counter() - start)))
+    table = pd.DataFrame(rows, columns=["step", "outcome", "seconds"])
+    print(f"\ngpuclf {gpuclf.__version__} on {options.device} ({hardware})\n{table.to_string(index=False)}")
+    return int((table["outcome"] != "passed").any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,35 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import gpu_check
+
+ROWS = pd.DataFrame(
+    dict.fromkeys(gpu_check.KEYS, 0)
+    | dict.fromkeys(gpu_check.SCORES, 0.5)
+    | {"model": ["tree", "lda"], "params": "{}", "status": "ok", "val_score": [0.5, np.nan]}
+)
+
+
+@pytest.mark.parametrize(
+    ("other", "differing"),
+    [
+        (ROWS[::-1], []),
+        (ROWS.assign(accuracy=0.5001), ["tree"]),
+        (ROWS.assign(log_loss=0.51), ["lda", "tree"]),
+        (ROWS.assign(params=['{"max_depth": 4}', "{}"]), ["tree"]),
+        (ROWS.assign(status=["ok", "failed"]), ["lda"]),
+        (ROWS[:1], ["lda"]),
+    ],
+    ids=["order", "one test point", "score", "winner", "failure", "missing row"],
+)
+def test_rows_that_differ_are_found(other, differing):
+    assert sorted(gpu_check.differing_rows(ROWS, other)["model"]) == differing
+
+
+@pytest.mark.parametrize(
+    ("code", "limit", "outcome"),
+    [("pass", 60, "passed"), ("exit(3)", 60, "FAILED"), ("import time; time.sleep(60)", 0.1, "TIMED OUT")],
+)
+def test_a_step_reports_how_it_ended(code, limit, outcome):
+    assert gpu_check.run_step(["-c", code], limit) == outcome
