@@ -75,8 +75,10 @@ _known: dict[tuple[str, str], Namespace] = {}
 
 
 def is_array(value: Any) -> bool:
-    """Whether the value is an array of an array API library. NumPy scalars are not."""
-    return isinstance(value, np.ndarray) or (not isinstance(value, np.generic) and compat.is_array_api_obj(value))
+    """Whether the value is an array of an array API library. NumPy's scalars and their types are not."""
+    if isinstance(value, np.ndarray):
+        return True
+    return not isinstance(value, np.generic | type) and compat.is_array_api_obj(value)
 
 
 def namespace(data: Any) -> Namespace:
