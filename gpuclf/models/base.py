@@ -16,10 +16,13 @@ from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.features import Accepts, Schema, is_sparse, read_features
 from gpuclf.models.rules import Rule
 from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector, read_weights
+from gpuclf.ops.rows import take_rows
 
 
 def rows_of(X: Any, rows: slice) -> Any:
     """Some rows of a table ``[n, d]``, as the queries of a batch of one."""
+    if is_sparse(X):
+        return take_rows(X, rows)
     return X[None, None, rows, :] if is_array(X) else X[rows]
 
 

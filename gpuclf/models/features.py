@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclf.backend import Array, host, is_array, namespace
 from gpuclf.models.tables import Categories, encode_columns, find_categories, is_frame
+from gpuclf.ops.rows import is_sparse
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,6 @@ class Schema:
     @property
     def category_counts(self) -> tuple[int, ...]:
         return tuple(0 if known is None else max(len(known), 1) for known in self.categories)
-
-
-def is_sparse(X: Any) -> bool:
-    return hasattr(X, "tocsr")
 
 
 def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = None) -> tuple[Array, Schema]:

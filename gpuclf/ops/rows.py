@@ -3,11 +3,12 @@
 Sparse products are the sparse library's own, and nothing here makes a sparse matrix dense.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeVar
+
+from scipy.sparse import csc_array
 
 from gpuclf.backend import Array, Namespace, batch_size, block_size, map_blocks, namespace, slices
 
@@ -31,15 +32,21 @@ def take_rows(X: Array, rows: slice) -> Array:
     """A view of some rows, as queries: ``[D, 1, b, d]`` from ``[D, n, d]``, or CSR from CSR."""
     if not is_sparse(X):
         return X[:, None, rows, :]
+    rows = slice(*rows.indices(X.shape[0])[:2])
     if rows.stop - rows.start == X.shape[0]:
         return X
     if not namespace(X).is_numpy:
         return X[rows]
     first, last = X.indptr[rows.start], X.indptr[rows.stop]
-    view = type(X)((rows.stop - rows.start, X.shape[1]), dtype=X.dtype)  # slicing would copy the values
-    view.data, view.indices = X.data[first:last], X.indices[first:last]
-    view.indptr = X.indptr[rows.start : rows.stop + 1] - first
-    return view
+    indptr = X.indptr[rows.start : rows.stop + 1] - first
+    return _view(type(X), (rows.stop - rows.start, X.shape[1]), X.data[first:last], X.indices[first:last], indptr)
+
+
+def _view(kind: type, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
+    """A SciPy matrix over these arrays. SciPy's slices, constructors and transposes would copy them."""
+    matrix = kind(shape, dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
+    return matrix
 
 
 def stored(X: Array) -> Array:
@@ -53,9 +60,10 @@ def map_values(function: Callable[[Array], Array], X: Array) -> Array:
     values = xp.astype(function(stored(X)), xp.float64, copy=False)
     if not is_sparse(X):
         return values
-    matrix = copy.copy(X)  # shares the indices
-    matrix.data = values
-    return matrix
+    if values is X.data:
+        return X
+    parts = (values, X.indices, X.indptr)
+    return _view(type(X), X.shape, *parts) if xp.is_numpy else type(X)(parts, shape=X.shape)
 
 
 def columns(X: Array) -> Array:
@@ -103,7 +111,8 @@ def accumulate(shares: Array, X: Array) -> Array:
     xp = namespace(shares)
     if not is_sparse(X):
         return inner(shares, xp.astype(X, xp.float64, copy=False).mT)
-    sums = X.T @ xp.reshape(shares, (-1, X.shape[0])).T
+    transposed = _view(csc_array, X.shape[::-1], X.data, X.indices, X.indptr) if xp.is_numpy else X.T
+    sums = transposed @ xp.reshape(shares, (-1, X.shape[0])).T
     return xp.reshape(sums.T, (*shares.shape[:-1], X.shape[1]))
 
 
