@@ -1,0 +1,181 @@
+"""Pictures in the plane of a flag."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import patheffects
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+
+from gpuclf.backend import host, move, namespace, to_host
+from gpuclf.flags import Flag
+from gpuclf.flags.lattice import Box
+from gpuclf.ops.labels import encode, read_vector
+from gpuclf.plot.style import FAINT, INK, axes, floats, legend, look, plain, spread, tint, title
+
+_MOST_POINTS = 20_000  # more only paint over each other
+_MOST_CLASSES = 40
+_GROUND = "#e8e8e8"  # behind points, so that white ones show
+
+
+class Palette(NamedTuple):
+    """Classes as they are drawn."""
+
+    names: Sequence[Any]
+    colours: Sequence[Any]
+
+
+def palette(labels: Any, flag: Flag | None, classes: np.ndarray | None = None) -> tuple[np.ndarray, Palette]:
+    """Each label's position in the flag's palette or, with no flag, in one made for ``classes`` or the labels."""
+    labels = to_host(read_vector(labels, "y"))
+    if flag is not None:
+        return flag.encode(labels, len(labels), host), Palette(flag.class_names, flag.colours)
+    classes = np.unique(labels) if classes is None else classes
+    codes = encode(labels, classes, host)
+    if np.any(codes < 0):
+        raise ValueError(f"y has the label {labels[codes < 0].tolist()[0]!r}, and the model's classes are {classes}.")
+    return codes, Palette(classes.tolist(), [look(k).color for k in range(len(classes))])
+
+
+def plane(X: Any) -> np.ndarray:
+    """``[n, 2]`` on the host: the first two features."""
+    X = to_host(X)
+    if X.ndim != 2 or X.shape[0] == 0 or X.shape[1] < 2:
+        raise ValueError(f"X must have one or more rows of two or more features; got shape {X.shape}.")
+    return floats(X[:, :2])
+
+
+def frame(ax: Axes, box: Box | None, equal: bool = True) -> None:
+    """Label the plane's axes, and limit them to the box."""
+    ax.set(xlabel="x₀", ylabel="x₁", aspect="equal" if equal else "auto")
+    if box is not None:
+        ax.set(xlim=box[0], ylim=box[1])
+    ax.locator_params(nbins=4, steps=[1, 2, 5, 10])
+    ax.tick_params(labelsize="small")
+
+
+def scatter(ax: Axes, points: np.ndarray, codes: np.ndarray, classes: Palette, cover: float) -> list[Line2D]:
+    """Draw points that together cover about that share of the axes, and return a legend's handles."""
+    if len(points) != len(codes):
+        raise ValueError(f"X has {len(points)} rows but y has {len(codes)}.")
+    if len(classes.names) > _MOST_CLASSES:
+        raise ValueError(f"y has {len(classes.names)} classes; a picture can show {_MOST_CLASSES}.")
+    shown = spread(len(points), _MOST_POINTS)
+    points, codes = points[shown], codes[shown]
+    area = (min(ax.bbox.size) * 72 / ax.figure.dpi) ** 2  # in square points
+    size = float(np.clip(cover * area / len(points), 1.5, 26))
+    handles = []
+    for code, (name, colour) in enumerate(zip(*classes, strict=True)):
+        marker, edge = look(code).marker, FAINT if sum(to_rgb(colour)) > 2 else colour
+        chosen = points[codes == code]
+        rare_on_top = 3 - len(chosen) / len(points)
+        style: dict[str, Any] = {"marker": marker, "linewidths": size**0.5 / 9, "zorder": rare_on_top}
+        style["rasterized"] = len(points) > 500  # so that a vector file stays small
+        ax.scatter(chosen[:, 0], chosen[:, 1], s=size, facecolors=[colour], edgecolors=[edge], **style)
+        handles.append(Line2D([], [], ls="", marker=marker, mfc=colour, mec=edge, label=plain(name)))
+    return handles
+
+
+def class_legend(ax: Axes, handles: Sequence[Any]) -> None:
+    legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0.2, labelspacing=0.3)
+
+
+def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
+    """The first two features of a data set, in the flag's colours if one is given."""
+    points, (codes, classes) = plane(X), palette(y, flag)
+    ax = axes(ax, (4.8, 3.8))
+    class_legend(ax, scatter(ax, points, codes, classes, cover=0.45))
+    ax.set_facecolor(_GROUND)
+    frame(ax, None if flag is None else flag.box, equal=flag is not None)
+    if flag is not None:
+        title(ax, f"{plain(flag.name)}, noise {flag.noise:g}")
+    return ax
+
+
+class _Pixels:
+    """A flag's box as a square of pixels, with any extra features at 0."""
+
+    def __init__(self, flag: Flag, resolution: int) -> None:
+        if not isinstance(flag, Flag):
+            raise TypeError(f"flag must be a Flag, such as gpuclf.flag('norway'); got {type(flag).__name__}.")
+        if not 2 <= resolution <= 4000:
+            raise ValueError(f"resolution must be from 2 to 4000 pixels a side; got {resolution!r}.")
+        self.flag = flag
+        # Unequal offsets keep pixels off the diagonals, where classes tie and would speckle.
+        steps = [(np.arange(resolution) + offset) / resolution for offset in (0.49, 0.52)]
+        self.ticks = [low + (high - low) * step for (low, high), step in zip(flag.box, steps, strict=True)]
+        self.X = np.stack(np.meshgrid(*self.ticks), axis=-1).astype(np.float32)  # [rows, columns, 2]
+        self.posterior = flag.posterior_table(self.X).swapaxes(0, 1)  # [K, rows, columns]
+
+    def predicted(self, model: Any) -> np.ndarray:
+        X = np.pad(self.X.reshape(-1, 2), ((0, 0), (0, self.flag.extra_features)))
+        labels = model.predict(move(X, namespace(getattr(model, "classes_", None))))
+        return self.flag.encode(labels, len(X), host).reshape(self.X.shape[:2])
+
+    def show(self, ax: Axes, image: np.ndarray, heading: str, **style: Any) -> Any:
+        (left, right), (bottom, top) = self.flag.box
+        shown = ax.imshow(image, origin="lower", extent=(left, right, bottom, top), **style)
+        frame(ax, self.flag.box)
+        title(ax, heading)
+        return shown
+
+    def show_classes(self, ax: Axes, codes: np.ndarray, heading: str) -> None:
+        self.show(ax, np.array([tint(colour, 0.92) for colour in self.flag.colours])[codes], heading)
+
+    def show_model(self, ax: Axes, model: Any, codes: np.ndarray) -> None:
+        self.show_classes(ax, codes, type(model).__name__ + "\n(extra features at 0)" * bool(self.flag.extra_features))
+
+    def show_regret(self, ax: Axes, codes: np.ndarray, top: float | None) -> None:
+        regrets = self.posterior.max(axis=0) - np.take_along_axis(self.posterior, codes[None], axis=0)[0]
+        top = max(float(regrets.max()), 0.01) if top is None else top
+        image = self.show(ax, regrets, f"Regret, mean {regrets.mean():.4f}", cmap="gist_heat_r", vmin=0, vmax=top)
+        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)))
+        bar.ax.tick_params(labelsize="small")
+
+    def show_borders(self, ax: Axes) -> None:
+        """The Bayes rule's borders, in a line that shows on any colour."""
+        second, first = np.sort(self.posterior, axis=0)[-2:]
+        for chance in self.posterior:
+            lead = chance - np.where(chance == first, second, first)
+            if lead.min() < 0 < lead.max():
+                lines = ax.contour(*self.ticks, lead, levels=[0], colors=INK, linewidths=0.8)
+                lines.set_path_effects([patheffects.withStroke(linewidth=1.8, foreground="white")])
+
+
+def regions(model: Any, flag: Flag, *, ax: Any = None, resolution: int = 300) -> Any:
+    """What a fitted model predicts, beside the Bayes rule and the `regret`.
+
+    ``ax`` may be three axes; or one, which gets the model's regions under the Bayes rule's borders.
+    """
+    pixels = _Pixels(flag, resolution)
+    codes = pixels.predicted(model)
+    if isinstance(ax, Axes):
+        pixels.show_model(ax, model, codes)
+        pixels.show_borders(ax)
+        return ax
+    panels = np.ravel(axes(ax, (10, 3.4), columns=3))
+    if len(panels) != 3:
+        raise ValueError(f"ax must be one axes or three; got {len(panels)}.")
+    pixels.show_model(panels[0], model, codes)
+    pixels.show_classes(panels[1], pixels.posterior.argmax(axis=0), "Bayes rule")
+    pixels.show_regret(panels[2], codes, None)
+    for panel in panels[1:]:
+        panel.set_ylabel("")
+    return panels
+
+
+def bayes_rule(flag: Flag, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
+    """The likeliest class at each point of a flag."""
+    pixels, ax = _Pixels(flag, resolution), axes(ax, (4, 3.8))
+    pixels.show_classes(ax, pixels.posterior.argmax(axis=0), "Bayes rule")
+    return ax
+
+
+def regret(model: Any, flag: Flag, *, top: float | None = None, ax: Axes | None = None, resolution: int = 300) -> Axes:
+    """Where a model loses accuracy: max P(y | x) − P(ŷ | x), on a colour scale from 0 to ``top``."""
+    pixels = _Pixels(flag, resolution)
+    codes, ax = pixels.predicted(model), axes(ax, (4.6, 3.8))
+    pixels.show_regret(ax, codes, top)
+    return ax

@@ -1,0 +1,110 @@
+"""Pictures of how well a model's predictions and probabilities hold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from gpuclf import metrics
+from gpuclf.backend import host, namespace, to_host
+from gpuclf.flags import Flag
+from gpuclf.ops.labels import distinct, read_vector
+from gpuclf.plot.style import FAINT, INK, axes, chart, floats, label_steps, legend, look, named, plain, spread, title
+
+_MOST_WRITTEN_CLASSES = 14
+_MOST_ROC_POINTS = 4000
+_BINS = 20
+_LEAST_IN_BIN = 10
+_CALIBRATION_SEED = 2**62  # far from any seed that people train on
+
+
+def confusion_matrix(
+    y_true: Any, y_pred: Any, *, class_names: Sequence[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Counts of true against predicted classes, shaded by their share of the true class so that a rare one shows.
+
+    ``class_names`` names the labels 0, 1, …, or else the sorted labels.
+    """
+    y_true, y_pred = read_vector(y_true, "y_true"), read_vector(y_pred, "y_pred")
+    labels = np.union1d(distinct(y_true), distinct(y_pred))
+    if class_names is not None and len(class_names) != len(labels):
+        if labels.dtype.kind not in "iu" or labels[0] < 0 or labels[-1] >= len(class_names):
+            raise ValueError(f"class_names has {len(class_names)} names for the labels {labels}.")
+        labels = np.arange(len(class_names))
+    names = list(labels if class_names is None else class_names)
+    counts = floats(metrics.confusion_matrix(y_true, y_pred, labels=labels))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = min(3.2 + 0.25 * len(names), 7)
+    ax = axes(ax, (side + 0.3, side))
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(names) <= _MOST_WRITTEN_CLASSES:
+        size = "medium" if len(names) <= 5 else "x-small"
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.55 else INK if count else FAINT
+            ax.text(column, row, f"{count:,.0f}", ha="center", va="center", color=colour, fontsize=size)
+    else:
+        ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="share of the true class")
+    shown = spread(len(names), _MOST_WRITTEN_CLASSES)
+    label_steps(ax, names, np.arange(len(names)), most=_MOST_WRITTEN_CLASSES)
+    ax.set_yticks(shown, [plain(names[index], 16) for index in shown])
+    ax.tick_params(length=0, labelsize="small")
+    ax.set(xlabel="predicted", ylabel="true")
+    title(ax, f"Accuracy {np.trace(counts) / counts.sum():.3f}")
+    return ax
+
+
+def roc(y_true: Any, scores: Any, *, pos_label: Any = None, ax: Axes | None = None) -> Axes:
+    """The ROC curve of ``scores[q]`` for the positive class, or of each in a mapping from names, with its area."""
+    curves = {}
+    for name, score in named(scores).items():
+        false, true, _ = metrics.roc_curve(y_true, score, pos_label=pos_label)
+        curves[name] = floats(false), floats(true)
+    ax, handles = axes(ax, (4.4, 4.2)), []
+    for index, (name, (false, true)) in enumerate(curves.items()):
+        area = f"AUC {np.trapezoid(true, false):.3f}"
+        shown = np.union1d(spread(len(false), _MOST_ROC_POINTS), [len(false) - 1])
+        label = area if name is None else f"{plain(name)}, {area}"
+        marks = (0.02 * index, 0.15)  # evenly along the curve, and out of step with the other curves
+        handles += ax.plot(false[shown], true[shown], label=label, ms=4.5, markevery=marks, **look(index)._asdict())
+    _unit_square(ax, "false positive rate", "true positive rate")
+    legend(ax, handles, loc="lower right", handlelength=2.8)
+    return ax
+
+
+def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = None) -> Axes:
+    """A model's probabilities against the true posterior, over all classes; or each model's, given a mapping.
+
+    The line is the mean true probability in each bin of predicted ones, and is the diagonal for a calibrated
+    model. The band holds the middle 80% of them, and closes up only for a model that knows the posterior.
+    """
+    pairs = {name: _predicted_and_true(model, flag, n) for name, model in named(models).items()}
+    ax, handles = axes(ax, (4.4, 4.2) if None in pairs else (5.6, 4.2)), list[Line2D]()
+    for index, (name, (predicted, true)) in enumerate(pairs.items()):
+        bins = np.minimum(predicted * _BINS, _BINS - 1).astype(int)
+        filled = [bins == number for number in np.flatnonzero(np.bincount(bins) >= _LEAST_IN_BIN)]
+        points = [(predicted[rows].mean(), true[rows].mean(), *np.quantile(true[rows], [0.1, 0.9])) for rows in filled]
+        x, mean, low, high = np.reshape(points, (-1, 4)).T
+        style, label = look(index), None if name is None else plain(name)
+        ax.fill_between(x, low, high, color=style.color, alpha=0.14, linewidth=0)
+        handles += ax.plot(x, mean, label=label, linewidth=1.4, markersize=4.5, **style._asdict())
+    _unit_square(ax, "predicted probability", "true probability")
+    title(ax, "Calibration")
+    legend(ax, handles)
+    return ax
+
+
+def _predicted_and_true(model: Any, flag: Flag, n: int) -> tuple[np.ndarray, np.ndarray]:
+    X, _ = flag.sample(n, _CALIBRATION_SEED, namespace(model.classes_))
+    true = floats(flag.posterior(X))
+    predicted = np.zeros_like(true)  # the model may not have met every class
+    classes = to_host(model.classes_)
+    predicted[:, flag.encode(classes, len(classes), host)] = floats(model.predict_proba(X))
+    return predicted.ravel(), true.ravel()
+
+
+def _unit_square(ax: Axes, xlabel: str, ylabel: str) -> None:
+    chart(ax, xlabel, ylabel)
+    ax.plot([0, 1], [0, 1], color=FAINT, linewidth=0.8, zorder=1)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")

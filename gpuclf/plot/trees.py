@@ -1,0 +1,234 @@
+"""Pictures of one fitted tree."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from scipy.special import entr
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclf.backend import host, move, to_host
+from gpuclf.flags import Flag
+from gpuclf.flags.lattice import box_mean
+from gpuclf.models.tree.export import TreeText
+from gpuclf.plot import maps, style
+from gpuclf.plot.style import FAINT, INK, plain
+
+_ENDS_THAT_FIT, _MOST_ENDS = 10, 64  # boxes side by side in a diagram
+
+
+def _nodes(model: Any) -> Any:
+    """The ``tree_`` of a classifier of gpuclf's or scikit-learn's, on the host."""
+    check_is_fitted(model)
+    if not (is_classifier(model) and hasattr(model, "tree_")):
+        hint = "; try one of its estimators_" if hasattr(model, "estimators_") else ""
+        raise TypeError(f"Expected a DecisionTreeClassifier, got {type(model).__name__}{hint}.")
+    return move(model.tree_, host)
+
+
+def _levels(nodes: Any) -> Iterator[np.ndarray]:
+    """The nodes at each depth."""
+    level = np.array([0])
+    while len(level):
+        yield level
+        parents = level[nodes.children_left[level] >= 0]
+        first, last = nodes.children_left[parents], nodes.children_right[parents]
+        if hasattr(nodes, "n_children") and len(parents):
+            level = np.arange(first[0], last[-1] + 1)  # breadth-first order makes a level one run
+        else:
+            level = np.concatenate([first, last])
+
+
+def _check_depth(max_depth: int | None) -> None:
+    if max_depth is not None and not (isinstance(max_depth, int | np.integer) and max_depth >= 0):
+        raise ValueError(f"max_depth must be None or a whole number, at least 0; got {max_depth!r}.")
+
+
+def partition(
+    model: Any,
+    flag: Flag | None = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    max_depth: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The boxes of a tree on two features, each in its class's colour, with the earlier cuts drawn heavier.
+
+    The flag's box, or else X, sets the limits. With ``y`` the rows of X are drawn too.
+    """
+    nodes = _nodes(model)
+    _check_depth(max_depth)
+    if X is None and (flag is None or y is not None):
+        raise ValueError("partition needs a flag or X for its limits, and X to draw y.")
+    points = np.empty((0, 2)) if X is None else maps.plane(X)
+    box = (
+        np.column_stack([np.nanmin(points, axis=0), np.nanmax(points, axis=0)]) if flag is None else np.array(flag.box)
+    )
+    box = box + np.where(box[:, :1] == box[:, 1:], [-0.5, 0.5], 0.0)  # a constant feature still needs a width
+    boxes, ends, cuts, depths = _cut_up(nodes, box, max_depth)
+    classes = to_host(model.classes_)
+    codes, palette = maps.palette(classes, flag, classes)
+    fills = np.array([style.tint(colour, 0.7 if y is None else 0.35) for colour in palette.colours])
+
+    ax = style.axes(ax, (4.8, 3.8))
+    corners = np.stack([boxes[ends, 0][:, [0, 1, 1, 0]], boxes[ends, 1][:, [0, 0, 1, 1]]], axis=-1)
+    faces = fills[codes[nodes.value[ends, 0].argmax(axis=1)]]
+    ax.add_collection(PolyCollection(list(corners), facecolors=faces, linewidths=0, antialiased=False, gid="boxes"))
+    widths = np.maximum(1.8 * 0.78**depths, 0.3)
+    ax.add_collection(LineCollection(cuts, colors=INK, linewidths=widths, zorder=3.5, gid="cuts"))
+    if y is not None:
+        maps.class_legend(ax, maps.scatter(ax, points, maps.palette(y, flag, classes)[0], palette, cover=0.18))
+    elif flag is None:
+        keys = [Patch(fc=fill, ec=INK, label=plain(name)) for name, fill in zip(palette.names, fills, strict=True)]
+        maps.class_legend(ax, keys)
+    maps.frame(ax, (tuple(box[0]), tuple(box[1])), equal=flag is not None)
+    if hasattr(model, "feature_names_in_") and model.n_features_in_ > 1:
+        ax.set(xlabel=plain(model.feature_names_in_[0]), ylabel=plain(model.feature_names_in_[1]))
+    style.title(ax, f"{len(ends):,} {'leaf' if len(ends) == 1 else 'leaves'}, depth {depths.max(initial=-1) + 1}")
+    return ax
+
+
+def _cut_up(nodes: Any, box: np.ndarray, max_depth: int | None) -> tuple[Any, Any, Any, Any]:
+    """``[nodes, axis, side]`` boxes, the nodes where the picture ends, ``[cuts, end, axis]`` and each cut's depth."""
+    boxes = np.tile(box, (nodes.node_count, 1, 1))
+    ends, cuts, depths = [], [], []
+    for depth, level in enumerate(_levels(nodes)):
+        splits = (nodes.children_left[level] >= 0) & (depth != max_depth)
+        ends.append(level[~splits])
+        parents = level[splits]
+        axis, threshold = nodes.feature[parents], nodes.threshold[parents]
+        if np.any(axis > 1) or np.any(np.isnan(threshold)):
+            raise ValueError(
+                "partition draws numeric cuts on the first two features, and this tree has others. "
+                "plot.regions and plot.tree draw any tree."
+            )
+        at = np.clip(threshold, *boxes[parents, axis].T)
+        for children, side in ((nodes.children_left[parents], 1), (nodes.children_right[parents], 0)):
+            boxes[children] = boxes[parents]
+            boxes[children, axis, side] = at
+        flattened = boxes[parents]  # a cut is its node's box, squashed along one axis
+        flattened[np.arange(len(parents)), axis] = at[:, None]
+        cuts.append(flattened.swapaxes(1, 2))
+        depths.append(np.full(len(parents), depth))
+        if depth == max_depth:
+            break
+    return boxes, np.concatenate(ends), np.concatenate(cuts), np.concatenate(depths)
+
+
+def entropy_by_depth(models: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
+    """The weighted entropy of a tree's leaves if it were cut at each depth; or each tree's, given a mapping.
+
+    With a flag, a line marks the entropy of its posterior. A tree that goes below it is fitting noise.
+    """
+    curves = {name: _entropies(_nodes(model)) for name, model in style.named(models).items()}
+    ax, handles = style.axes(ax), list[Any]()
+    for index, (name, curve) in enumerate(curves.items()):
+        marks: dict[str, Any] = {"markersize": 4.5, "markevery": max(1, len(curve) // 12), "linewidth": 1.4}
+        handles += ax.plot(curve, label=None if name is None else plain(name), **marks, **style.look(index)._asdict())
+    if flag is not None:
+        floor = box_mean(lambda X: _bits(flag.posterior_table(X).T)[None], flag.box, max(flag.noise, 0.1))
+        handles.append(style.bayes_line(ax, float(floor[0])))
+    style.chart(ax, "depth", "weighted entropy (bits)")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    ax.set_ylim(bottom=0)
+    style.legend(ax, handles, loc="upper right", handlelength=2.8)
+    return ax
+
+
+def _bits(shares: np.ndarray) -> np.ndarray:
+    return entr(shares).sum(axis=-1) / np.log(2)
+
+
+def _entropies(nodes: Any) -> np.ndarray:
+    weighted = _bits(nodes.value[:, 0]) * nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
+    curve, finished = [], 0.0
+    for level in _levels(nodes):
+        curve.append(finished + weighted[level].sum())
+        finished += weighted[level[nodes.children_left[level] < 0]].sum()
+    return np.array(curve)
+
+
+def tree(
+    model: Any,
+    flag: Flag | None = None,
+    *,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+    max_depth: int | None = None,
+    decimals: int = 3,
+    ax: Axes | None = None,
+) -> Axes:
+    """A diagram of a gpuclf tree, down to ``max_depth`` or as far as fits. A flag lends its names and colours."""
+    _check_depth(max_depth)
+    check_is_fitted(model)
+    colours: Sequence[Any] = []
+    if is_classifier(model):
+        codes, palette = maps.palette(model.classes_, flag)
+        colours = [palette.colours[code] for code in codes]
+        class_names = [palette.names[code] for code in codes] if class_names is None else class_names
+    if flag is not None and feature_names is None:
+        digits = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+        feature_names = [f"x{feature}".translate(digits) for feature in range(model.n_features_in_)]
+    text = TreeText(model, feature_names, class_names, decimals)
+    depths = text.tree.depth
+    # Cut at a depth, a tree ends in that level's nodes and the leaves above them.
+    leaves = np.bincount(depths, text.tree.n_children == 0)
+    widths = (np.bincount(depths) + np.cumsum(leaves) - leaves).astype(int)
+    depth = max(1, np.sum(widths <= _ENDS_THAT_FIT) - 1) if max_depth is None else max_depth
+    depth = min(int(depth), len(widths) - 1)
+    if widths[depth] > _MOST_ENDS:
+        raise ValueError(
+            f"The tree is {widths[depth]:,} boxes wide at depth {depth}, and {_MOST_ENDS} can be drawn. "
+            "Lower max_depth, or use export_text."
+        )
+    walk = list(text.walk(depth))
+    ends = [node for _, node in walk if depths[node] == depth or not text.children(node)]
+    across = {node: float(place) for place, node in enumerate(ends)}
+    for _, node in reversed(walk):
+        if node not in across:
+            across[node] = (across[text.children(node)[0]] + across[text.children(node)[-1]]) / 2
+
+    ax = style.axes(ax, (max(3, 1.1 * len(ends)), 1.05 * (depth + 1)))
+    ax.set(xlim=(-0.55, len(ends) - 0.45), ylim=(depth + 0.35, -0.35))
+    ax.set_axis_off()
+    room = ax.bbox.size * 72 / ax.figure.dpi / (len(ends), depth + 1)  # in points, for one box and its branch
+    size = min(10, room[0] / 7.5, room[1] / 6)
+    words: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "color": INK}
+    for parent, node in walk:
+        place = across[node], depths[node]
+        if parent >= 0:
+            x, y = [across[parent], across[parent], place[0], place[0]], depths[parent] + np.array([0, 0.36, 0.36, 1])
+            ax.plot(x, y, color=FAINT, linewidth=0.9)
+            label = " ".join(text.condition(parent, node).split()).replace("<=", "≤", 1).removeprefix("= ")
+            ax.text(place[0], place[1] - 0.47, plain(label, 14), bbox={"fc": "white", "lw": 0, "pad": 0.5}, **words)
+        ax.text(*place, _label(text, node, depth), bbox=_box(text, node, colours), **words)
+    return ax
+
+
+def _label(text: TreeText, node: int, last_depth: int) -> str:
+    rows = int(text.tree.n_node_samples[node])
+    count = f"{rows:,} row{'' if rows == 1 else 's'}"
+    if text.children(node) and text.tree.depth[node] < last_depth:
+        return f"{plain(text.feature(node), 18)}?\n{count}"
+    share = "" if text.classes is None else f" {text.tree.value[node, 0].max():.0%}"
+    return f"{plain(text.prediction(node), 9)}{share}\n{count}{' …' if text.children(node) else ''}"
+
+
+def _box(text: TreeText, node: int, colours: Sequence[Any]) -> dict[str, Any]:
+    """Leaves are rounded. A box has its class's colour, deeper where it is surer."""
+    shares, fill = text.tree.value[node, 0], np.ones(3)
+    if colours:
+        second, first = np.sort(shares)[-2:]
+        fill = style.tint(colours[shares.argmax()], 0.08 + 0.37 * (first - second))
+    return {
+        "boxstyle": "square" if text.children(node) else "round,rounding_size=0.7",
+        "fc": fill,
+        "ec": FAINT,
+        "lw": 0.8,
+    }

@@ -1,0 +1,158 @@
+"""Validation scores against hyperparameters."""
+
+import json
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.special import stdtrit
+
+from gpuclf.backend import is_array, to_host
+from gpuclf.plot import style
+from gpuclf.plot.cells import describe, read_cell, read_model, rows_in
+from gpuclf.plot.style import Series, floats, plain
+
+_MOST_LINES = 8
+_MINIMISED = ("log_loss", "brier")
+
+
+class _Grid(NamedTuple):
+    """Candidates with their scores."""
+
+    params: Sequence[Mapping[str, Any]]
+    mean: np.ndarray  # [candidates]
+    reach: np.ndarray  # [candidates] half the length of each bar
+    metric: str
+    heading: str = ""
+    bayes: float | None = None
+
+
+def score_curves(
+    values: Any, scores: Any, *, name: str = "", metric: str = "accuracy", bayes: float | None = None, ax: Any = None
+) -> Axes:
+    """Scores against the ``values`` of the parameter ``name``, as `gpuclf.validation_curve` gives them.
+
+    ``scores`` is ``[values]``, or ``[values, folds]`` for bars of one standard deviation, or a mapping of those.
+    """
+    values = to_host(values).tolist() if is_array(values) else list(values)
+    lines = []
+    for label, table in style.named(scores).items():
+        table = floats(table)
+        if table.ndim not in (1, 2) or len(table) != len(values) or table.size == 0:
+            raise ValueError(f"scores must have a row for each of the {len(values)} values; got shape {table.shape}.")
+        table = table.reshape(len(values), -1)
+        mean, reach = table.mean(axis=1), table.std(axis=1)
+        lines.append(Series(None if label is None else plain(label), mean, mean - reach, mean + reach))
+    return _draw(style.axes(ax), values, lines, name, plain(metric), None, bayes)
+
+
+def validation_curves(
+    source: Any,
+    model: str | None = None,
+    *,
+    x: str | None = None,
+    lines: str | None = None,
+    bayes: float | None = None,
+    ax: Axes | None = None,
+    **cell: Any,
+) -> Axes:
+    """Validation scores against the parameter ``x``, with a line for each value of the parameter ``lines``.
+
+    ``source`` is a fitted ``GridSearchCV``, whose bars are a standard deviation over folds; or a sweep's
+    results with the name of a ``model``, whose bars are 95% intervals. ``x`` and ``lines`` default to the
+    parameters with the most values, and any others take their best values at each point.
+    """
+    if hasattr(source, "spec"):
+        grid = _of_sweep(source, read_model(source, model), read_cell(source, cell))
+    elif hasattr(source, "cv_results_") and model is None and not cell:
+        grid = _of_search(source)
+    else:
+        raise TypeError("Pass a fitted GridSearchCV alone, or a sweep's results with a model's name.")
+    axes = _varying(grid.params)
+    if not axes:
+        raise ValueError("There is only one candidate, so there is no curve to draw.")
+    if x == lines is not None or not {x, lines} <= {None, *axes}:
+        raise ValueError(f"x and lines must be two of the parameters that vary: {list(axes)}.")
+    spare = sorted(set(axes) - {x, lines}, key=lambda name: (-len(axes[name].values), name))
+    if x is None and not spare:
+        raise ValueError(f"Only {lines} varies, so it must be x.")
+    x = x or spare.pop(0)
+    lines = lines or (spare.pop(0) if spare else None)
+    second = axes[lines] if lines else _Axis([None], np.zeros(len(grid.params), dtype=int))
+
+    shape = (len(second.values), len(axes[x].values))
+    mean, reach = np.full(shape, np.nan), np.full(shape, np.nan)
+    for index in np.argsort(-grid.mean if grid.metric in _MINIMISED else grid.mean):  # the best is written last
+        if np.isfinite(grid.mean[index]):
+            place = second.places[index], axes[x].places[index]
+            mean[place], reach[place] = grid.mean[index], grid.reach[index]
+    series = [
+        Series(plain(second.values[row], 16) if lines else None, mean[row], (mean - reach)[row], (mean + reach)[row])
+        for row in style.spread(shape[0], _MOST_LINES)
+    ]
+    metric = f"validation {plain(grid.metric).replace('_', ' ')}"
+    ax = _draw(style.axes(ax), axes[x].values, series, x, metric, lines, grid.bayes if bayes is None else bayes)
+    rest = f"best {plain(', '.join(spare), 40)} at each point" if spare else ""
+    style.title(ax, "\n".join(filter(None, [grid.heading, rest])))
+    return ax
+
+
+def _draw(
+    ax: Axes, values: list[Any], lines: list[Series], x: str, metric: str, second: str | None, bayes: float | None
+) -> Axes:
+    # Grids are spaced by their authors' sense of scale, and hold None and text, so steps are equal.
+    steps = np.arange(len(values))
+    handles = style.draw_series(ax, steps, lines, [style.look(index) for index in range(len(lines))])
+    if not any(np.isfinite(line.mean).any() for line in lines):
+        style.say_empty(ax)
+    if bayes is not None and np.isfinite(bayes):
+        handles.append(style.bayes_line(ax, bayes))
+    style.chart(ax, plain(x, 40), metric)
+    style.label_steps(ax, values, steps)
+    ax.set_xlim(-0.4, len(values) - 0.6)
+    style.legend(ax, handles, second and plain(second.rpartition("__")[2]))
+    return ax
+
+
+class _Axis(NamedTuple):
+    values: list[Any]  # numbers in order, then the rest as they came
+    places: np.ndarray  # [candidates] positions in values
+
+
+def _varying(params: Sequence[Mapping[str, Any]]) -> dict[str, _Axis]:
+    axes = {}
+    for name in dict.fromkeys(name for candidate in params for name in candidate):
+        column = [candidate.get(name, "default") for candidate in params]
+        seen = {repr(value): value for value in column}  # lists cannot be keys
+        order = sorted(seen, key=lambda key: (0, seen[key]) if isinstance(seen[key], Real) else (1, 0))
+        if len(order) > 1:
+            place = {key: index for index, key in enumerate(order)}
+            values = [seen[key].get("class", seen[key]) if isinstance(seen[key], dict) else seen[key] for key in order]
+            axes[name] = _Axis(values, np.array([place[repr(value)] for value in column]))
+    return axes
+
+
+def _of_search(search: Any) -> _Grid:
+    table = search.cv_results_
+    key = "score" if "mean_test_score" in table else search.refit
+    if f"mean_test_{key}" not in table:
+        raise ValueError("The search has several scores; name the one to draw as its refit.")
+    metric = search.scoring if isinstance(search.scoring, str) else key
+    return _Grid(table["params"], floats(table[f"mean_test_{key}"]), floats(table[f"std_test_{key}"]), metric)
+
+
+def _of_sweep(results: Any, model: str, fixed: Mapping[str, Any]) -> _Grid:
+    labels, metric = results.spec.grids[model].labels, results.spec.select.metric
+    rows = rows_in(results.candidates(model), fixed)
+    scores = rows.groupby(["replicate", "params"])["val_score"].agg(["mean", "count", "size"])
+    # A replicate counts only if it has a score in every cell that is averaged.
+    whole = scores["mean"].where(scores["count"] == scores["size"].max())
+    table = whole.groupby("params").agg(["mean", "sem", "count"]).reindex(labels)
+    reach = stdtrit(table["count"].to_numpy() - 1, 0.975) * table["sem"].to_numpy()
+    bayes = None
+    if metric == "accuracy":
+        bayes = rows_in(results.summary("bayes_accuracy", by=list(fixed)), fixed)["mean"].mean()
+    heading = f"{plain(model)}: {describe(results, fixed)}"
+    return _Grid([json.loads(label) for label in labels], table["mean"].to_numpy(), reach, metric, heading, bayes)

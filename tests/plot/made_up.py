@@ -1,0 +1,30 @@
+"""Sweep results with chosen numbers, made without fitting anything."""
+
+import itertools
+
+import numpy as np
+import pyarrow as pa
+
+from gpuclf.sweep.results import SweepResults
+from gpuclf.sweep.rows import ROWS
+from gpuclf.sweep.spec import parse_spec
+from gpuclf.sweep.store import Record
+
+LDA = {"class": "LinearDiscriminantAnalysis"}
+
+
+def made_up(models, risk, replicates=4, score=lambda params, replicate: 0.7, metric="accuracy", **data):
+    """``risk(model, cell, replicate)`` is each row's excess risk, or None for a failed fit."""
+    models = models if isinstance(models, dict) else dict.fromkeys(models, LDA)
+    data = {"flag": "norway", "n_test": 200, **data}
+    spec = parse_spec({"replicates": replicates, "data": data, "select": {"metric": metric}, "models": models})
+    rows = []
+    for cell, replicate, (name, grid) in itertools.product(spec.cells, range(replicates), spec.grids.items()):
+        excess = risk(name, cell, replicate)
+        scores = [np.nan if excess is None else score(params, replicate) for params in grid.candidates]
+        row = {**cell._asdict(), "replicate": replicate, "model": name, "bayes_accuracy": 0.8, "val_scores": scores}
+        if excess is None:
+            rows.append({**row, "params": "{}", "status": "failed", "error": "It broke <b>here</b>."})
+        else:
+            rows.append({**row, "params": grid.labels[np.argmax(scores)], "status": "ok", "excess_risk": excess})
+    return SweepResults(Record(spec, {"gpuclf": ["0.1.0"]}, ["cpu"]), pa.Table.from_pylist(rows, ROWS))

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from gpuclf import plot
+from gpuclf.plot.style import look
+from tests.plot.canvas import AWKWARD, bars, lines, new_axes, texts
+from tests.plot.made_up import made_up
+
+
+def test_learning_curves_are_means_with_t_intervals_in_the_chosen_cell():
+    def risk(model, cell, replicate):
+        return (10 + replicate) * cell.noise / cell.n
+
+    results = made_up(AWKWARD, risk, noise=[0.1, 0.2], n=[1000, 100])
+    ax = plot.learning_curves(results, flag="Norway", noise=0.2, ax=new_axes())
+    assert_allclose(ax.lines[0].get_data(), [[100, 1000], [0.023, 0.0023]])
+    values = (10 + np.arange(4)) * 0.002
+    assert_allclose(bars(ax)[0, 0], stats.t.interval(0.95, 3, values.mean(), stats.sem(values)))
+    assert {*AWKWARD, "norway, noise 0.2"} <= set(texts(ax))
+    assert "mean over 2 noises" in texts(plot.learning_curves(results, ax=new_axes()))
+
+
+def test_an_interval_that_passes_zero_runs_to_the_bottom_of_the_log_axis():
+    results = made_up(["a"], lambda model, cell, replicate: [0.001, 0.1][replicate], replicates=2, n=[10, 20])
+    ax = plot.learning_curves(results, ax=new_axes())
+    bottom, top = ax.get_ylim()
+    assert ax.get_yscale() == "log" and bottom > 0
+    assert np.all(bars(ax)[..., 0] == bottom) and np.all(bars(ax)[..., 1] < top)
+
+
+@pytest.mark.parametrize("other", [0.0, 0.01])
+def test_an_excess_risk_of_zero_is_on_the_chart(other):
+    results = made_up(["a"], lambda model, cell, replicate: other * cell.noise, noise=[0, 0.1])
+    ax = plot.learning_curves(results, x="noise", ax=new_axes())
+    assert ax.get_ylim()[0] < 0 == lines(ax)["a"].get_ydata()[0]
+
+
+def test_no_two_of_many_series_look_alike_even_in_grey():
+    assert len({(look(index).marker, look(index).linestyle) for index in range(65)}) == 65
+
+
+def test_the_winner_map_marks_leads_that_are_unresolved():
+    def risk(model, cell, replicate):
+        if model == "$b$":
+            return {10: 0.2, 20: 0.0999, 30: 0.3}[cell.n]
+        return None if cell.n == 30 else 0.1 + [0.0, 0.001, -0.001, 0.0005][replicate]
+
+    shown = texts(plot.winner_map(made_up(["a", "$b$"], risk, n=[10, 20, 30]), ax=new_axes()))
+    assert [text for text in shown if text.rstrip("?") in ("a", "$b$")] == ["$b$?", "$b$", "a"]
+
+
+def test_one_replicate_resolves_no_winner():
+    results = made_up(["a", "b"], lambda model, *_: 0.1 if model == "a" else 0.9, replicates=1)
+    assert "a?" in texts(plot.winner_map(results, ax=new_axes()))
+
+
+def test_a_large_winner_map_uses_markers():
+    results = made_up(["a", "b"], lambda m, cell, _: (m == "a") * cell.n / 100 + (m == "b") * 0.155, n=range(10, 22))
+    ax = plot.winner_map(results, ax=new_axes())
+    assert not ax.texts
+    assert [len(points.get_offsets()) for points in ax.collections[:2]] == [6, 6]
+
+
+@pytest.mark.parametrize("draw", [plot.learning_curves, plot.winner_map])
+def test_a_sweep_in_which_everything_failed_says_so(draw):
+    assert "no results" in texts(draw(made_up(["a"], lambda *_: None), ax=new_axes()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"noise": 0.3}, r"no noise = 0.3; it has \[0.1\]"),
+        ({"nosie": 0.1}, "Cannot fix 'nosie'"),
+        ({"models": ["c"]}, "no model 'c'"),
+        ({"x": "flag"}, "x must be"),
+    ],
+)
+def test_what_the_sweep_lacks_is_named(arguments, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        plot.learning_curves(made_up(["a"], lambda *_: 0.1), ax=new_axes(), **arguments)

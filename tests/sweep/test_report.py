@@ -1,0 +1,115 @@
+import base64
+import re
+import sys
+import tomllib
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+
+import gpuclf
+from gpuclf.flags import flag_names
+from gpuclf.sweep.report import figures, write_report
+from gpuclf.sweep.results import SweepResults
+from gpuclf.sweep.rows import ROWS
+from gpuclf.sweep.spec import parse_spec
+from gpuclf.sweep.store import Record
+from tests.plot.made_up import made_up
+
+RIVAL = {"class": "sklearn.naive_bayes.GaussianNB"}  # which the report never fits again
+
+
+class Page(HTMLParser):
+    def __init__(self, results, path):
+        super().__init__()
+        self.tags, self.links, self.pieces = set(), [], []
+        write_report(results, path)
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = re.sub(r"\s+", " ", "".join(self.pieces))
+        self.images = [base64.b64decode(link.split(",")[1]) for link in self.links if "svg" in link[:30]]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        if self.lasttag != "style":
+            self.pieces.append(data)
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda results: Page(results, tmp_path / "report.html")
+
+
+def test_a_real_sweep_gives_a_self_contained_page_whose_names_stay_text(read, device):
+    names = ["<script>", "$x_1$", '树 "a.b"']
+    bagging = {"class": "BaggingClassifier", "estimator": {"class": "GaussianNB"}, "n_estimators": 2}
+    knn = {"class": "KNeighborsClassifier", "n_neighbors": [1, 5]}
+    study = {
+        "replicates": 2,
+        "data": {"flag": "czech", "n": [40, 80], "n_test": 200},
+        "models": dict(zip(names, [knn, bagging, {**RIVAL, "priors": "none"}], strict=True)),
+    }
+    results = gpuclf.run_sweep(study, device=device, progress=False)
+    settings = dict(matplotlib.rcParams)
+    page = read(results)
+    assert dict(matplotlib.rcParams) == settings
+    assert "script" not in page.tags
+    assert all(link.startswith("data:") for link in page.links)
+    assert page.text.index("Findings") < page.text.index("Figures") < page.text.index("Spec")
+    drawn = {text.text for image in page.images for text in ElementTree.fromstring(image).findall(".//{*}text")}
+    assert all(name in page.text for name in names)
+    assert {*names, "Bayes rule", "Calibration", "n_neighbors"} <= drawn
+    assert parse_spec(tomllib.loads(next(p for p in page.pieces if "[data]" in p))).to_dict() == results.spec.to_dict()
+
+
+def test_findings_tell_resolved_leads_from_unresolved_ones(read):
+    risks = {"far": [0.30, 0.31, 0.30, 0.32], "best": [0.1, 0.12, 0.1, 0.12], "near": [0.13, 0.1, 0.13, 0.1]}
+    page = read(made_up(dict.fromkeys(risks, RIVAL), lambda model, cell, replicate: risks[model][replicate]))
+    assert "best has the least mean excess risk: 0.1100 (95% interval 0.0916 to 0.1284)." in page.text
+    assert "It beats far. Its lead over near is unresolved." in page.text
+
+
+def test_one_replicate_of_one_model_claims_nothing_more(read):
+    page = read(made_up({"only": RIVAL}, lambda *_: 0.25, replicates=1))
+    assert "only has a mean excess risk of 0.2500. One replicate gives no interval" in page.text
+    assert "nan" not in page.text
+
+
+def test_a_sweep_in_which_every_fit_failed_gives_the_reason(read):
+    page = read(made_up(["a", "b"], lambda *_: None, n=[10, 20]))
+    assert "no overall ranking" in page.text and "It broke <b>here</b>." in page.text
+    assert not page.images
+
+
+def test_a_run_with_no_rows_yet_says_so(read):
+    spec = made_up(["a", "b"], lambda *_: 0.1, n=[10, 20]).spec
+    assert "Only 0 of" in read(SweepResults(Record(spec), ROWS.empty_table())).text
+
+
+def test_nothing_that_the_study_names_is_imported(read):
+    read(made_up({"a": {"class": "this.Model"}, "b": {"class": "GaussianNB"}}, lambda *_: 0.1, flag="this.Flag"))
+    assert "this" not in sys.modules
+
+
+def test_a_large_sweep_has_a_bounded_page(read, monkeypatch):
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+    models = {f"model {number}": {**RIVAL, "var_smoothing": [1, 2]} for number in range(45)}
+    flags = [*flag_names(), *(f"mine.Flag{number}" for number in range(22))]
+    page = read(made_up(models, lambda model, *_: len(model) / 100, replicates=2, flag=flags, n=[10, 20]))
+    assert len(page.links) < 40 and len(page.text) < 15_000
+    assert "the best 40 of 45 models" in page.text and "6 more rows" in page.text
+
+
+def test_a_failure_leaves_the_earlier_page(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    path = tmp_path / "report.html"
+    path.write_text("earlier")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_report(made_up({"a": RIVAL}, lambda *_: 0.1), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
