@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, move, namespace
+from gpuclf.backend import Array, batch_size, move, namespace, to_host
 from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.neighbors.geometry import Geometry
 from gpuclf.ops.neighbors import Index, Neighbors, map_neighbors, repeat_copies, tally
@@ -20,12 +20,16 @@ class Candidate(NamedTuple):
     weights: str | Callable[[Array], Array]
 
 
+# A power of the distance serves every k. A user's function may look at the whole list, so it comes with its k.
+Scheme: TypeAlias = int | Candidate
+
+
 def inverse_power(distances: Array, power: int) -> Array:
     """Weights ``1 / distance**power`` for lists ``[..., k, q]``. Exact matches, if any, share the whole vote."""
     xp = namespace(distances)
-    match = distances == 0
-    # Relative to the nearest neighbour, so that nothing overflows.
-    ratio = xp.where(match, 1.0, distances[..., :1, :] / xp.where(match, 1.0, distances))
+    # Relative to the nearest neighbour, so that nothing overflows. An exact match then has (0 + 1) / (0 + 1).
+    match = xp.astype(distances == 0, xp.float64)
+    ratio = (distances[..., :1, :] + match) / (distances + match)
     return ratio if power == 1 else ratio * ratio
 
 
@@ -38,14 +42,14 @@ def _custom_weights(distances: Array, candidate: Candidate) -> Array:
     weights = xp.asarray(candidate.weights(table), dtype=xp.float64)
     if weights.shape != table.shape:
         raise ValueError(f"The weights function must return the shape {table.shape} it is given, not {weights.shape}.")
-    if not bool(xp.all(xp.isfinite(weights)) & xp.all(xp.any(weights != 0, axis=1))):
+    if not bool(xp.all(xp.isfinite(weights)) & xp.all(xp.sum(weights, axis=1) != 0)):
         raise ValueError("The weights function gave NaN or infinity, or zero weights to all neighbors of a sample.")
     return xp.concat(
         [xp.reshape(weights, heard.shape).mT, xp.zeros_like(distances[..., heard.shape[-1] :, :])], axis=-2
     )
 
 
-def _weigh(distances: Array, scheme: int | Candidate) -> Array:
+def _weigh(distances: Array, scheme: Scheme) -> Array:
     return inverse_power(distances, scheme) if isinstance(scheme, int) else _custom_weights(distances, scheme)
 
 
@@ -56,6 +60,8 @@ class Voters(Fitted):
     X: Array  # [D, n, d]
     targets: Array  # [D, M|1, n] float64 class codes or values
     copies: Array | None  # [D, M|1, n] float64
+    most_rows: int  # of any member, copies included
+    repeats: bool  # whether any row has more than one copy
     status: Array
     n_classes: int | None  # None for regression
     geometry: Geometry
@@ -73,27 +79,21 @@ class Voters(Fitted):
         xp = namespace(X)
         sets, members, length = self.status.shape
         classes = self.n_classes or 1
-        # A named weighting serves every k. A function may look at the whole list, so it is called for each k.
-        weightings = [c if callable(c.weights) else POWERS[c.weights] for c in self.candidates]
-        used = sorted({choice for row in self.choices for choice in row})
-        schemes = [w for w in dict.fromkeys(weightings[choice] for choice in used) if w != 0]
-        choices = np.asarray(self.choices)
-        k = np.asarray([candidate.k for candidate in self.candidates])[choices]
-        k = np.minimum(k, self._most_rows)
-        counts = move(k, xp)
-        scheme_of = move(np.asarray([schemes.index(w) if w in schemes else -1 for w in weightings])[choices], xp)
+        k, schemes, scheme_of = self._plan()
+        counts, scheme_of = move((k, scheme_of), xp)
 
         def vote(found: Neighbors, block: slice) -> Array:
-            if self.copies is not None:
+            if self.copies is not None and self.repeats:
                 found = repeat_copies(found, self.copies[block, ...])
             distances = self.geometry.distances(found.distances)
             influence = xp.empty((len(schemes), *distances.shape), dtype=xp.float64)
             for place, scheme in enumerate(schemes):
                 influence[place, ...] = _weigh(distances, scheme)
             targets = self.targets[block, ...]
-            votes = tally(found.rows, influence, targets, counts[block, :], scheme_of[block, :], self.n_classes)
-            votes = xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
-            return votes if votes.shape[1] == members else xp.repeat(votes, members, axis=1)
+            votes = tally(
+                found.rows, influence, targets, counts[block, :], scheme_of[block, :], members, self.n_classes
+            )
+            return xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
 
         lead = (sets, members, length * classes)
         votes = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead)
@@ -110,11 +110,15 @@ class Voters(Fitted):
         table = map_neighbors(self.index, self.geometry.queries(X), np.full(sets, k), both, (sets, members, 2 * k))
         return Neighbors(table[:, :, :k, :], xp.astype(table[:, :, k:, :], xp.int64))
 
-    @cached_property
-    def _most_rows(self) -> int:
-        """The rows of the largest member, copies included. No list needs to be longer."""
-        xp = namespace(self.X)
-        return self.X.shape[1] if self.copies is None else max(int(xp.max(xp.sum(self.copies, axis=-1))), 1)
+    def _plan(self) -> tuple[np.ndarray, list[Scheme], np.ndarray]:
+        """On the host: k ``[D, P]``, the schemes in use, and each candidate's position among them or -1 if uniform."""
+        choices = np.asarray(self.choices)
+        # A k that fails for every member should not lengthen the search.
+        k = np.asarray([c.k if c.k <= self.most_rows else 1 for c in self.candidates])
+        wanted = [c if callable(c.weights) else POWERS[c.weights] for c in self.candidates]
+        schemes = list(dict.fromkeys(wanted[choice] for choice in np.unique(choices) if wanted[choice] != 0))
+        scheme_of = np.asarray([schemes.index(scheme) if scheme in schemes else -1 for scheme in wanted])
+        return k[choices], schemes, scheme_of[choices]
 
     def block_rows(self, width: int) -> int:
         # Large blocks put more queries near each other; the search cuts them up again. Asking for the index
@@ -153,15 +157,19 @@ def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
         return copy
 
     copies = None if batch.weights is None else own(batch.weights, xp.float64)
-    rows = float(batch.n_rows) if copies is None else xp.sum(copies, axis=-1, keepdims=True)
-    failed = path.values(xp, lambda model: model.n_neighbors) > rows
-    status = xp.zeros((sets, batch.n_members, path.length), dtype=xp.int64) + xp.astype(failed, xp.int64) * int(
-        Status.FAILED
-    )
+    if copies is None:
+        rows, most_rows, most_copies = float(batch.n_rows), batch.n_rows, 1
+    else:
+        rows = xp.sum(copies, axis=-1, keepdims=True)
+        most_rows, most_copies = to_host(xp.stack([xp.max(rows), xp.max(copies)])).tolist()
+    status = xp.zeros((sets, batch.n_members, path.length), dtype=xp.int64)
+    status = xp.where(path.values(xp, lambda model: model.n_neighbors) > rows, int(Status.FAILED), status)
     return Voters(
         X=own(batch.X, batch.X.dtype),
         targets=own(batch.y, xp.float64),
         copies=copies,
+        most_rows=int(most_rows),
+        repeats=most_copies > 1,
         status=status,
         n_classes=None if batch.classes is None else batch.n_classes,
         geometry=geometry,

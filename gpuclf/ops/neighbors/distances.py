@@ -46,6 +46,15 @@ def term(gap: float, squared: bool) -> float:
 
 
 @helper
+def pair_total(queries: Array, query: int, points: Array, point: int, features: int, squared: bool) -> float:
+    """The Euclidean or Manhattan total of two rows, given where they start in flat arrays."""
+    total = -0.0  # unlike +0, adding to it compiles to nothing
+    for feature in range(features):
+        total += term(queries[query + feature] - points[point + feature], squared)
+    return total
+
+
+@helper
 def gower_term(gap: float, extent: float) -> float:
     return absolute(gap) / extent if extent > 0.0 else (1.0 if gap != 0.0 else 0.0)
 
@@ -67,7 +76,7 @@ def precedes(total: float, row: float, other_total: float, other_row: float, squ
     return total < other_total
 
 
-def pair_totals(space: Space, queries: Array, rows: slice) -> Array:
+def all_totals(space: Space, queries: Array, rows: slice) -> Array:
     """``[D, M|1, q, r]`` totals between queries ``[D, M|1, q, d]`` and some rows, present or not."""
     xp = namespace(queries)
     total = compared = xp.zeros((), dtype=xp.float64)

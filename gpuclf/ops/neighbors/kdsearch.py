@@ -11,121 +11,108 @@ from typing import NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.neighbors.distances import FAR, SLACK, Neighbors, precedes, root, term
+from gpuclf.ops.neighbors.distances import FAR, SLACK, Neighbors, pair_total, precedes, root, term
 from gpuclf.ops.neighbors.kdtree import KDTree
+from gpuclf.ops.neighbors.sorting import distribute, shell_sort
 
 _WARP = 32
-_BUCKETS_PER_POINT = 2
 _MOST_FEATURES_TO_GUESS = 4  # past this, radii vary too much between queries for a guess to pay
 
 
 class Located(NamedTuple):
     """Queries in leaf order."""
 
-    places: Array  # [D, M|1, q] int64: where each stood among the queries as given
+    places: Array  # [D, M|1, q] int64: where each stood in the flattened queries as given
     leaves: Array  # [D, M|1, q] int64
 
 
 @kernel
-def _leaf_keys(first: int, last: int, queries: Array, axes: Array, cuts: Array, bits: int, keys: Array) -> None:
-    """One item is one query. Its key is its leaf, followed by its own number in the lowest ``bits``."""
-    per_set = queries.shape[0] // axes.shape[0]
-    for query in range(first + thread(), last, threads()):
-        data_set = query // per_set
-        leaf = int64(0)
+def _descend(first: int, last: int, queries: Array, axes: Array, cuts: Array, run: int, leaves: Array) -> None:
+    """One item is a run of one data set's queries, which descend in step so that a CPU overlaps their loads."""
+    runs = (queries.shape[1] + run - 1) // run
+    for item in range(first + thread(), last, threads()):
+        data_set = item // runs
+        begin = item % runs * run
         step = int64(axes.shape[1] // 2)
         while step > 0:
-            leaf += step * int64(queries[query, axes[data_set, leaf + step]] >= cuts[data_set, leaf + step])
+            for query in range(begin, min(begin + run, queries.shape[1])):
+                middle = leaves[data_set, query] + step
+                beyond = queries[data_set, query, axes[data_set, middle]] >= cuts[data_set, middle]
+                leaves[data_set, query] += step * int64(beyond)
             step = step >> 1
-        keys[query] = (leaf << bits) | query
 
 
 def locate(tree: KDTree, queries: Array) -> Located:
     """Order queries ``[D, M|1, q, d]`` by the leaf that each falls in."""
     xp = namespace(queries)
-    count = math.prod(queries.shape[:3])
-    bits = count.bit_length()
-    keys = xp.empty(count, dtype=xp.int64)
-    _leaf_keys(count, xp.reshape(queries, (count, -1)), tree.axes, tree.cuts, bits, keys, steps=20)
-    keys = xp.reshape(xp.sort(xp.reshape(keys, (-1, queries.shape[2])), axis=1, stable=False), queries.shape[:3])
-    return Located(keys & ((1 << bits) - 1), keys >> bits)
+    sets, askers, q, features = queries.shape
+    run = 1 if xp.wide else 64
+    leaves = xp.zeros((sets, askers * q), dtype=xp.int64)
+    by_set = xp.reshape(queries, (sets, askers * q, features))
+    _descend(sets * -(-askers * q // run), by_set, tree.axes, tree.cuts, run, leaves, steps=20 * run)
+    # One flat sort of integers that hold the group, the leaf and the place is much quicker than argsort.
+    bits, n_leaves = leaves.size.bit_length(), tree.axes.shape[1]
+    keys = xp.reshape(leaves, (sets * askers, q)) + n_leaves * xp.arange(sets * askers)[:, None]
+    keys = xp.sort(xp.reshape(keys << bits, (-1,)) | xp.arange(leaves.size), stable=False)
+    keys = xp.reshape(keys, (sets, askers, q))
+    return Located(keys & ((1 << bits) - 1), (keys >> bits) & (n_leaves - 1))
 
 
 @helper
-def _gap_to_box(value: float, boxes: Array, node: int, feature: int) -> float:
-    below = boxes[node, 2 * feature + 1] - value
-    above = boxes[node, 2 * feature + 2] + value
-    gap = below if below > above else above
-    return gap if gap > 0.0 else 0.0
-
-
-@helper
-def _box_total(queries: Array, query: int, x: float, y: float, boxes: Array, node: int, squared: bool) -> float:
-    """No point in the node has a smaller total, even after rounding. x and y are the first two features."""
-    total = term(_gap_to_box(x, boxes, node, 0), squared) + term(_gap_to_box(y, boxes, node, 1), squared)
-    for feature in range(2, queries.shape[1]):
-        total += term(_gap_to_box(queries[query, feature], boxes, node, feature), squared)
+def _box_total(queries: Array, query: int, boxes: Array, box: int, features: int, squared: bool) -> float:
+    """No point in the box has a smaller total, even after rounding."""
+    total = -0.0
+    for feature in range(features):
+        below = boxes[box + 2 * feature + 1] - queries[query + feature]
+        above = boxes[box + 2 * feature + 2] + queries[query + feature]
+        gap = below if below > above else above
+        total += term(gap if gap > 0.0 else 0.0, squared)
     return total
 
 
 @helper
-def _point_total(queries: Array, query: int, x: float, y: float, points: Array, place: int, squared: bool) -> float:
-    total = term(x - points[place, 0], squared) + term(y - points[place, 1], squared)
-    for feature in range(2, queries.shape[1]):
-        total += term(queries[query, feature] - points[place, feature], squared)
-    return total
+def _collect(
+    queries: Array, query: int, points: Array, first_point: int, tree_rows: Array, boxes: Array, owner: int,
+    leaves: int, leaf_size: int, n: int, bound: float, bound_row: int, node: int, trail: int,
+    totals: Array, rows: Array, listed: int, count: int, enough: int, lanes: int, features: int, squared: bool,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Walk on and list the points within the bound, until the walk is over or the list has ``enough``.
 
-
-@helper
-def _distribute(totals: Array, rows: Array, buckets: Array, source: int, target: int, count: int, lanes: int) -> int:
-    """Copy a list from one place to another in nearly sorted order. Returns the size of the fullest bucket."""
-    low = FAR
-    high = 0.0
-    for slot in range(count):
-        total = totals[source + slot * lanes]
-        low = total if total < low else low
-        high = total if total > high else high
-    size = count * _BUCKETS_PER_POINT
-    scale = (size - 1) / (high - low + 1 / FAR)
-    start = min(source, target)
-    for bucket in range(size):
-        buckets[start + bucket * lanes] = 0
-    for slot in range(count):
-        buckets[start + int64((totals[source + slot * lanes] - low) * scale) * lanes] += 1
-    fullest = 0
-    filled = 0
-    for bucket in range(size):
-        held = buckets[start + bucket * lanes]
-        buckets[start + bucket * lanes] = filled
-        filled += held
-        fullest = max(fullest, held)
-    for slot in range(count):
-        total = totals[source + slot * lanes]
-        counter = start + int64((total - low) * scale) * lanes
-        place = target + buckets[counter] * lanes
-        buckets[counter] += 1
-        totals[place] = total
-        rows[place] = rows[source + slot * lanes]
-    return fullest
-
-
-@helper
-def _shell_sort(totals: Array, rows: Array, start: int, count: int, disorder: int, lanes: int, squared: bool) -> None:
-    """Sort a list whose entries are about ``disorder`` slots from their places at most."""
-    gap = disorder // 8 | 1
-    while gap > 0:
-        step = gap * lanes
-        for slot in range(gap, count):
-            place = start + slot * lanes
-            total = totals[place]
-            row = rows[place]
-            while place - step >= start and precedes(total, row, totals[place - step], rows[place - step], squared):
-                totals[place] = totals[place - step]
-                rows[place] = rows[place - step]
-                place -= step
-            totals[place] = total
-            rows[place] = row
-        gap = gap // 3 | 1 if gap > 1 else gap - 1
+    Bit i of the trail is set while the sibling of the node's i-th ancestor is still to be visited. The root's
+    sibling is node 0, where the walk is over.
+    """
+    first_node = owner * 2 * leaves
+    first_row = owner * leaves * leaf_size
+    width = 2 * features + 1
+    reach = bound * SLACK
+    while node > 0 and count < enough:
+        box = (first_node + node) * width
+        total = _box_total(queries, query, boxes, box, features, squared)
+        while precedes(total, boxes[box], bound, bound_row, squared):
+            if node >= leaves:
+                begin = (node - leaves) * leaf_size
+                for place in range(begin, begin + leaf_size):
+                    total = pair_total(queries, query, points, (first_point + place) * features, features, squared)
+                    row = tree_rows[first_row + place]
+                    totals[listed + count * lanes] = total
+                    rows[listed + count * lanes] = row
+                    count += (total <= reach) & (row < n)
+                break
+            box = (first_node + 2 * node) * width
+            left = _box_total(queries, query, boxes, box, features, squared)
+            right = _box_total(queries, query, boxes, box + width, features, squared)
+            # The nearer child first; among duplicates, the one with the lowest row.
+            side = (right < left) | ((right == left) & (boxes[box + width] < boxes[box]))
+            node = 2 * node + side
+            box = (first_node + node) * width
+            trail = 2 * trail + ((left <= reach) & (right <= reach))
+            total = left if left < right else right
+        while trail & 1 == 0:
+            node = node >> 1
+            trail = trail >> 1
+        node = node ^ 1
+        trail = trail ^ 1
+    return node, trail, count
 
 
 @kernel
@@ -138,6 +125,10 @@ def _search_runs(
     tree_rows: Array,
     boxes: Array,
     n: int,
+    features: int,
+    owners: int,
+    leaves: int,
+    leaf_size: int,
     squared: bool,
     margin: float,
     run: int,
@@ -153,69 +144,48 @@ def _search_runs(
     members = found.shape[1]
     k = found.shape[2]
     q = found.shape[3]
-    leaves = int64(boxes.shape[0] // (tree_rows.shape[0] * tree_rows.shape[1] * 2))
-    leaf_size = tree_rows.shape[2] // leaves
-    capacity = room + leaf_size
     runs = (q + run * lanes - 1) // (run * lanes)
+    capacity = (room + leaf_size) * lanes
     for item in range(first + thread(), last, threads()):
         team = item // lanes
         data_set = team // runs // members
         member = team // runs % members
-        owner = min(member, tree_rows.shape[1] - 1)
+        owner = data_set * owners + min(member, owners - 1)
         asker = min(member, homes.shape[1] - 1)
-        nodes = (data_set * tree_rows.shape[1] + owner) * 2 * leaves
-        listed = team * lanes * 2 * capacity + item % lanes
-        spare = listed + lanes * capacity
+        first_point = data_set * leaves * leaf_size
+        listed = 2 * team * capacity + item % lanes
+        spare = listed + capacity
         begin = team % runs * run * lanes
         guess = FAR
         for turn in range(begin + item % lanes, min(begin + run * lanes, q), lanes):
-            query = (data_set * homes.shape[1] + asker) * q + turn
-            x = queries[query, 0]
-            y = queries[query, 1]
+            query = ((data_set * homes.shape[1] + asker) * q + turn) * features
             # Only what precedes (bound, bound_row) matters. While bound_row is n, the bound is a guess.
             bound = guess
             bound_row = n
             count = 0
-            # The walk starts at the query's leaf. Bit i of the trail is set while the sibling of the
-            # node's i-th ancestor is still to be visited. At node 0 the walk is over.
             node = leaves + homes[data_set, asker, turn]
             trail = 2 * leaves - 1
             while node > 0:
                 enough = room if bound < FAR else k
-                reach = bound * SLACK
-                while node > 0 and count < enough:
-                    total = _box_total(queries, query, x, y, boxes, nodes + node, squared)
-                    if precedes(total, boxes[nodes + node, 0], bound, bound_row, squared):
-                        if node < leaves:
-                            left = nodes + 2 * node
-                            to_left = _box_total(queries, query, x, y, boxes, left, squared)
-                            to_right = _box_total(queries, query, x, y, boxes, left + 1, squared)
-                            # Among duplicates, the lowest rows first.
-                            tied = int64(to_right == to_left) & int64(boxes[left + 1, 0] < boxes[left, 0])
-                            node = 2 * node + (int64(to_right < to_left) | tied)
-                            trail = 2 * trail + (int64(to_left <= reach) & int64(to_right <= reach))
-                            continue
-                        for place in range((node - leaves) * leaf_size, (node - leaves + 1) * leaf_size):
-                            point = data_set * tree_rows.shape[2] + place
-                            total = _point_total(queries, query, x, y, points, point, squared)
-                            row = tree_rows[data_set, owner, place]
-                            totals[listed + count * lanes] = total
-                            rows[listed + count * lanes] = row
-                            count += (total <= reach) & (row < n)
-                    while trail & 1 == 0:
-                        node = node >> 1
-                        trail = trail >> 1
-                    node = node ^ 1
-                    trail = trail ^ 1
+                if features == 2 and squared:  # the same call; as constants they unroll the loops over features
+                    node, trail, count = _collect(
+                        queries, query, points, first_point, tree_rows, boxes, owner, leaves, leaf_size, n,
+                        bound, bound_row, node, trail, totals, rows, listed, count, enough, lanes, 2, True,
+                    )  # fmt: skip
+                else:
+                    node, trail, count = _collect(
+                        queries, query, points, first_point, tree_rows, boxes, owner, leaves, leaf_size, n,
+                        bound, bound_row, node, trail, totals, rows, listed, count, enough, lanes, features, squared,
+                    )  # fmt: skip
                 if count >= k or bound >= FAR:
-                    disorder = _distribute(totals, rows, buckets, listed, spare, count, lanes)
+                    disorder = distribute(totals, rows, buckets, listed, spare, count, lanes)
                     listed, spare = spare, listed
-                    _shell_sort(totals, rows, listed, count, disorder, lanes, squared)
+                    shell_sort(totals, rows, listed, count, disorder, lanes, squared)
                     count = min(count, k)
                 if count == k and (bound_row < n or totals[listed + (k - 1) * lanes] <= bound):
                     bound = totals[listed + (k - 1) * lanes]
                     bound_row = rows[listed + (k - 1) * lanes]
-                elif bound < FAR:
+                elif bound < FAR:  # the guess was too small: try a larger one, and then none
                     bound = bound * margin * margin if bound == guess and bound > 0.0 else FAR
                     count = 0
                     node = leaves + homes[data_set, asker, turn]
@@ -240,10 +210,11 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
     leaf_size = tree.points.shape[1] // tree.axes.shape[1]
     scratch = [xp.empty(items * 2 * (room + leaf_size), dtype=dtype) for dtype in (xp.float64, xp.int64, xp.int64)]
     found = Neighbors(*(xp.empty((sets, members, k, q), dtype=dtype) for dtype in (xp.float64, xp.int64)))
-    flat_queries, points, boxes = (xp.reshape(a, (-1, a.shape[-1])) for a in (queries, tree.points, tree.boxes))
+    flat_queries, *flat_tree = (xp.reshape(a, (-1,)) for a in (queries, tree.points, tree.rows, tree.boxes))
     _search_runs(
         items,
-        *(flat_queries, leaves, points, tree.rows, boxes, n, squared, margin, run, lanes, room, *scratch, *found),
+        *(flat_queries, leaves, *flat_tree, n, features, tree.rows.shape[1], tree.axes.shape[1], leaf_size, squared),
+        *(margin, run, lanes, room, *scratch, *found),
         steps=min(run, q) * (200 + 20 * k),
     )
     return found

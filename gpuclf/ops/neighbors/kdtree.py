@@ -95,13 +95,13 @@ def _arrange(points: Array, rows: Array, n: int, levels: int) -> tuple[Array, ..
 
 
 def build_tree(space: Space, leaf_size: int) -> KDTree:
-    """A tree whose leaves hold at most ``leaf_size`` points. It has at least two features, padded with zeros."""
+    """A tree whose leaves hold at most ``leaf_size`` points."""
     xp = namespace(space.points)
     sets, n, features = space.points.shape
     levels = (-(-n // leaf_size) - 1).bit_length()
     places = -(-n >> levels) << levels
-    points = xp.zeros((sets, places, max(features, 2)), dtype=xp.float64)
-    points[:, :n, :features] = space.points
+    points = xp.empty((sets, places, features), dtype=xp.float64)
+    points[:, :n, :] = space.points
     points[:, n:, :] = INFINITY  # padding sorts last along every feature
     rows = xp.tile(xp.minimum(xp.arange(places), n), (sets, 1))
     points, rows, axes, cuts = _arrange(points, rows, n, levels)

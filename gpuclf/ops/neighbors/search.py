@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, block_size, map_arrays, map_blocks, namespace, slices
-from gpuclf.ops.neighbors.distances import FAR, Metric, Neighbors, Space, nearest_of, pair_totals, to_distances
+from gpuclf.backend import Array, batch_size, block_size, map_arrays, map_blocks, namespace, slices
+from gpuclf.ops.neighbors.distances import FAR, Metric, Neighbors, Space, all_totals, nearest_of, to_distances
 from gpuclf.ops.neighbors.kdsearch import locate, put_back, search_tree
 from gpuclf.ops.neighbors.kdtree import KDTree, build_tree
 from gpuclf.ops.neighbors.tiles import Screen, build_screen, search_tiles
@@ -42,7 +42,7 @@ def _search_portably(space: Space, queries: Array, k: int) -> Neighbors:
     for block in slices(n, max(k, block_size(xp, 16 * math.prod(lead)))):
         present = space.present[:, :, None, block]
         new_totals, new_rows = xp.broadcast_arrays(
-            xp.where(present, pair_totals(space, queries, block), FAR),
+            xp.where(present, all_totals(space, queries, block), FAR),
             xp.where(present, xp.arange(block.start, block.stop, dtype=xp.int64), n),
         )
         totals, rows = xp.concat([totals, new_totals], axis=-1), xp.concat([rows, new_rows], axis=-1)
@@ -59,8 +59,7 @@ def _block_queries(index: Index, members: int, k: int, width: int) -> int:
         return block_size(
             xp, query_bytes + members * (48 * (2 * k + leaf_size) + (4096 if index.tree is None else 400))
         )
-    most = block_size(xp, query_bytes)
-    return min(most, _TILE_QUERIES) if index.tree is None else most
+    return min(batch_size(xp, query_bytes), _TILE_QUERIES) if index.tree is None else block_size(xp, query_bytes)
 
 
 def map_neighbors(
@@ -89,7 +88,7 @@ def map_neighbors(
         if tree is None or not xp.compiled:
             map_blocks(xp, search_block, q, most)
             return
-        asked = xp.concat([asked, xp.zeros_like(asked)], axis=-1) if asked.shape[-1] == 1 else xp.contiguous(asked)
+        asked = xp.contiguous(asked)
         places, leaves = locate(tree, asked)
 
         def search_nearby(block: slice) -> None:

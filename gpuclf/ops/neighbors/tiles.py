@@ -9,9 +9,9 @@ import math
 import os
 from typing import NamedTuple
 
-from numpy import int64, isnan
+from numpy import float32, int64, isnan
 
-from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, slices, thread, threads
+from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, thread, threads
 from gpuclf.ops.neighbors.distances import (
     FAR,
     SLACK,
@@ -20,12 +20,12 @@ from gpuclf.ops.neighbors.distances import (
     Space,
     gower_term,
     nearest_of,
+    pair_total,
     precedes,
-    term,
     to_distances,
 )
 
-_BUNDLE = 8  # rows whose bounds are tested together
+_BUNDLE = 32  # rows whose bounds are tested together
 _SAMPLE = 63  # rows from which the centre and scale are estimated
 _CLAMP = 2.0**40  # keeps products finite in float32; clamping moves no two points further apart
 _UNDERFLOW = 2.0**-80  # per feature, more than flushing tiny values to zero can change a product
@@ -38,7 +38,7 @@ class Screen(NamedTuple):
 
     centre: Array  # [D, 1, d] float64
     scale: Array  # [D] float64
-    factors: Array  # [D, N, e] float32 in visiting order: v = scale * (point - centre), then s|v|², then zeros
+    factors: Array  # [D, n, e] float32 in visiting order: v = scale * (point - centre), then s|v|², then zeros
 
 
 def _shrink(features: int) -> float:
@@ -52,10 +52,10 @@ def _shrink(features: int) -> float:
 
 
 def _visiting_order(space: Space) -> Array:
-    """``[N]`` rows, scattered so that sorted data cannot make each row the nearest so far; then n as padding."""
+    """``[n]`` rows, scattered so that sorted data cannot make each row the nearest so far."""
     xp, n = namespace(space.points), space.points.shape[1]
     stride = next(s for s in range(int(0.618 * n), 2 * n + 1) if math.gcd(s, n) == 1)
-    return xp.concat([xp.arange(n) * stride % n, xp.full(-n % _BUNDLE, n)])
+    return xp.arange(n) * stride % n
 
 
 def _narrowed(points: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def _narrowed(points: Array, centre: Array, scale: Array) -> tuple[Array, Array]
     moved *= scale[:, None, None]
     narrow = xp.zeros((sets, count, features // 4 * 4 + 4), dtype=xp.float32)  # BLAS likes aligned rows
     narrow[..., :features] = moved.clip(-_CLAMP, _CLAMP, out=moved)
-    return narrow, xp.einsum("srf,srf->sr", narrow, narrow) * _shrink(features)
+    return narrow, xp.sum(narrow * narrow, axis=2) * _shrink(features)
 
 
 def build_screen(space: Space) -> Screen | None:
@@ -75,38 +75,30 @@ def build_screen(space: Space) -> Screen | None:
     sets, n, features = space.points.shape
     if space.metric is not Metric.EUCLIDEAN or _shrink(features) < 0.9:
         return None
-    order = xp.minimum(_visiting_order(space), n - 1)
+    order = _visiting_order(space)
     # Medians, since one outlier would drag a mean away from all the other rows.
-    sample = xp.take(space.points, order[: min(n, _SAMPLE)], axis=1)
+    sample = xp.take(space.points, order[:_SAMPLE], axis=1)
     middle = sample.shape[1] // 2
     centre = xp.sort(sample, axis=1)[:, middle : middle + 1, :]
     spread = xp.sort(xp.max(xp.abs(sample - centre), axis=2), axis=1)[:, middle]
     scale = 1 / xp.where(spread > 1e-100, spread, 1.0)
-    factors = xp.empty((sets, order.shape[0], features // 4 * 4 + 4), dtype=xp.float32)
+    factors = xp.empty((sets, n, features // 4 * 4 + 4), dtype=xp.float32)
 
     def fill(block: slice) -> None:
         factors[:, block, :], factors[:, block, features] = _narrowed(
             xp.take(space.points, order[block], axis=1), centre, scale
         )
 
-    map_blocks(xp, fill, order.shape[0], block_size(xp, 32 * sets * features))
+    map_blocks(xp, fill, n, block_size(xp, 32 * sets * features))
     return Screen(centre, scale, factors)
-
-
-@helper
-def _total(queries: Array, query: int, points: Array, point: int, squared: bool) -> float:
-    total = 0.0
-    for feature in range(points.shape[1]):
-        total += term(queries[query, feature] - points[point, feature], squared)
-    return total
 
 
 @helper
 def _gower_total(queries: Array, query: int, points: Array, point: int, ranges: Array, owner: int) -> float:
     total = 0.0
     compared = 0.0
-    for feature in range(points.shape[1]):
-        gap = queries[query, feature] - points[point, feature]
+    for feature in range(ranges.shape[1]):
+        gap = queries[query + feature] - points[point + feature]
         if not isnan(gap):
             total += gower_term(gap, ranges[owner, feature])
             compared += 1.0
@@ -132,17 +124,17 @@ def _replace_last(totals: Array, rows: Array, heap: int, total: float, row: int,
 
 
 @helper
-def _least_of_two(bounds: Array, place: int, step: int) -> float:
-    one = bounds[place]
-    other = bounds[place + step]
-    return one if one < other else other
-
-
-@helper
-def _least_of_four(bounds: Array, place: int, step: int) -> float:
-    one = _least_of_two(bounds, place, step)
-    other = _least_of_two(bounds, place + 2 * step, step)
-    return one if one < other else other
+def _next_bundle(bounds: Array, start: int, step: int, bundle: int, end: int, stride: int, limit: float) -> int:
+    """The first bundle from this one on that has a bound within the limit."""
+    narrow_limit = float32(limit)  # no float32 lies between a number and its rounding
+    while bundle < end:
+        within = 0
+        for place in range(bundle, min(bundle + _BUNDLE, end)):
+            within += bounds[start + place * step] <= narrow_limit
+        if within > 0:
+            break
+        bundle += stride
+    return bundle
 
 
 @kernel
@@ -168,6 +160,7 @@ def _scan_tile(
     """One item is one query of one member against one part of the tile's rows, with its own heap."""
     n = present.shape[2]
     q = offsets.shape[2]
+    features = ranges.shape[1]
     squared = metric == _EUCLIDEAN
     for item in range(first + thread(), last, threads()):
         turn = item % q
@@ -177,27 +170,31 @@ def _scan_tile(
         owner = min(member, present.shape[1] - 1)
         asker = min(member, offsets.shape[1] - 1)
         table = data_set * offsets.shape[1] + asker
-        query = table * q + turn
+        query = (table * q + turn) * features
         start = (table * q * tile.shape[0] if row_step > 0 else int64(0)) + turn * query_step
         unit = scale[data_set] * scale[data_set] * SLACK
         limit = totals[0, item] * unit - offsets[data_set, asker, turn]
-        for bundle in range(part * _BUNDLE, tile.shape[0], parts * _BUNDLE):
-            one = _least_of_four(bounds, start + bundle * row_step, row_step)
-            other = _least_of_four(bounds, start + (bundle + 4) * row_step, row_step)
-            if (one if one < other else other) > limit:
-                continue
-            for place in range(bundle, bundle + _BUNDLE):
+        bundle = part * _BUNDLE
+        while True:
+            if row_step == 1:  # as a constant, the step lets a CPU test a bundle with vector instructions
+                bundle = _next_bundle(bounds, start, 1, bundle, tile.shape[0], parts * _BUNDLE, limit)
+            else:
+                bundle = _next_bundle(bounds, start, row_step, bundle, tile.shape[0], parts * _BUNDLE, limit)
+            if bundle >= tile.shape[0]:
+                break
+            for place in range(bundle, min(bundle + _BUNDLE, tile.shape[0])):
                 row = tile[place]
-                if bounds[start + place * row_step] > limit or row == n or not present[data_set, owner, row]:
+                if bounds[start + place * row_step] > limit or not present[data_set, owner, row]:
                     continue
-                point = data_set * n + row
+                point = (data_set * n + row) * features
                 if metric == _GOWER:
                     total = _gower_total(queries, query, points, point, ranges, data_set * present.shape[1] + owner)
                 else:
-                    total = _total(queries, query, points, point, squared)
+                    total = pair_total(queries, query, points, point, features, squared)
                 if precedes(total, row, totals[0, item], rows[0, item], squared):
                     _replace_last(totals, rows, item, total, row, squared)
                     limit = totals[0, item] * unit - offsets[data_set, asker, turn]
+            bundle += parts * _BUNDLE
 
 
 def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) -> Neighbors:
@@ -220,10 +217,12 @@ def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) ->
         offsets, scale = xp.reshape(xp.astype(lengths, xp.float64), offsets.shape) - features * _UNDERFLOW, screen.scale
 
     order = _visiting_order(space)
-    flat_queries, points, ranges = (xp.reshape(a, (-1, features)) for a in (queries, space.points, space.ranges))
-    pair_bytes = 4 if xp.wide else 16  # a CPU wants the tile in its second-level cache
-    for bundles in slices(order.shape[0] // _BUNDLE, block_size(xp, pair_bytes * _BUNDLE * sets * askers * q)):
-        block = slice(bundles.start * _BUNDLE, bundles.stop * _BUNDLE)
+    flat_queries, points = xp.reshape(queries, (-1,)), xp.reshape(space.points, (-1,))
+    ranges = xp.reshape(space.ranges, (-1, features))
+    pair_bytes = 4 if xp.wide else 8  # a CPU wants the tile in its second-level cache
+    width = _BUNDLE * block_size(xp, pair_bytes * _BUNDLE * sets * askers * q)
+    for begin in range(0, n, width):
+        block = slice(begin, begin + width)
         tile = order[block]
         if screen is not None:
             del bounds  # so that the next tile can take its memory

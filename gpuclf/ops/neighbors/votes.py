@@ -52,7 +52,7 @@ def repeat_copies(found: Neighbors, copies: Array) -> Neighbors:
 
 
 @kernel
-def _tally_each(
+def _tally_runs(
     first: int,
     last: int,
     rows: Array,
@@ -61,62 +61,66 @@ def _tally_each(
     counts: Array,
     schemes: Array,
     regression: bool,
+    run: int,
     out: Array,
+    wholes: Array,
 ) -> None:
-    """One item is one query of one member under one candidate."""
+    """One item is a run of one member's queries under one candidate."""
     members = out.shape[0] // counts.shape[0]
+    searchers = rows.shape[0] // counts.shape[0]
     q = out.shape[3]
+    runs = (q + run - 1) // run
     for item in range(first + thread(), last, threads()):
-        query = item % q
-        candidate = item // q % out.shape[1]
-        fit = item // q // out.shape[1]
+        begin = item % runs * run
+        end = min(begin + run, q)
+        candidate = item // runs % out.shape[1]
+        fit = item // runs // out.shape[1]
         data_set = fit // members
-        searcher = min(fit % members, rows.shape[1] - 1)
+        search = data_set * searchers + min(fit % members, searchers - 1)
         owner = min(fit % members, targets.shape[1] - 1)
         scheme = schemes[data_set, candidate]
-        whole = 0.0
         for slot in range(counts[data_set, candidate]):
-            row = rows[data_set, searcher, slot, query]
-            if row == targets.shape[2]:
-                break
-            weight = 1.0 if scheme < 0 else influence[scheme, data_set * rows.shape[1] + searcher, slot, query]
-            target = targets[data_set, owner, row]
-            if regression:
-                out[fit, candidate, 0, query] += weight * target
-            else:
-                out[fit, candidate, int64(target), query] += weight
-            whole += weight
-        if whole != 0.0:
-            for label in range(out.shape[2]):
-                out[fit, candidate, label, query] /= whole
+            for query in range(begin, end):
+                weight = 1.0 if scheme < 0 else influence[scheme, search, slot, query]
+                target = targets[data_set, owner, min(rows[search, slot, query], targets.shape[2] - 1)]
+                if regression:
+                    out[fit, candidate, 0, query] += weight * target
+                else:
+                    out[fit, candidate, int64(target), query] += weight
+                wholes[fit, candidate, query] += weight
+        for label in range(out.shape[2]):
+            for query in range(begin, end):
+                out[fit, candidate, label, query] /= wholes[fit, candidate, query]
 
 
-def tally(rows: Array, influence: Array, targets: Array, counts: Array, schemes: Array, classes: int | None) -> Array:
+def tally(
+    rows: Array, influence: Array, targets: Array, counts: Array, schemes: Array, members: int, classes: int | None
+) -> Array:
     """``[D, M, P, K, q]``: each class's share of the vote, or with ``classes=None`` the mean target.
 
     ``rows[D, M|1, k, q]`` are the neighbours and ``targets[D, M|1, n]`` the float64 class codes or values.
     Candidate p hears the first ``counts[D, P]`` neighbours, weighted by ``influence[S, D, M|1, k, q]`` at
-    ``schemes[D, P]``, or equally where that is -1. A query with no neighbour gets zeros.
+    ``schemes[D, P]``, or equally where that is -1. Row n votes as the last row, which keeps scores finite.
     """
-    xp = namespace(rows)
+    xp = namespace(targets)
     sets, searchers, k, q = rows.shape
-    members, candidates = max(searchers, targets.shape[1]), counts.shape[1]
     if xp.compiled:
-        out = xp.zeros((sets * members, candidates, classes or 1, q), dtype=xp.float64)
-        influence = xp.reshape(influence, (influence.shape[0], sets * searchers, k, q))
-        items = sets * members * candidates * q
-        _tally_each(items, rows, influence, targets, counts, schemes, classes is None, out, steps=k)
+        fits, candidates, run = sets * members, counts.shape[1], 1 if xp.wide else 256
+        out = xp.zeros((fits, candidates, classes or 1, q), dtype=xp.float64)
+        wholes = xp.zeros((fits, candidates, q), dtype=xp.float64)
+        lists = xp.reshape(rows, (-1, k, q)), xp.reshape(influence, (influence.shape[0], sets * searchers, k, q))
+        items = fits * candidates * -(-q // run)
+        _tally_runs(items, *lists, targets, counts, schemes, classes is None, run, out, wholes, steps=k * min(run, q))
         return xp.reshape(out, (sets, members, *out.shape[1:]))
-    neighbor_targets = _look_up(targets, rows)
     labels = xp.arange(classes or 1, dtype=xp.float64)[:, None]
-    votes = whole = xp.zeros((), dtype=xp.float64)
+    neighbor_targets = _look_up(targets, rows)
+    votes = whole = xp.zeros((sets, members, 1, 1, q), dtype=xp.float64)
     for slot in range(k):  # nearest first, so that sums round as the kernel's do
         weight = xp.ones((), dtype=xp.float64)
         for scheme in range(influence.shape[0]):
             weight = xp.where(schemes[:, None, :, None] == scheme, influence[scheme, :, :, None, slot, :], weight)
-        heard = (slot < counts[:, None, :, None]) & (rows[:, :, None, slot, :] < targets.shape[2])
-        weight = xp.where(heard, weight, 0.0)[..., None, :]
+        weight = xp.where(slot < counts[:, None, :, None], weight, 0.0)[..., None, :]
         target = neighbor_targets[:, :, None, None, slot, :]
         votes = votes + (weight * target if classes is None else xp.where(target == labels, weight, 0.0))
         whole = whole + weight
-    return votes / xp.where(whole != 0, whole, 1.0)
+    return votes / whole
