@@ -17,6 +17,7 @@ from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from gpuclf.backend import batch_size, host, namespace, override, thread_count, to_device, to_host
+from gpuclf.models.features import is_sparse
 from gpuclf.models.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
@@ -69,7 +70,7 @@ def evaluate(
         rule.check(owner, name, getattr(options, name))
     if params and get_config()["enable_metadata_routing"]:
         raise ValueError(f"{owner} does not follow metadata routing. Turn it off to pass {list(params)}.")
-    X, y, groups = (item if namespace(item) is not host else indexable(item)[0] for item in data)
+    X, y, groups = map(_indexable, data)
     study = _study(options, X, y, params, weigh_scores)
     estimators = [clone(options.estimator).set_params(**clone(dict(setting), safe=False)) for setting in settings]
     with namespace(X).active():
@@ -83,11 +84,18 @@ def evaluate(
     if not sheets:
         raise ValueError("cv gave no splits.")
     _report_problems(sheets, options.error_score)
-    keys = dict.fromkeys(key for sheet in sheets for key in sheet.tables)
-    if set(study.scorers) != {SINGLE} or len(keys) == 2:  # a callable names its own scores, unless it always failed
-        keys = dict.fromkeys(["fit_time", "score_time", *(f"{p}_{key}" for key in study.scorers for p in study.parts)])
+    names = list(study.scorers)
+    if names == [SINGLE]:  # a callable may have named several scores
+        names = [key.removeprefix("test_") for s in sheets for key in s.tables if key.startswith("test_")] or names
+    keys = ["fit_time", "score_time", *(f"{part}_{name}" for name in dict.fromkeys(names) for part in study.parts)]
     tables = {key: np.concatenate([sheet.table(key) for sheet in sheets]) for key in keys}
     return Results(tables, [sheet.estimators[at] for sheet in sheets for at in sorted(sheet.estimators)], kept)
+
+
+def _indexable(data: Any) -> Any:
+    if namespace(data) is host:
+        return indexable(data)[0]
+    return data.tocsr() if is_sparse(data) else data
 
 
 def _study(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_scores: bool) -> Study:

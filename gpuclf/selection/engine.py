@@ -24,6 +24,8 @@ from gpuclf.metrics.scoring import Needs, Scorer
 from gpuclf.models.base import Model
 from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.foreign import ForeignFits
+from gpuclf.models.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from gpuclf.models.rules import is_integer
 from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.folds import Folds, Queries, take_sets
 
@@ -83,14 +85,15 @@ def attempt_each(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]
 def member_bytes(models: Sequence[Model], rows: int, features: float, classes: int) -> float:
     """A rough figure for the memory of one member, fitted and scored, to size batches with."""
     # The parts of an ensemble all stay in memory, at up to a few words for each row.
-    parts = max(_parts(model) for model in models)
+    parts = max(_parts(model, classes) for model in models)
     return 8 * rows * (features + classes * (1 + len(models) / 4) + 6 * parts)
 
 
-def _parts(model: Any) -> int:
-    count = getattr(model, "n_estimators", 1)
+def _parts(model: Any, classes: int) -> int:
+    problems = {OneVsRestClassifier: classes, OneVsOneClassifier: math.comb(classes, 2)}
+    count = problems.get(type(model), getattr(model, "n_estimators", 1))
     inner = getattr(model, "estimator", None)
-    return (count if isinstance(count, int) else 1) * (1 if inner is None else _parts(inner))
+    return (int(count) if is_integer(count) else 1) * (1 if inner is None else _parts(inner, classes))
 
 
 def answers(model: Model, fitted: Fitted, X: Array, needs: Collection[Needs], n_classes: int) -> dict[Needs, Array]:

@@ -121,6 +121,8 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
             return {"best_index_": index, "best_params_": results["params"][index]}
         means = results[f"mean_test_{key}"]
         index = int(choose(means).winner)
+        if index < 0 and not self.refit:
+            return {}
         if index < 0:
             raise ValueError(f"No candidate can be chosen: the {key} of each is NaN on some split.")
         return {"best_index_": index, "best_params_": results["params"][index], "best_score_": means[index]}

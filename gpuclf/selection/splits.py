@@ -10,6 +10,7 @@ Whatever is left, failures included, stays open on the sheet, and is fitted one 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -135,8 +136,8 @@ def _fit_together(
 ) -> None:
     keys = [f"{part}_{key}" for part in study.parts for key in study.scorers]
 
-    def work(block: slice) -> None:
-        some = [splits[place] for place in places[block]]
+    def fit(chosen: np.ndarray) -> None:
+        some = [splits[place] for place in chosen]
         held = [_gather(data, [getattr(split, part) for split in some], bool(study.weighted)) for part in study.parts]
         batch, held = arrange(data, some, held)
 
@@ -145,11 +146,18 @@ def _fit_together(
 
         for done in attempt_each(group, batch, use):
             if done.result is not None:
-                _enter(done, places[block], keys, sheet)
+                _enter(done, chosen, keys, sheet)
+
+    def fit_or_halve(chosen: np.ndarray) -> None:
+        with suppress(MemoryError):  # the figure for a member is only rough
+            return fit(chosen)
+        for half in np.array_split(chosen, 2) if len(chosen) > 1 else ():
+            fit_or_halve(half)
 
     # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
     size = (data.n_rows, data.n_features) if is_array(data.X) else (data.n_rows + 4 * data.n_features, 1)
-    map_blocks(data.xp, work, len(places), batch_size(data.xp, member_bytes(group.path.models, *size, data.n_classes)))
+    most = batch_size(data.xp, member_bytes(group.path.models, *size, data.n_classes))
+    map_blocks(data.xp, lambda block: fit_or_halve(places[block]), len(places), most)
 
 
 def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> None:
