@@ -9,6 +9,7 @@ numeric module constants. Indices are never negative.
 import types
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,9 +73,10 @@ class Kernel:
 
         return compile_kernel(self.function)
 
-    def __call__(self, items: int, *args: Any, steps: float = 1) -> None:
+    def __call__(self, items: int, *args: Any, steps: float = 1, sizes: Any = None) -> None:
         """Run ``items`` work items of about ``steps`` simple steps each, where the arrays live.
 
+        Where items are uneven, ``sizes`` scales the steps of each equal run of them.
         The first argument must be an array. Arrays that the kernel writes must be C-contiguous.
         Scalars are Python's ``int``, ``float`` and ``bool``.
         """
@@ -88,12 +90,21 @@ class Kernel:
         run = self.on_cpu
         # One layout means one compilation.
         ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in args]
-        parts = int(items * steps // _STEPS_WORTH_A_THREAD)
+        work = None if sizes is None else sizes.cumsum()
+        parts = int(items * steps * (1 if work is None else int(work[-1]) / len(work)) // _STEPS_WORTH_A_THREAD)
         if parts < 2 or (count := thread_count()) == 1:
             run(0, items, *ready)
             return
-        blocks = slices(items, -(-items // min(parts, count * _SLICES_PER_THREAD)))
+        parts = min(parts, count * _SLICES_PER_THREAD)
+        blocks = slices(items, -(-items // parts)) if work is None else _even_shares(items, work, parts)
         parallel_map(lambda block: run(block.start, block.stop, *ready), blocks, blas=False)
+
+
+def _even_shares(items: int, work: np.ndarray, parts: int) -> list[slice]:
+    """Slices of the items with about equal work, given its running total."""
+    ends = np.interp(np.arange(1, parts) * (work[-1] / parts), np.append(0, work), np.arange(len(work) + 1))
+    bounds = sorted({0, items, *np.rint(ends * (items / len(work))).astype(int).tolist()})
+    return [slice(*pair) for pair in pairwise(bounds)]
 
 
 def kernel(function: Callable[..., None]) -> Kernel:

@@ -27,6 +27,7 @@ class Boxes(NamedTuple):
 def bounding_boxes(values: Array, present: Array) -> Boxes:
     """Roots' boxes, from ``values[T, d, n]`` and ``present[T, n]``."""
     xp = namespace(values)
+    values = xp.astype(values, xp.float64, copy=False)
     known = present[:, None, :] & ~xp.isnan(values)
     low = xp.min(xp.where(known, values, math.inf), axis=2)
     high = xp.max(xp.where(known, values, -math.inf), axis=2)
@@ -111,7 +112,7 @@ def _category_gains(search: Search, rows: Rows, nodes: Level, drawn: Array, cate
     owner, samples, _ = samples_of(rows, asked)
     feature = xp.reshape(drawn, (-1,))[pairs]
     codes = read_column(search.columns.values, limits.data_set[asked.tree], feature, owner, rows.tags[samples] & LOW)
-    wanted = pairs[owner] << 32 | xp.astype(xp.where(xp.isnan(codes), MISSING, codes), xp.int64)
+    wanted = pairs[owner] << 32 | xp.astype(xp.where(xp.isnan(codes), MISSING, xp.astype(codes, xp.float64)), xp.int64)
     branches = xp.sort(xp.unique_values(wanted))
     branch, pair = xp.searchsorted(branches, wanted), branches >> 32
     totals = total_by_node(rows, samples, branch, branches.shape[0], nodes.totals.shape[1] - 1)

@@ -15,6 +15,7 @@ class Chunks(NamedTuple):
     length: int
     owner: Array  # [chunks] node
     first: Array  # [N] chunk
+    size: Array  # [chunks]
 
 
 def chunk_length(xp: Namespace, lists: int, rows: int) -> int:
@@ -28,9 +29,9 @@ def cut_nodes(size: Array, length: int) -> Chunks:
     xp = namespace(size)
     if length == WHOLE:
         each = xp.arange(size.shape[0], dtype=xp.int64)
-        return Chunks(length, each, each)
-    owner, _, first = spread(size, (size + (length - 1)) // length)
-    return Chunks(length, owner, first)
+        return Chunks(length, each, each, size)
+    owner, place, first = spread(xp.zeros_like(size), (size + (length - 1)) // length)
+    return Chunks(length, owner, first, xp.minimum(size[owner] - place * length, length))
 
 
 def thread_rows(xp: Namespace, items: int, width: int) -> Array:

@@ -42,6 +42,14 @@ def exact_term(count: Any, criterion: int, table: Array) -> Any:
 
 
 @helper
+def exact_growth(count: Any, more: Any, criterion: int, table: Array) -> Any:
+    """What ``more`` adds to the `exact_term` of ``count``."""
+    if criterion == SQUARES:
+        return more * (2 * count + more)
+    return table[count + more] - table[count]
+
+
+@helper
 def exact_score(terms: Any, weight: Any, criterion: int, table: Array) -> Any:
     """A branch's score from the sum of its `exact_term`."""
     if criterion == SQUARES:

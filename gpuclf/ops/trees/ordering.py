@@ -40,8 +40,7 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
     most = 1 if rows >= _LONG_COLUMN else block_size(xp, 64 * rows)
     ranks = xp.concat(map_blocks(xp, rank, flat.shape[0], most))
     shape = (sets, features, rows)
-    values = xp.astype(flat, xp.float64, copy=False)
-    return Columns(xp.reshape(values, shape), xp.reshape(ranks, shape), presorted, has_missing)
+    return Columns(xp.reshape(flat, shape), xp.reshape(ranks, shape), presorted, has_missing)
 
 
 class Ordered(NamedTuple):

@@ -89,8 +89,8 @@ def partition(
         return rows, spare, Children(born)
     chunks = cut_nodes(nodes.size, search.chunk_length)
     _renumber(
-        chunks.owner.shape[0], *rows[:-1], nodes.start, nodes.size, splits.feature, splits.missing_left, *chunks,
-        spare.tags, spare.weights, spare.moved, steps=rows.tags.shape[0] / chunks.owner.shape[0],
+        chunks.owner.shape[0], *rows[:-1], nodes.start, nodes.size, splits.feature, splits.missing_left, *chunks[:3],
+        spare.tags, spare.weights, spare.moved, sizes=chunks.size,
     )  # fmt: skip
     boundary = nodes.start + splits.left_size
     _move_lists(rows.lists, spare.lists, spare.moved, nodes.start, nodes.size, splits.left_size, boundary, chunks)
@@ -107,7 +107,9 @@ def _portable(search: Search, rows: Rows, nodes: Level, splits: Splits, multiway
     pairs = xp.arange(2 * nodes.size.shape[0], dtype=xp.int64)
     parent, branch, child = pairs >> 1, pairs & 1, 2 * owner + side
     if multiway:
-        category = xp.astype(xp.where(xp.isnan(threshold), xp.where(missing, MISSING, values), 0.0), xp.int64)
+        category = xp.astype(
+            xp.where(xp.isnan(threshold), xp.where(missing, MISSING, xp.astype(values, xp.float64)), 0.0), xp.int64
+        )
         wanted = owner << 32 | xp.where(xp.isnan(threshold), category, side)
         both_sides = (parent << 32 | branch)[xp.nonzero(~xp.isnan(splits.threshold[parent]))[0]]
         edges = xp.sort(xp.unique_values(xp.concat([wanted, both_sides])))
@@ -183,12 +185,12 @@ def _move_lists(
     """Partition every list stably: samples whose new number is below their node's boundary go first."""
     xp = namespace(lists)
     count = chunks.owner.shape[0]
-    items, steps = count * lists.shape[0], lists.shape[1] / count
+    items = count * lists.shape[0]
     lefts = xp.empty((lists.shape[0], 1 if chunks.length == WHOLE else count), dtype=xp.int64)
     if chunks.length != WHOLE:
-        _count_left(items, lists, moved, start, size, boundary, *chunks, lefts, steps=steps)
+        _count_left(items, lists, moved, start, size, boundary, *chunks[:3], lefts, sizes=chunks.size)
         lefts = running_total(lefts)
-    _move(items, lists, moved, start, size, boundary, *chunks, lefts, left_size, out, steps=steps)
+    _move(items, lists, moved, start, size, boundary, *chunks[:3], lefts, left_size, out, sizes=chunks.size)
 
 
 @kernel

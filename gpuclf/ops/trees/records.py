@@ -11,7 +11,7 @@ MISSING = 0x7FFFFFFF  # the rank and the category of a missing value, which sort
 class Columns(NamedTuple):
     """The features of D data sets, sorted once for all their trees."""
 
-    values: Array  # [D, d, n] float64
+    values: Array  # [D, d, n] float32 or float64
     # [D, d, n]. If presorted, rank << 32 | row in ascending order; if not, each row's rank.
     ranks: Array
     presorted: bool

@@ -7,9 +7,21 @@ any, left on odd ones. ``features[node, slot]`` is -1 where a feature is not to 
 from math import inf
 from typing import Any
 
+from numpy import float64
+
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.chunks import count_missing, turned
-from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, blunt, exact_score, exact_term, float_score, float_term
+from gpuclf.ops.trees.criteria import (
+    ENTROPY,
+    GAIN_RATIO,
+    SQUARES,
+    blunt,
+    exact_growth,
+    exact_score,
+    exact_term,
+    float_score,
+    float_term,
+)
 from gpuclf.ops.trees.records import LOW
 
 
@@ -98,54 +110,75 @@ def scan_chunks(
         tree = trees[node]
         start = starts[node]
         size = sizes[node]
-        best_score = -inf
-        best_size = 0
-        best_weight = 0
         which, turn = _lane(lists, features, by_feature, ways, node, lane, start, size)
         begin = (chunk - first_chunk[node]) * length
         end = min(begin + length, size - min_rows[tree])
+        score = -inf
+        count = 0
+        weight = 0
         if which >= 0 and begin < end:
             _start_totals(before, lane, chunk, first_chunk[node], scratch, own, labels)
-            is_exact = exact[tree]
-            fewest = min_rows[tree]
-            lightest = min_weight[tree]
-            weight = totals[node, labels]
-            left_weight = scratch[own, labels]
-            left_terms = 0
-            right_terms = 0
-            if is_exact:
-                for label in range(labels):
-                    left_terms += exact_term(scratch[own, label], criterion, table)
-                    right_terms += exact_term(totals[node, label] - scratch[own, label], criterion, table)
-            following = turned(lists, which, start, size, turn, begin)
-            for count in range(begin + 1, end + 1):
-                entry = following
-                following = turned(lists, which, start, size, turn, count)
-                sample = entry & LOW
-                label = tags[sample] >> 32
-                held = scratch[own, label]
-                if is_exact:  # only one label's terms change
-                    amount = weights[sample]
-                    rest = totals[node, label] - held
-                    scratch[own, label] = held + amount
-                    left_weight += amount
-                    left_terms += exact_term(held + amount, criterion, table) - exact_term(held, criterion, table)
-                    right_terms += exact_term(rest - amount, criterion, table) - exact_term(rest, criterion, table)
-                    score = exact_score(left_terms, left_weight, criterion, table)
-                    score += exact_score(right_terms, weight - left_weight, criterion, table)
-                else:  # a running float sum would cancel
-                    scratch[own, label] = held + amounts[sample]
-                    left_weight += weights[sample]
-                    score = _float_split(scratch, own, totals, node, left_weight, criterion)
-                if score > best_score:
-                    allowed = count >= fewest and min(left_weight, weight - left_weight) >= lightest
-                    if allowed and entry >> 32 < following >> 32:
-                        best_score = score
-                        best_size = count
-                        best_weight = left_weight
-        scores[chunk, lane] = best_score
-        cuts[chunk, lane, 0] = best_size
-        cuts[chunk, lane, 1] = best_weight
+            # Constant arguments give the common case a loop of its own, with no test of the criterion in it.
+            if exact[tree] and criterion == SQUARES and turn == 0:
+                score, count, weight = _best_cut(
+                    lists, tags, weights, amounts, which, start, size, 0, begin, end, totals, node,
+                    min_rows[tree], min_weight[tree], True, SQUARES, table, scratch, own,
+                )  # fmt: skip
+            else:
+                score, count, weight = _best_cut(
+                    lists, tags, weights, amounts, which, start, size, turn, begin, end, totals, node,
+                    min_rows[tree], min_weight[tree], exact[tree], criterion, table, scratch, own,
+                )  # fmt: skip
+        scores[chunk, lane] = score
+        cuts[chunk, lane, 0] = count
+        cuts[chunk, lane, 1] = weight
+
+
+@helper
+def _best_cut(
+    lists: Array, tags: Array, weights: Array, amounts: Array, which: int, start: int, size: int, turn: int,
+    begin: int, end: int, totals: Array, node: int, fewest: int, lightest: int, is_exact: bool, criterion: int,
+    table: Array, scratch: Array, own: int,
+) -> Any:  # fmt: skip
+    """Move places ``begin:end`` of a list to the left one by one; ``scratch[own]`` holds the totals there."""
+    labels = totals.shape[1] - 1
+    weight = totals[node, labels]
+    left_weight = scratch[own, labels]
+    left_terms = 0
+    right_terms = 0
+    label = 0
+    while is_exact and label < labels:
+        left_terms += exact_term(scratch[own, label], criterion, table)
+        right_terms += exact_term(totals[node, label] - scratch[own, label], criterion, table)
+        label += 1
+    best_score = -inf
+    best_count = 0
+    best_weight = 0
+    following = turned(lists, which, start, size, turn, begin)
+    for count in range(begin + 1, end + 1):
+        entry = following
+        following = turned(lists, which, start, size, turn, count)
+        sample = entry & LOW
+        label = tags[sample] >> 32
+        held = scratch[own, label]
+        amount = weights[sample]
+        left_weight += amount
+        if is_exact:  # only one label's terms change
+            scratch[own, label] = held + amount
+            left_terms += exact_growth(held, amount, criterion, table)
+            right_terms -= exact_growth(totals[node, label] - held - amount, amount, criterion, table)
+            score = exact_score(left_terms, left_weight, criterion, table)
+            score += exact_score(right_terms, weight - left_weight, criterion, table)
+        else:  # a running float sum would cancel
+            scratch[own, label] = held + amounts[sample]
+            score = _float_split(scratch, own, totals, node, left_weight, criterion)
+        if score > best_score:
+            allowed = count >= fewest and min(left_weight, weight - left_weight) >= lightest
+            if allowed and entry >> 32 < following >> 32:
+                best_score = score
+                best_count = count
+                best_weight = left_weight
+    return best_score, best_count, best_weight
 
 
 @helper
@@ -240,7 +273,7 @@ def choose_lanes(
         count = cuts[head, best, 0]
         gain[node] = best_gain
         left_size[node] = count
-        chunk = max(count - 1, 0) // length
+        chunk = 0 if count <= length else (count - 1) // length
         _start_totals(before, best, head + chunk, head, left_totals, node, labels)
         feature[node] = -1
         threshold[node] = 0.0
@@ -249,15 +282,19 @@ def choose_lanes(
             start = starts[node]
             size = sizes[node]
             which, turn = _lane(lists, features, by_feature, ways, node, best, start, size)
+            counts_right = size <= length and 2 * count > size  # the shorter side, of a node in one piece
             _add_samples(
                 lists, tags, weights, amounts, which, start, size, turn,
-                chunk * length, count, left_totals, node, labels,
+                count if counts_right else chunk * length, size if counts_right else count, left_totals, node, labels,
             )  # fmt: skip
+            if counts_right:
+                for label in range(labels + 1):
+                    left_totals[node, label] = totals[node, label] - left_totals[node, label]
             column = features[node, best >> (ways - 1)]
             below = tags[turned(lists, which, start, size, turn, count - 1) & LOW] & LOW
             above = tags[turned(lists, which, start, size, turn, count) & LOW] & LOW
             source = data_set[trees[node]]
             feature[node] = column
-            threshold[node] = _between(values[source, column, below], values[source, column, above])
+            threshold[node] = _between(float64(values[source, column, below]), float64(values[source, column, above]))
             # With none to learn from, missing values follow the majority.
             missing_left[node] = turn > 0 or (2 * count > size and count_missing(lists, which, start, size) == 0)

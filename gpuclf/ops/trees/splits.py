@@ -35,21 +35,20 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     count, width = nodes.totals.shape
     ways = 2 if columns.has_missing else 1
     lanes = features.shape[1] * ways
-    _, owner, first_chunk = cut_nodes(nodes.size, length)
+    _, owner, first_chunk, sizes = cut_nodes(nodes.size, length)
     chunks = owner.shape[0]
     items = chunks * lanes
-    steps = min(rows.tags.shape[0] / count, length)
     lanes_of = (ordered.lists, *rows[1:], features, columns.presorted, ways, ordered.start, nodes.size, length)
     scratch = thread_rows(xp, items, width)
     before = xp.empty((width, lanes, 1 if length == WHOLE else chunks), dtype=xp.int64)
     if length != WHOLE:
-        scan.sum_chunks(items, *lanes_of, owner, first_chunk, scratch, before, steps=steps)
+        scan.sum_chunks(items, *lanes_of, owner, first_chunk, scratch, before, sizes=sizes)
         before = running_total(before)
     scores = xp.empty((chunks, lanes), dtype=xp.float64)
     cuts = xp.empty((chunks, lanes, 2), dtype=xp.int64)
     scan.scan_chunks(
         items, *lanes_of, owner, first_chunk, before, nodes.tree, nodes.totals, *limits[1:],
-        criterion, table, scratch, scores, cuts, steps=2 * steps,
+        criterion, table, scratch, scores, cuts, steps=3, sizes=sizes,
     )  # fmt: skip
     if length != WHOLE:
         scan.best_chunk(count * lanes, scores, cuts, nodes.size, length, first_chunk)
@@ -63,7 +62,7 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     )
     scan.choose_lanes(
         count, *lanes_of, first_chunk, before, nodes.tree, nodes.totals, limits.data_set, limits.exact,
-        criterion, table, columns.values, scores, cuts, *splits, steps=20 + steps / 4,
+        criterion, table, columns.values, scores, cuts, *splits, steps=40,
     )  # fmt: skip
     return splits
 
@@ -132,6 +131,7 @@ def _best_cut(search: Search, rows: Rows, nodes: Level, feature: Array, entries:
         read_column(columns.values, source, xp.maximum(feature, 0), each, rows.tags[side[cut] & LOW] & LOW)
         for side in (entries, following)
     )
+    below, above = xp.astype(below, xp.float64), xp.astype(above, xp.float64)
     middle = below / 2 + above / 2
     threshold = xp.where(xp.isnan(above), math.inf, xp.where((middle >= below) & (middle < above), middle, below))
     left_size = place[cut] + 1
