@@ -16,20 +16,28 @@ from gpuclf.backend.kernels import helper, is_helper, thread, threads, used_glob
 _BLOCK = 128
 _MOST_BLOCKS = 1 << 20  # past this, each thread takes several items
 
+# The transpiler takes an array's shape for int64, but C++ sees another type, for which these are ambiguous.
+OVERLOADS = """
+__device__ long long min(long a, long long b) { return min((long long)a, b); }
+__device__ long long min(long long a, long b) { return min(a, (long long)b); }
+__device__ long long max(long a, long long b) { return max((long long)a, b); }
+__device__ long long max(long long a, long b) { return max(a, (long long)b); }
+__device__ long long _floor_divide(long a, long long b) { return _floor_divide((long long)a, b); }
+__device__ long long _floor_divide(long long a, long b) { return _floor_divide(a, (long long)b); }
+__device__ long long _floor_divide(long a, long b) { return _floor_divide((long long)a, (long long)b); }
+"""
 
-class _RoundEveryProduct(BuiltinFunc):
-    """Stops NVRTC from fusing ``a * b + c``, so that near ties fall as they do on a CPU.
 
-    ``rawkernel`` takes no compiler options, but a built-in function may add one while it is transpiled.
-    """
+class _SetUpModule(BuiltinFunc):
+    """``rawkernel`` takes no options and no preamble, but a built-in may add them while it is transpiled."""
 
     def call_const(self, env: Any) -> Any:
-        if "--fmad=false" not in env.generated.options:
-            env.generated.options += ("--fmad=false",)
+        env.generated.options += ("--fmad=false",)  # round a * b + c twice, so near ties fall as on a CPU
+        env.generated.codes.insert(0, OVERLOADS)
         return Constant(None)
 
 
-_round_every_product = _RoundEveryProduct()
+_set_up_module = _SetUpModule()
 
 
 def _for_gpu(value: Any) -> Any:
@@ -44,7 +52,7 @@ def _for_gpu(value: Any) -> Any:
 
 @helper
 def _thread() -> Any:
-    _round_every_product()  # here, because every kernel calls thread()
+    _set_up_module()  # here, because this is transpiled exactly once for every kernel
     return np.int64(jit.grid(1))
 
 

@@ -64,6 +64,14 @@ def reserved_word(first, last, values, out):
         out[item] = register
 
 
+@kernel
+def sums_of_shapes(first, last, table, out):
+    for item in range(first + thread(), last, threads()):
+        rows = table.shape[0]
+        out[item] = min(item, rows) + min(rows, item) + max(item, rows) + max(rows, item)
+        out[item] += rows // table.shape[1] + item // rows + rows // 2
+
+
 VALUES = np.arange(50_000, 50_010, dtype=np.int32)
 
 
@@ -106,6 +114,11 @@ def test_source_that_nvrtc_refuses_is_caught():
     source = toolchain.transpile(reserved_word, toolchain.signature((VALUES, VALUES)))
     with pytest.raises(CompileException, match="register"):
         toolchain.compile_for_gpu([source])
+
+
+def test_shapes_mix_with_other_integers():
+    source = toolchain.transpile(sums_of_shapes, toolchain.signature((np.eye(2), VALUES)))
+    assert b"sums_of_shapes" in toolchain.compile_for_gpu([source])
 
 
 def test_the_gpu_rounds_every_product_as_the_cpu_does():

@@ -15,9 +15,8 @@ import numpy as np
 
 HEADER = Path(__file__).with_name("emulator.h")
 BUILD = Path(__file__).parents[2] / "build" / "kernels"
-_INCLUDE = '#include "cupy/float16.cuh"'
 
-Source = namedtuple("Source", "name code options types")
+Source = namedtuple("Source", "name head code options types")
 
 
 @cache
@@ -46,13 +45,16 @@ def transpile(kernel, kinds):
     """The CUDA source that a launch with this `signature` compiles."""
     from cupyx.jit import _compile, _cuda_types
 
+    from gpuclf.backend.cuda import OVERLOADS
+
     types = [
         _cuda_types.Scalar(dtype) if ndim is None else _cuda_types.CArray(dtype, ndim, True, True)
         for dtype, ndim in signature((0, 0)) + kinds
     ]
     bound = kernel.on_gpu
     result = _compile.transpile(bound._func, ["__global__"], bound._mode, types, _cuda_types.void)
-    return Source(result.func_name, result.code.replace(_INCLUDE, ""), result.options, tuple(map(str, types)))
+    includes, code = result.code.split(OVERLOADS)
+    return Source(result.func_name, includes + OVERLOADS, code, result.options, tuple(map(str, types)))
 
 
 def _cached(suffix, recipe, make):
@@ -72,8 +74,8 @@ def compile_for_gpu(sources):
     from cupy._core import core
     from cupy.cuda import compiler
 
-    code = "\n".join([_INCLUDE, *(f"namespace kernel{i} {{\n{s.code}\n}}" for i, s in enumerate(sources))])
-    (options,) = {source.options for source in sources}
+    ((head, options),) = {(source.head, source.options) for source in sources}
+    code = "\n".join([head, *(f"namespace kernel{i} {{\n{s.code}\n}}" for i, s in enumerate(sources))])
 
     def make(path):
         def compile_only(whole_source, all_options, *_, **__):
