@@ -18,6 +18,7 @@ class Accepts:
     sparse: bool = False
     # None, "from_dtype" (text, category and boolean columns), "all", or column names, positions or a mask.
     categorical: Any = None
+    additive: bool = False  # whether sparse entries are only ever summed, so that their order and repeats are harmless
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
     else:
         _check_columns(table.shape[1], names, schema, owner)
     if is_sparse(table):
-        matrix = _canonical_csr(table)
+        matrix = _canonical_csr(table, accepts)
         _check_finite(matrix.data, accepts, owner)
         return matrix, schema
     if schema.categories or is_frame(table) or (namespace(table) is host and table.dtype.kind not in "biufc"):
@@ -113,11 +114,12 @@ def _as_floats(array: Array) -> Array:
     return array if array.dtype == xp.float32 else xp.astype(array, xp.float64, copy=False)
 
 
-def _canonical_csr(matrix: Any) -> Any:
+def _canonical_csr(matrix: Any, accepts: Accepts) -> Any:
     if matrix.format == "coo" and matrix.dtype.kind in "iu":
         matrix = matrix.astype(np.float64)  # tocsr adds duplicates up, which small integers cannot hold
     csr = matrix.tocsr()
-    if not csr.has_canonical_format:
+    # Text vectorisers leave rows unsorted, and sorting costs more than counting. CuPy would sort in place.
+    if not (accepts.additive and namespace(csr) is host) and not csr.has_canonical_format:
         csr = csr.astype(np.float64, copy=True) if namespace(csr) is host else csr.copy()
         csr.sum_duplicates()
     return type(csr)((_as_floats(csr.data), csr.indices, csr.indptr), shape=csr.shape)
