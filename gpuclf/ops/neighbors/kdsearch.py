@@ -37,7 +37,7 @@ def _descend(first: int, last: int, queries: Array, axes: Array, cuts: Array, ru
         while step > 0:
             for query in range(begin, min(begin + run, queries.shape[1])):
                 middle = leaves[data_set, query] + step
-                beyond = queries[data_set, query, axes[data_set, middle]] >= cuts[data_set, middle]
+                beyond = queries[data_set, query, axes[data_set, middle]] > cuts[data_set, middle]
                 leaves[data_set, query] += step * int64(beyond)
             step = step >> 1
 

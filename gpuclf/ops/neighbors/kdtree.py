@@ -11,7 +11,8 @@ from typing import NamedTuple
 from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, thread, threads
 from gpuclf.ops.neighbors.distances import Space
 
-INFINITY = math.inf
+_INFINITY = math.inf
+_FEW_COPIES = 8
 
 
 class KDTree(NamedTuple):
@@ -40,8 +41,8 @@ def _bound_leaves(first: int, last: int, points: Array, rows: Array, n: int, box
             lowest = min(lowest, rows[data_set, member, place])
         boxes[data_set, member, leaf, 0] = lowest
         for feature in range(points.shape[2]):
-            low = INFINITY
-            high = -INFINITY
+            low = _INFINITY
+            high = -_INFINITY
             for place in range(leaf * size, (leaf + 1) * size):
                 if rows[data_set, member, place] < n:
                     value = points[data_set, place, feature]
@@ -63,35 +64,43 @@ def _boxes_by_level(points: Array, rows: Array, n: int, levels: int) -> list[Arr
     return boxes
 
 
-def _arrange(points: Array, rows: Array, n: int, levels: int) -> tuple[Array, ...]:
+def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> tuple[Array, ...]:
     """Points ``[G, N, d]`` and rows ``[G, N]`` of G subtrees in leaf order, and their axes and cuts.
 
-    One sort along a subtree's widest feature settles several of its levels. A share of 1 / (d + 1) of them
-    leaves enough for the other features to make the leaves roughly square.
+    One sort along a subtree's widest feature settles two levels, while enough remain for the other features to
+    make the leaves roughly square. More would slice thin clusters the wrong way.
     """
     xp = namespace(points)
     subtrees, size, features = points.shape
     if levels == 0:
         return points, rows, xp.zeros((subtrees, 1), dtype=xp.int64), xp.zeros((subtrees, 1), dtype=xp.float64)
-    settled = -(-levels // (features + 1))
+    settled = 2 if levels > features else 1
     parts = 1 << settled
 
     box = _boxes_by_level(points, rows[:, None, :], n, levels if xp.wide else 0)[0][:, 0, 0, :]
     axis = xp.argmin(box[:, 1::2] + box[:, 2::2], axis=1)
     subtree = xp.arange(subtrees)
     values = points[subtree, :, axis]
-    order = xp.argsort(values, axis=1, stable=False) + size * subtree[:, None]
+    order = xp.argsort(values, axis=1, stable=stable) + size * subtree[:, None]
     order = xp.reshape(order, (subtrees * parts, size // parts))
     points, rows = xp.reshape(points, (-1, features)), xp.reshape(rows, (-1,))
 
     def arrange_parts(block: slice) -> tuple[Array, ...]:
-        return _arrange(xp.take(points, order[block], axis=0), xp.take(rows, order[block]), n, levels - settled)
+        places = order[block]
+        return _arrange(xp.take(points, places, axis=0), xp.take(rows, places), n, levels - settled, stable)
 
     done = map_blocks(xp, arrange_parts, subtrees * parts, block_size(xp, 32 * (features + 2) * size / parts))
     points, rows, axes, cuts = done[0] if len(done) == 1 else (xp.concat(arrays) for arrays in zip(*done, strict=True))
     axes[:, 0] = xp.repeat(axis, parts)
     cuts[:, 0] = xp.take(xp.reshape(values, (-1,)), order[:, 0])
     return xp.reshape(points, (subtrees, size, features)), *(xp.reshape(a, (subtrees, -1)) for a in (rows, axes, cuts))
+
+
+def _repeats_values(points: Array) -> bool:
+    """Whether some value of the first feature stands in a data set more than `_FEW_COPIES` times."""
+    xp = namespace(points)
+    values = xp.sort(points[:, :, 0], axis=1, stable=False)
+    return bool(xp.any(values[:, _FEW_COPIES:] == values[:, :-_FEW_COPIES]))
 
 
 def build_tree(space: Space, leaf_size: int) -> KDTree:
@@ -102,9 +111,11 @@ def build_tree(space: Space, leaf_size: int) -> KDTree:
     places = -(-n >> levels) << levels
     points = xp.empty((sets, places, features), dtype=xp.float64)
     points[:, :n, :] = space.points
-    points[:, n:, :] = INFINITY  # padding sorts last along every feature
+    points[:, n:, :] = _INFINITY  # padding sorts last along every feature
     rows = xp.tile(xp.minimum(xp.arange(places), n), (sets, 1))
-    points, rows, axes, cuts = _arrange(points, rows, n, levels)
+    # Stable sorts keep duplicates in row order, so that a search finds the lowest rows together. A GPU's sorts
+    # are stable anyway; on a CPU they are slow, and so kept for data that may have many duplicates.
+    points, rows, axes, cuts = _arrange(points, rows, n, levels, xp.wide or _repeats_values(space.points))
 
     members = space.present.shape[1]
     first_row = n * xp.reshape(xp.arange(sets * members), (sets, members, 1))

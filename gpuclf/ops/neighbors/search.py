@@ -29,7 +29,7 @@ def build_index(space: Space, spatial: bool | None, leaf_size: int) -> Index:
         return Index(space)
     _, n, features = space.points.shape
     if spatial is None:
-        spatial = features <= max(4, math.log(n, 3))
+        spatial = features <= max(7, math.log(n, 4))
     if spatial and space.metric is not Metric.GOWER:
         return Index(space, tree=build_tree(space, leaf_size))
     return Index(space, screen=build_screen(space))

@@ -51,7 +51,7 @@ def _shrink(features: int) -> float:
     return 1 - (4 * features + 16) * 2.0**-24 - tensor_float
 
 
-def _visiting_order(space: Space) -> Array:
+def visiting_order(space: Space) -> Array:
     """``[n]`` rows, scattered so that sorted data cannot make each row the nearest so far."""
     xp, n = namespace(space.points), space.points.shape[1]
     stride = next(s for s in range(int(0.618 * n), 2 * n + 1) if math.gcd(s, n) == 1)
@@ -75,7 +75,7 @@ def build_screen(space: Space) -> Screen | None:
     sets, n, features = space.points.shape
     if space.metric is not Metric.EUCLIDEAN or _shrink(features) < 0.9:
         return None
-    order = _visiting_order(space)
+    order = visiting_order(space)
     # Medians, since one outlier would drag a mean away from all the other rows.
     sample = xp.take(space.points, order[:_SAMPLE], axis=1)
     middle = sample.shape[1] // 2
@@ -91,6 +91,17 @@ def build_screen(space: Space) -> Screen | None:
 
     map_blocks(xp, fill, n, block_size(xp, 32 * sets * features))
     return Screen(centre, scale, factors)
+
+
+def query_factors(screen: Screen, queries: Array) -> tuple[Array, Array]:
+    """Factors ``[D, M|1, q, e]`` and offsets ``[D, M|1, q]``: a pair's product plus its offset is its bound."""
+    xp = namespace(queries)
+    *lead, features = queries.shape
+    narrow, lengths = _narrowed(xp.reshape(queries, (lead[0], -1, features)), screen.centre, screen.scale)
+    narrow *= -2
+    narrow[..., features] = 1
+    offsets = xp.astype(lengths, xp.float64) - features * _UNDERFLOW
+    return xp.reshape(narrow, (*lead, -1)), xp.reshape(offsets, tuple(lead))
 
 
 @helper
@@ -210,17 +221,12 @@ def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) ->
     # Without a screen every pair reads the same bound of zero.
     bounds, steps, offsets, scale = xp.zeros(1, dtype=xp.float32), (0, 0), xp.zeros((sets, askers, q)), xp.ones(sets)
     if screen is not None:
-        narrow, lengths = _narrowed(xp.reshape(queries, (sets, -1, features)), screen.centre, screen.scale)
-        narrow *= -2
-        narrow[..., features] = 1
-        narrow = xp.reshape(narrow, (sets, askers, q, -1))
-        offsets, scale = xp.reshape(xp.astype(lengths, xp.float64), offsets.shape) - features * _UNDERFLOW, screen.scale
+        (narrow, offsets), scale = query_factors(screen, queries), screen.scale
 
-    order = _visiting_order(space)
+    order = visiting_order(space)
     flat_queries, points = xp.reshape(queries, (-1,)), xp.reshape(space.points, (-1,))
     ranges = xp.reshape(space.ranges, (-1, features))
-    pair_bytes = 4 if xp.wide else 8  # a CPU wants the tile in its second-level cache
-    width = _BUNDLE * block_size(xp, pair_bytes * _BUNDLE * sets * askers * q)
+    width = _BUNDLE * block_size(xp, 8 * _BUNDLE * sets * askers * q)  # bounds take half of the budget
     for begin in range(0, n, width):
         block = slice(begin, begin + width)
         tile = order[block]

@@ -1,0 +1,31 @@
+import numpy as np
+
+from gpuclf.backend import move, override
+from gpuclf.models.batch import Batch, Path
+from gpuclf.models.neighbors import KNeighborsClassifier
+
+
+def _bags_with_tied_distances(xp, **params):
+    rng = np.random.default_rng(0)
+    X, queries = rng.integers(0, 9, (2, 300, 3)) * 0.1, rng.integers(0, 9, (2, 1, 70, 3)) * 0.1
+    copies = rng.poisson([[1.0], [0.02], [0.0]], (2, 3, 300)).astype(float)
+    batch = Batch(*move((X, rng.integers(0, 3, (2, 3, 300)), copies, np.zeros((1, 1), int)), xp), np.arange(3))
+    models = [KNeighborsClassifier(k, weights=weights, **params) for k in (2, 20) for weights in (None, "distance")]
+    with override(budget=1 << 20):
+        fitted = Path.over(models).fit(batch)
+        return fitted.scores(move(queries, xp)), fitted.neighbors(move(queries, xp), 20)
+
+
+def bags_in_a_tree(xp):
+    return _bags_with_tied_distances(xp, algorithm="kd_tree")
+
+
+def bags_in_tiles(xp):
+    return _bags_with_tied_distances(xp, algorithm="brute")
+
+
+def gower_with_gaps_and_categories(xp):
+    rng = np.random.default_rng(1)
+    X = np.where(rng.random((300, 3)) < 0.3, np.nan, rng.integers(0, 5, (300, 3)))
+    model = KNeighborsClassifier(metric="gower", metric_params={"categorical_features": [1]})
+    return model.fit(move(X[:250], xp), move(np.arange(250) % 2, xp)).kneighbors(move(X[250:], xp))
