@@ -150,7 +150,7 @@ CASES = [
     Case(
         "MinimumCostClassifier",
         lambda: g.MinimumCostClassifier(g.GaussianNB(), [[0, 1, 1], [1, 0, 1], [8, 1, 0]]),
-        {"estimator__var_smoothing": [1e-9, 0.1]},
+        {"estimator__var_smoothing": [1e-9, 0.1], "costs": [None, [[0, 1, 5], [1, 0, 1], [2, 1, 0]]]},
     ),
     Case("GridSearchCV", lambda: g.GridSearchCV(g.GaussianNB(), {"var_smoothing": [1e-9, 0.1]}, cv=2)),
 ]

@@ -3,33 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import host, move, override, to_host
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.models.batch import Path, Status
+from tests.contracts.batches import SETS, batch_scores, build, grid, placed
 from tests.contracts.table import CASES, assert_same, batched, classifies, each
-
-SETS, ROWS = 2, 120
-
-
-def build(case, members=4):
-    """A batch of folds and integer weights, with seeds that all differ, and queries ``[D, 1, q, d]``."""
-    X, y, queries = (np.stack(arrays) for arrays in zip(*(case.data(s, ROWS) for s in range(SETS)), strict=True))
-    rng = np.random.default_rng(5)
-    weights = np.ones((SETS, members, ROWS))
-    weights[:, 1::2] = rng.integers(1, 4, weights[:, 1::2].shape)
-    weights[:, 1:] *= rng.random(weights[:, 1:].shape) < 0.8
-    read, schema = case.make()._read_batch(X[0], y[0])
-    seeds = np.arange(SETS * members).reshape(SETS, members)
-    return Batch(X, y[:, None], weights, seeds, read.classes, read.categories), queries[:, None], schema
-
-
-def placed(batch, xp):
-    return replace(move(batch, xp), classes=batch.classes)
 
 
 def fit_alone(model, batch, data_set, member):
@@ -56,6 +37,8 @@ def check(case, batch, queries, path, xp):
     assert scores.shape == (*shape, batch.n_classes, queries.shape[2])
     index = np.broadcast_to(path.index, (SETS, path.length))
     predictions = to_host(fitted.to_labels(scores) if classifies(case) else scores[..., 0, :])
+    if classifies(case):
+        assert_array_equal(to_host(fitted.labels(move(queries, xp))), predictions)
     probabilities = to_host(fitted.to_proba(scores)) if hasattr(case.make(), "predict_proba") else None
     close = {"rtol": case.tolerance, "atol": case.tolerance}
     for data_set, member, candidate in np.ndindex(shape):
@@ -68,10 +51,6 @@ def check(case, batch, queries, path, xp):
             expected[alone.classes_] = alone.predict_proba(rows).T
             assert_allclose(probabilities[data_set, member, candidate], expected, **close, err_msg=where)
         assert_allclose(predictions[data_set, member, candidate], alone.predict(rows), **close, err_msg=where)
-
-
-def grid(case):
-    return [case.make().set_params(**params) for params in ParameterGrid(case.path)]
 
 
 @each(CASES, batched)
@@ -150,22 +129,11 @@ def test_a_fit_picked_from_a_batch_is_the_single_fit(case, xp):
         assert_same(getattr(picked, method)(move(rows, xp)), getattr(alone, method)(rows), case.tolerance)
 
 
-def batch_scores(case, xp):
-    batch, queries, _ = build(case)
-    fitted = Path.over(grid(case)).fit(placed(batch, xp))
-    scores = fitted.scores(move(queries, xp))
-    return scores, fitted.status, fitted.to_labels(scores) if classifies(case) else None
-
-
 @each(CASES, batched)
-@pytest.mark.parametrize(
-    "settings",
-    [{"budget": 30_000}, {"budget": 1 << 32}, {"threads": 1}, {"gpu_shapes": True}, {"kernels": False}],
-    ids=["small budget", "large budget", "one thread", "GPU shapes", "no kernels"],
-)
-def test_a_batch_does_not_depend_on_how_the_work_is_cut(case, settings, xp):
-    expected = batch_scores(case, host)
-    with override(**settings):
+def test_a_batch_does_not_depend_on_threads_or_the_budget(case, xp):
+    with override(threads=1, budget=1 << 32):
+        expected = batch_scores(case, host)
+    with override(budget=30_000):
         assert_same(batch_scores(case, xp), expected, case.tolerance)
 
 

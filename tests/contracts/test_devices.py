@@ -15,11 +15,10 @@ def places(value):
     return found
 
 
-@pytest.fixture(params=["strict", "device"])
-def elsewhere(request, strict, xp):
-    if request.param == "device" and xp is host:
-        pytest.skip("needs --device cuda")
-    return strict if request.param == "strict" else xp
+@pytest.fixture
+def elsewhere(strict, xp):
+    """A device that is not the host."""
+    return strict if xp is host else xp
 
 
 @each(CASES)

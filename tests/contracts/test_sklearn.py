@@ -18,9 +18,21 @@ from gpuclf.backend.devices import cuda_problem
 from tests.contracts.table import BASIC, answers, assert_same, classifies, each, supervised
 
 EVERYWHERE = {"check_array_api_same_namespace": "A fitted model follows the data to its device."}
-EXPECTED_FAILURES = {}
-# The weight checks fit classes of fewer rows than features, which plain QDA rightly refuses.
-CHECKED_WITH = {"QuadraticDiscriminantAnalysis": {"reg_param": 0.1}}
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+BOOTSTRAPPED = {EQUIVALENCE: "Repeating rows changes which are drawn, as it does in scikit-learn."}
+FRACTIONS = "The check passes fractions as categories, which scikit-learn truncates and gpuclf refuses."
+EXPECTED_FAILURES = {
+    "BaggingClassifier": BOOTSTRAPPED,
+    "BaggingRegressor": BOOTSTRAPPED,
+    "RandomForestClassifier": BOOTSTRAPPED,
+    "CategoricalNB": {EQUIVALENCE: FRACTIONS, "check_classifiers_one_label_sample_weights": FRACTIONS},
+}
+# In place of the table's parameters, where those do not suit the checks' data.
+CHECKED_WITH = {
+    "DecisionTreeRegressor": {"min_samples_leaf": 1},  # it counts rows, not weights
+    "MinimumCostClassifier": {"costs": None},  # the number of classes varies
+    "QuadraticDiscriminantAnalysis": {"reg_param": 0.1},  # some classes have fewer rows than features
+}
 
 
 def test_the_table_holds_every_exported_estimator():

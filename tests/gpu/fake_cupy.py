@@ -244,6 +244,13 @@ class csr_matrix:
         counts["syncs"] += 1
         return csr_matrix(self.values[_index(rows)])
 
+    def __matmul__(self, dense):
+        return _call("matmul", self.values.__matmul__, dense)
+
+    @property
+    def T(self):
+        return csr_matrix(self.values.T)
+
     def tocsr(self):
         return self
 

@@ -9,13 +9,16 @@ import pytest
 import gpuclf
 from gpuclf.backend import host, override
 from gpuclf.backend.kernels import registry
-from tests.contracts.table import CASES, assert_same
+from tests.contracts.batches import batch_scores
+from tests.contracts.table import CASES, assert_same, batched
 from tests.gpu import toolchain, workloads
 from tests.gpu.replay import launches
 
-WORKLOADS = workloads.discover() | {
-    f"{case.name}-{dtype}": partial(case.workload, dtype=dtype) for case in CASES for dtype in ("float32", "float64")
-}
+WORKLOADS = workloads.discover()
+for case in CASES:
+    WORKLOADS |= {f"{case.name}-{dtype}": partial(case.workload, dtype=dtype) for dtype in ("float32", "float64")}
+    if batched(case):
+        WORKLOADS[f"{case.name}-batch"] = partial(batch_scores, case)
 
 
 def tolerance_of(name):
@@ -54,6 +57,17 @@ def test_every_kernel_is_launched_by_a_workload():
     launched = {kernel for kernel, _ in all_launches()}
     idle = [f"{k.function.__module__}.{k.function.__name__}" for k in registry if k not in launched]
     assert [name for name in idle if name.startswith("gpuclf.")] == []
+
+
+@pytest.mark.last
+def test_every_signature_that_the_suite_has_used_is_launched_by_a_workload():
+    used = {
+        (kernel, tuple((str(getattr(kind, "dtype", kind)), getattr(kind, "ndim", None)) for kind in kinds[2:]))
+        for kernel in registry
+        if kernel.function.__module__.startswith("gpuclf.")
+        for kinds in kernel.on_cpu.signatures
+    }
+    assert sorted(f"{kernel.function.__name__}{kinds}" for kernel, kinds in used - all_launches()) == []
 
 
 @pytest.mark.usefixtures("cuda_tools")

@@ -7,12 +7,13 @@ fixed seed, calls ops or models, and returns arrays in any nesting of tuples and
         values = move(np.random.default_rng(0).integers(0, 9, (3, 5000)), xp)
         return [row_sums(xp.astype(values, dtype)) for dtype in (xp.int64, xp.float64)]
 
-Each estimator in ``tests/contracts/table.py`` is a workload already, in float32 and float64, so write one only
-for a kernel, dtype or size that those do not reach. Make the input long enough to span several chunks.
+Each estimator in ``tests/contracts/table.py`` is a workload already, in float32, in float64 and as a batch. Write
+one only for a kernel, branch or dtype that those do not reach, with input long enough to span several chunks.
 
 ``tests/gpu/test_kernels.py`` runs a workload through the portable ops and through the kernels, at the CPU's and
 at the GPU's chunk sizes. Integers must be equal, and floats close. Each launch is also replayed through the
 CUDA source that CuPy generates, which must stay in bounds, have no race, and give the same values as Numba.
+Only an argument named ``scratch``, a thread's private memory, may end with other values.
 """
 
 import importlib

@@ -29,3 +29,11 @@ def gower_with_gaps_and_categories(xp):
     X = np.where(rng.random((300, 3)) < 0.3, np.nan, rng.integers(0, 5, (300, 3)))
     model = KNeighborsClassifier(metric="gower", metric_params={"categorical_features": [1]})
     return model.fit(move(X[:250], xp), move(np.arange(250) % 2, xp)).kneighbors(move(X[250:], xp))
+
+
+def clusters_and_duplicates(xp):
+    rng = np.random.default_rng(2)
+    X = np.concatenate([rng.normal(size=(900, 2)), rng.normal(50, 0.01, (300, 2)), np.ones((300, 2))])
+    X = move(rng.permutation(X).astype(np.float32), xp)
+    model = KNeighborsClassifier().fit(X, xp.arange(1500) % 3)
+    return [model.kneighbors(xp.concat([X[:150], X[:50] * 3]), k) for k in (1, 15, 100)]

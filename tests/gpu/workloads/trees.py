@@ -1,0 +1,41 @@
+"""Trees over inputs that take every branch of their kernels."""
+
+import numpy as np
+
+import gpuclf
+from gpuclf.backend import move
+
+
+def _table(rows, features, dtype):
+    rng = np.random.default_rng(rows)
+    X = rng.normal(size=(rows, features)).round(1).astype(dtype)
+    y = (X[:, 0] > 0) * 1 + (X[:, 1] + rng.normal(size=rows) > 0.5)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, y, rng.integers(0, 4, rows)
+
+
+def _arrays(model, X):
+    tree = model.tree_
+    return [tree.feature, tree.threshold, tree.missing_go_to_left, tree.n_node_samples, tree.value, model.apply(X)]
+
+
+def ties_gaps_and_weights(xp):
+    X, y, weights = move(_table(300, 3, np.float32), xp)
+    options = [
+        {"criterion": "gini", "min_weight_fraction_leaf": 0.02},
+        {"criterion": "entropy", "min_samples_leaf": 4, "max_features": 1},
+        {"criterion": "gain_ratio", "max_depth": 6},
+        {"criterion": "gain_ratio", "max_depth": 3, "class_weight": {0: 0.3, 1: 1.0, 2: 1.7}},
+    ]
+    return [_arrays(gpuclf.DecisionTreeClassifier(random_state=1, **o).fit(X, y, weights), X) for o in options]
+
+
+def few_of_many_features(xp):
+    X, y, _ = move(_table(200, 30, np.float64), xp)
+    return _arrays(gpuclf.DecisionTreeClassifier(max_features=2, max_depth=6, random_state=2).fit(X, y), X)
+
+
+def a_stump_on_more_rows_than_a_block(xp):
+    X, y, _ = move(_table(1500, 2, np.float32), xp)
+    forest = gpuclf.RandomForestClassifier(2, max_depth=2, random_state=3).fit(X, y)
+    return forest.predict_proba(X)
