@@ -269,7 +269,8 @@ class Foreign(Model):
         estimator = clone(self.estimator)
         params = estimator.get_params()
         unset = [name for name in params if name.endswith("__random_state") and params[name] is None]
-        return estimator.set_params(**{name: seed % 2**32 for name in ["random_state", *unset] if name in params})
+        estimator.set_params(**{name: seed % 2**32 for name in ["random_state", *unset] if name in params})
+        return estimator
 
     def _holding(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Any:
         """The fitted scikit-learn estimator itself."""

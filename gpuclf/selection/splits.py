@@ -148,16 +148,19 @@ def _fit_together(
             if done.result is not None:
                 _enter(done, chosen, keys, sheet)
 
-    def fit_or_halve(chosen: np.ndarray) -> None:
-        with suppress(MemoryError):  # the figure for a member is only rough
-            return fit(chosen)
-        for half in np.array_split(chosen, 2) if len(chosen) > 1 else ():
-            fit_or_halve(half)
-
     # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
     size = (data.n_rows, data.n_features) if is_array(data.X) else (data.n_rows + 4 * data.n_features, 1)
     most = batch_size(data.xp, member_bytes(group.path.models, *size, data.n_classes))
-    map_blocks(data.xp, lambda block: fit_or_halve(places[block]), len(places), most)
+    map_blocks(data.xp, lambda block: _halving(fit, places[block]), len(places), most)
+
+
+def _halving(fit: Callable[[np.ndarray], None], places: np.ndarray) -> None:
+    """Fit these splits; in halves if memory runs out, since the figure for a member is only rough."""
+    with suppress(MemoryError):
+        return fit(places)
+    if len(places) > 1:
+        for half in np.array_split(places, 2):
+            _halving(fit, half)
 
 
 def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> None:

@@ -17,9 +17,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 import gpuclf as g
 from gpuclf.backend import move, override, to_host
+from gpuclf.selection.trials import Study
+from tests.contracts.table import BASIC, batched, each
 
 X, y = g.flag("czech", noise=0.25).sample(62, seed=1)
 X = X.astype(np.float64)
@@ -107,6 +111,19 @@ def test_any_splitter_gives_scikit_learns_results(splitter, put):
 def test_splits_are_one_batch_and_a_path_is_one_fit(options, expected, batches):
     g.GridSearchCV(TREE, CUTS, refit=False, **options).fit(X, y)
     assert batches == expected
+
+
+@each(BASIC, batched)
+def test_no_model_falls_back_to_single_fits(case, put, monkeypatch):
+    monkeypatch.delattr(Study, "run")  # which would hide a fault in the batch
+    X, y, _ = case.data(rows=60)
+    weights = WEIGHTS[:60] if has_fit_parameter(case.make(), "sample_weight") else None
+    runs = [(X, oracle.KFold(7)), (X, oracle.ShuffleSplit(2, random_state=0))]
+    if get_tags(case.make()).input_tags.sparse:
+        runs.append((sparse.csr_array(X), oracle.KFold(7)))
+    for features, cv in runs:
+        search = g.GridSearchCV(case.make(), case.path, cv=cv, refit=False, return_train_score=True)
+        assert np.isfinite(search.fit(put(features), y, sample_weight=weights).best_score_)
 
 
 def test_leave_one_out_is_right_and_never_holds_n_by_n():
