@@ -118,6 +118,29 @@ def test_a_models_own_random_state_is_kept():
     assert model.score(X_test, y_test) == pytest.approx(results.to_pandas()["accuracy"][1])
 
 
+EXTRA_TREE = {"class": "sklearn.tree.ExtraTreeClassifier", "max_depth": 3}
+SEEDED_FOREST = {**FAMILIES["forest"], "random_state": 1}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"class": "OneVsRestClassifier", "estimator": FAMILIES["forest"]},
+        {"class": "OneVsOneClassifier", "estimator": SEEDED_FOREST},
+        {"class": "MinimumCostClassifier", "estimator": EXTRA_TREE, "costs": [[0, 1, 1], [1, 0, 1], [8, 1, 0]]},
+        {"class": "BaggingClassifier", "estimator": EXTRA_TREE, "n_estimators": [2, 3], "random_state": [1, 2]},
+        {"class": "AdaBoostClassifier", "n_estimators": [2, 5]},
+        {"class": "sklearn.pipeline.Pipeline", "steps": [["tree", EXTRA_TREE]], "tree__max_depth": [2, 4]},
+    ],
+    ids=lambda model: model["class"],
+)
+def test_refit_seeds_nested_estimators_as_the_sweep_did(model):
+    results = run(study({"m": model}, replicates=2, flag="norway"))
+    for row in results.to_pandas().itertuples():
+        fit = results.refit(row)
+        assert fit.model.score(fit.X_test, fit.y_test) == pytest.approx(row.accuracy)
+
+
 def test_awkward_cells_give_rows(device):
     content = study(replicates=2, flag=["canton", "stripes"], noise=0, n=15, extra_features=[0, 2])
     table = run(content, device=device).to_pandas()
