@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclf.plot.style import plain
+from gpuclf.plot.style import flag_name
 
 AXES = {"flag": "flags", "noise": "noises", "n": "sizes", "extra_features": "feature counts"}
+_FORMS = {"noise": "noise {:g}", "n": "n = {:,}", "extra_features": "extra features: {}"}
 
 
 def read_cell(results: Any, cell: Mapping[str, Any], free: Sequence[str] = ()) -> dict[str, Any]:
@@ -49,7 +50,6 @@ def describe(results: Any, fixed: Mapping[str, Any], free: Sequence[str] = ()) -
         if len(values) > 1:
             averaged.append(f"{len(values)} {plural}")
         else:
-            forms = {"flag": "{}", "noise": "noise {:g}", "n": "n = {:,}", "extra_features": "{} extra features"}
-            held.append(plain(forms[axis].format(values[0])))
+            held.append(flag_name(values[0]) if axis == "flag" else _FORMS[axis].format(values[0]))
     lines = [", ".join(held), f"mean over {' × '.join(averaged)}" if averaged else ""]
     return "\n".join(filter(None, lines))

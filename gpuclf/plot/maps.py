@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import same_color, to_rgb
 from matplotlib.lines import Line2D
 
 from gpuclf.backend import host, move, namespace, to_host
 from gpuclf.flags import Flag
 from gpuclf.flags.lattice import Box
 from gpuclf.ops.labels import encode, read_vector
-from gpuclf.plot.style import FAINT, INK, axes, floats, legend, look, plain, spread, tint, title
+from gpuclf.plot.style import FAINT, INK, axes, flag_name, floats, legend, look, plain, room, spread, tint, title
 
 _MOST_POINTS = 20_000  # more only paint over each other
 _MOST_CLASSES = 40
-_GROUND = "#e8e8e8"  # behind points, so that white ones show
+_GROUND = "#b9bdc4"  # behind the points if some are white
 
 
 class Palette(NamedTuple):
@@ -64,14 +64,16 @@ def scatter(ax: Axes, points: np.ndarray, codes: np.ndarray, classes: Palette, c
         raise ValueError(f"y has {len(classes.names)} classes; a picture can show {_MOST_CLASSES}.")
     shown = spread(len(points), _MOST_POINTS)
     points, codes = points[shown], codes[shown]
-    area = (min(ax.bbox.size) * 72 / ax.figure.dpi) ** 2  # in square points
-    size = float(np.clip(cover * area / len(points), 1.5, 26))
+    area = min(room(ax)) ** 2
+    size = float(np.clip(cover * area / len(points), 1.5, 18))
     handles = []
     for code, (name, colour) in enumerate(zip(*classes, strict=True)):
         marker, edge = look(code).marker, FAINT if sum(to_rgb(colour)) > 2 else colour
         chosen = points[codes == code]
-        rare_on_top = 3 - len(chosen) / len(points)
-        style: dict[str, Any] = {"marker": marker, "linewidths": size**0.5 / 9, "zorder": rare_on_top}
+        # On the grey ground, the outline of a small white point would blur it into that grey.
+        outline = 0 if size < 12 and same_color(ax.get_facecolor(), _GROUND) else size**0.5 / 8
+        rare_on_top = 2.3 - len(chosen) / len(points)
+        style: dict[str, Any] = {"marker": marker, "linewidths": outline, "zorder": rare_on_top}
         style["rasterized"] = len(points) > 500  # so that a vector file stays small
         ax.scatter(chosen[:, 0], chosen[:, 1], s=size, facecolors=[colour], edgecolors=[edge], **style)
         handles.append(Line2D([], [], ls="", marker=marker, mfc=colour, mec=edge, label=plain(name)))
@@ -86,11 +88,12 @@ def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None)
     """The first two features of a data set, in the flag's colours if one is given."""
     points, (codes, classes) = plane(X), palette(y, flag)
     ax = axes(ax, (4.8, 3.8))
-    class_legend(ax, scatter(ax, points, codes, classes, cover=0.45))
-    ax.set_facecolor(_GROUND)
     frame(ax, None if flag is None else flag.box, equal=flag is not None)
+    if any(min(to_rgb(colour)) > 0.9 for colour in classes.colours):
+        ax.set_facecolor(_GROUND)
     if flag is not None:
-        title(ax, f"{plain(flag.name)}, noise {flag.noise:g}")
+        title(ax, f"{flag_name(flag.name)}, noise {flag.noise:g}")
+    class_legend(ax, scatter(ax, points, codes, classes, cover=0.75))
     return ax
 
 

@@ -11,9 +11,24 @@ from gpuclf import metrics
 from gpuclf.backend import host, namespace, to_host
 from gpuclf.flags import Flag
 from gpuclf.ops.labels import distinct, read_vector
-from gpuclf.plot.style import FAINT, INK, axes, chart, floats, label_steps, legend, look, named, plain, spread, title
+from gpuclf.plot.style import (
+    FAINT,
+    INK,
+    axes,
+    chart,
+    floats,
+    label_steps,
+    legend,
+    look,
+    named,
+    plain,
+    room,
+    spread,
+    title,
+)
 
-_MOST_WRITTEN_CLASSES = 14
+_SMALLEST_FONT = 6.5
+_MOST_NAMED_CLASSES = 14
 _MOST_ROC_POINTS = 4000
 _BINS = 20
 _LEAST_IN_BIN = 10
@@ -39,15 +54,15 @@ def confusion_matrix(
     side = min(3.2 + 0.25 * len(names), 7)
     ax = axes(ax, (side + 0.3, side))
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    if len(names) <= _MOST_WRITTEN_CLASSES:
-        size = "medium" if len(names) <= 5 else "x-small"
+    size = min(10, 1.3 * min(room(ax)) / len(names) / max(2, len(f"{counts.max():,.0f}")))  # of digits that fit
+    if size >= _SMALLEST_FONT:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.55 else INK if count else FAINT
             ax.text(column, row, f"{count:,.0f}", ha="center", va="center", color=colour, fontsize=size)
     else:
         ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="share of the true class")
-    shown = spread(len(names), _MOST_WRITTEN_CLASSES)
-    label_steps(ax, names, np.arange(len(names)), most=_MOST_WRITTEN_CLASSES)
+    shown = spread(len(names), _MOST_NAMED_CLASSES)
+    label_steps(ax, names, np.arange(len(names)), most=_MOST_NAMED_CLASSES)
     ax.set_yticks(shown, [plain(names[index], 16) for index in shown])
     ax.tick_params(length=0, labelsize="small")
     ax.set(xlabel="predicted", ylabel="true")
@@ -74,10 +89,11 @@ def roc(y_true: Any, scores: Any, *, pos_label: Any = None, ax: Axes | None = No
 
 
 def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = None) -> Axes:
-    """A model's probabilities against the true posterior, over all classes; or each model's, given a mapping.
+    """A model's probabilities against the true posterior; or each model's, given a mapping.
 
     The line is the mean true probability in each bin of predicted ones, and is the diagonal for a calibrated
     model. The band holds the middle 80% of them, and closes up only for a model that knows the posterior.
+    Of two classes the second is drawn; more are pooled.
     """
     pairs = {name: _predicted_and_true(model, flag, n) for name, model in named(models).items()}
     ax, handles = axes(ax, (4.4, 4.2) if None in pairs else (5.6, 4.2)), list[Line2D]()
@@ -90,7 +106,7 @@ def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = N
         ax.fill_between(x, low, high, color=style.color, alpha=0.14, linewidth=0)
         handles += ax.plot(x, mean, label=label, linewidth=1.4, markersize=4.5, **style._asdict())
     _unit_square(ax, "predicted probability", "true probability")
-    title(ax, "Calibration")
+    title(ax, f"Calibration of P({plain(flag.class_names[1])})" if flag.n_classes == 2 else "Calibration")
     legend(ax, handles)
     return ax
 
@@ -101,7 +117,8 @@ def _predicted_and_true(model: Any, flag: Flag, n: int) -> tuple[np.ndarray, np.
     predicted = np.zeros_like(true)  # the model may not have met every class
     classes = to_host(model.classes_)
     predicted[:, flag.encode(classes, len(classes), host)] = floats(model.predict_proba(X))
-    return predicted.ravel(), true.ravel()
+    first = int(flag.n_classes == 2)  # the other class would only mirror it
+    return predicted[:, first:].ravel(), true[:, first:].ravel()
 
 
 def _unit_square(ax: Axes, xlabel: str, ylabel: str) -> None:

@@ -1,6 +1,7 @@
 """What the pictures share. Styles are set on each artist, never in Matplotlib's global settings."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -84,7 +85,18 @@ def chart(ax: Axes, xlabel: str, ylabel: str) -> None:
 
 
 def title(ax: Axes, text: str) -> None:
-    ax.set_title(text, fontsize="medium")
+    lines = (textwrap.fill(line, 42, break_long_words=False) for line in text.splitlines())
+    ax.set_title("\n".join(lines), fontsize="medium")
+
+
+def room(ax: Axes) -> np.ndarray:
+    """The axes' width and height in points, before the figure's layout adjusts them."""
+    return ax.bbox.size * 72 / ax.figure.dpi
+
+
+def flag_name(name: str) -> str:
+    """A flag's name, without the module of a user's own."""
+    return plain(name.rpartition(".")[2])
 
 
 def legend(ax: Axes, handles: Sequence[Any], heading: str | None = None, **place: Any) -> None:
@@ -101,7 +113,7 @@ def draw_series(ax: Axes, x: np.ndarray, lines: Sequence[Series], looks: Sequenc
     handles: list[Any] = []
     for index, (line, style) in enumerate(zip(lines, looks, strict=True)):
         # Each line is nudged sideways on the page, or the bars would hide each other.
-        nudge = (index - (len(lines) - 1) / 2) * min(2.2, 14 / len(lines))
+        nudge = (index - (len(lines) - 1) / 2) * min(2.2, min(14, 70 / len(x)) / len(lines))
         place = offset_copy(ax.transData, ax.get_figure(root=True), x=nudge, units="points")
         marks: dict[str, Any] = {"markersize": 4.5, "markevery": max(1, len(x) // 12), **style._asdict()}
         handles += ax.plot(x, line.mean, label=line.name, linewidth=1.4, transform=place, **marks)
@@ -130,7 +142,9 @@ def label_steps(ax: Axes, values: Sequence[Any], positions: np.ndarray, most: in
     shown = spread(len(values), most)
     labels = [plain(values[index], 16) for index in shown]
     crowded = max(map(len, labels)) * len(labels) > 36
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 35 if len(labels) < 10 else 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks(positions[shown], labels, **slant)
     ax.set_xticks([], minor=True)
 

@@ -85,7 +85,7 @@ def _scale_risks(ax: Axes, lines: Sequence[Series]) -> float:
         ax.set_yscale("log")
         ax.set_ylim(floor, top)
         decades = np.log10(top / floor)
-        ticks = LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)) if decades > 1 else MaxNLocator(6)
+        ticks = LogLocator(subs=(1,) if decades > 3 else (1, 2, 5)) if decades > 1 else MaxNLocator(6)
         ax.yaxis.set_major_locator(ticks)
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.yaxis.set_minor_formatter(NullFormatter())
@@ -127,6 +127,7 @@ def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
             handles.append(Line2D([], [], ls="", marker=look.marker, color=look.color, label=plain(name, 20)))
     edges = [np.arange(len(values) + 1) - 0.5 for values in (sizes, noises)]
     ax.pcolormesh(*edges, image, edgecolors="white", linewidth=1.5 if written else 0, zorder=0)
+    ax.set_box_aspect(min(0.7 * len(noises) / len(sizes), 1) if written and len(noises) < 3 else None)
     if winners.empty:
         style.say_empty(ax)
     note = f"\n{'?' if written else 'hollow'} = lead unresolved" if doubtful else ""
@@ -144,8 +145,9 @@ def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
 
 def _write_winner(ax: Axes, place: tuple[int, int], name: str, risk: float, resolved: bool, columns: int) -> None:
     label = plain(name, 11 if columns > 3 else 16) + ("" if resolved else "?")
-    room = 0.9 * ax.bbox.width * 72 / ax.figure.dpi / columns  # in points
-    size = min(9.0, room / (0.5 * len(label)))  # a letter is about half as wide as its font's size
+    largest = 11 if columns <= 3 else 9
+    room = 0.9 * style.room(ax)[0] / columns
+    size = min(largest, room / (0.5 * len(label)))  # a letter is about half as wide as its font's size
     text: dict[str, Any] = {"ha": "center", "textcoords": "offset points", "annotation_clip": False}
     ax.annotate(label, place, (0, 1.5), fontsize=size, color=INK, **text)
-    ax.annotate(f"{risk:.4f}", place, (0, -8), fontsize=7, color=INK if resolved else FAINT, **text)
+    ax.annotate(f"{risk:.4f}", place, (0, 1 - largest), fontsize=largest - 2, color=INK if resolved else FAINT, **text)

@@ -81,7 +81,7 @@ def partition(
     faces = fills[codes[nodes.value[ends, 0].argmax(axis=1)]]
     ax.add_collection(PolyCollection(list(corners), facecolors=faces, linewidths=0, antialiased=False, gid="boxes"))
     widths = np.maximum(1.8 * 0.78**depths, 0.3)
-    ax.add_collection(LineCollection(cuts, colors=INK, linewidths=widths, zorder=3.5, gid="cuts"))
+    ax.add_collection(LineCollection(cuts, colors=INK, linewidths=widths, zorder=2.4, gid="cuts"))
     if y is not None:
         maps.class_legend(ax, maps.scatter(ax, points, maps.palette(y, flag, classes)[0], palette, cover=0.18))
     elif flag is None:
@@ -197,7 +197,7 @@ def tree(
     ax = style.axes(ax, (max(3, 1.1 * len(ends)), 1.05 * (depth + 1)))
     ax.set(xlim=(-0.55, len(ends) - 0.45), ylim=(depth + 0.35, -0.35))
     ax.set_axis_off()
-    room = ax.bbox.size * 72 / ax.figure.dpi / (len(ends), depth + 1)  # in points, for one box and its branch
+    room = style.room(ax) / (len(ends), depth + 1)  # for one box and its branch
     size = min(10, room[0] / 7.5, room[1] / 6)
     words: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "color": INK}
     for parent, node in walk:

@@ -14,7 +14,7 @@ from gpuclf.plot import style
 from gpuclf.plot.cells import describe, read_cell, read_model, rows_in
 from gpuclf.plot.style import Series, floats, plain
 
-_MOST_LINES = 8
+_MOST_LINES = 10
 _MINIMISED = ("log_loss", "brier")
 
 
@@ -84,13 +84,17 @@ def validation_curves(
 
     shape = (len(second.values), len(axes[x].values))
     mean, reach = np.full(shape, np.nan), np.full(shape, np.nan)
+    best = 0
     for index in np.argsort(-grid.mean if grid.metric in _MINIMISED else grid.mean):  # the best is written last
         if np.isfinite(grid.mean[index]):
             place = second.places[index], axes[x].places[index]
             mean[place], reach[place] = grid.mean[index], grid.reach[index]
+            best = place[0]
+    shown = np.linspace(0, shape[0] - 1, min(shape[0], _MOST_LINES)).round().astype(int)
+    shown[np.abs(shown - best).argmin()] = best
     series = [
         Series(plain(second.values[row], 16) if lines else None, mean[row], (mean - reach)[row], (mean + reach)[row])
-        for row in style.spread(shape[0], _MOST_LINES)
+        for row in shown
     ]
     metric = f"validation {plain(grid.metric).replace('_', ' ')}"
     ax = _draw(style.axes(ax), axes[x].values, series, x, metric, lines, grid.bayes if bayes is None else bayes)
@@ -112,7 +116,8 @@ def _draw(
     style.chart(ax, plain(x, 40), metric)
     style.label_steps(ax, values, steps)
     ax.set_xlim(-0.4, len(values) - 0.6)
-    style.legend(ax, handles, second and plain(second.rpartition("__")[2]))
+    place = {"loc": "best"} if len(lines) == 1 else {}  # one line leaves room inside
+    style.legend(ax, handles, second and plain(second.rpartition("__")[2]), **place)
     return ax
 
 

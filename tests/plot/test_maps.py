@@ -20,7 +20,7 @@ def test_samples_have_their_classes_colours_and_markers(device):
         assert_array_equal(points.get_offsets(), X[y == label])
         assert matplotlib.colors.same_color(points.get_facecolor()[0], CZECH.colours[label])
     assert len({points.get_paths()[0].vertices.tobytes() for points in ax.collections}) == 3
-    assert ax.collections[2].get_edgecolor()[0, :3].max() < 0.5, "white points need an outline"
+    assert max(ax.get_facecolor()[:3]) < 0.8, "white points need a darker ground"
 
 
 def test_samples_of_any_data_keep_their_labels_as_text():

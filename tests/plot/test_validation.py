@@ -72,3 +72,10 @@ def test_mistakes_are_named():
         plot.validation_curves(gpuclf.GaussianNB(), ax=new_axes())
     with pytest.raises(ValueError, match="each of the 3 values"):
         plot.score_curves([1, 2, 3], [0.5, 0.6], ax=new_axes())
+
+
+def test_the_best_of_many_lines_is_among_those_drawn():
+    grid = {"class": "DecisionTreeClassifier", "max_depth": [1, 2], "min_samples_split": range(2, 40)}
+    results = made_up({"t": grid}, lambda *_: 0.1, score=lambda params, _: float(params["min_samples_split"] == 4))
+    drawn = lines(plot.validation_curves(results, "t", x="max_depth", ax=new_axes()))
+    assert len(drawn) == 11 and list(drawn["4"].get_ydata()) == [1, 1]
