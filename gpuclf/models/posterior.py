@@ -88,7 +88,7 @@ class LinearFit(LogFit):
 
     def block_rows(self, width: int) -> int:
         # Each block of sparse rows reads all the coefficients.
-        return max(super().block_rows(width), 8 * self.coef.shape[-1] // width)
+        return max(super().block_rows(width), 24 * self.coef.shape[-1] // width)
 
 
 class LinearMixin(DecisionMixin):

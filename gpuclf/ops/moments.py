@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import one_hot, safe_divide
-from gpuclf.ops.rows import columns, inner, reduce_rows, take_rows, total
+from gpuclf.ops.rows import accumulate, columns, inner, is_sparse, reduce_rows, take_rows, total
+from gpuclf.ops.scatter import scatter_sum
 
 Form: TypeAlias = Literal["diagonal", "full", "pooled"]
 
@@ -65,6 +66,20 @@ def class_shares(y: Array, weights: Array | None, n_classes: int, rows: slice) -
     xp = namespace(y)
     member = xp.astype(one_hot(y[..., rows], n_classes), xp.float64)
     return member, member if weights is None else member * weights[..., None, rows]
+
+
+def class_sums(block: Array, y: Array, weights: Array | None, n_classes: int, rows: slice) -> Array:
+    """``[D, M|1, K, d]`` weighted sums by class, where ``block`` is those ``rows`` of X, dense or sparse."""
+    xp = namespace(y)
+    if not (is_sparse(block) and xp.is_numpy and n_classes > 4):
+        return accumulate(class_shares(y, weights, n_classes, rows)[1], block)
+    # A product would visit each entry once for every class.
+    members, features = max(y.shape[1], 1 if weights is None else weights.shape[1]), block.shape[1]
+    lengths = xp.diff(block.indptr)
+    cells = xp.repeat((xp.arange(members)[:, None] * n_classes + y[0, :, rows]) * features, lengths, axis=1)
+    cells += block.indices
+    values = block.data if weights is None else block.data * xp.repeat(weights[0, :, rows], lengths, axis=1)
+    return xp.reshape(scatter_sum(cells, values, members * n_classes * features), (1, members, n_classes, features))
 
 
 def _products(weight: Array, gap: Array, like: Array) -> Array:

@@ -12,8 +12,8 @@ from gpuclf.models.posterior import class_priors
 from gpuclf.models.rules import ARRAY, BOOLEAN, NONE
 from gpuclf.ops.classwise import safe_log
 from gpuclf.ops.labels import as_array
-from gpuclf.ops.moments import class_shares
-from gpuclf.ops.rows import accumulate, map_values, reduce_rows, row_width, take_rows
+from gpuclf.ops.moments import class_sums
+from gpuclf.ops.rows import map_values, reduce_rows, row_width, take_rows
 
 DISCRETE_RULES = {"force_alpha": BOOLEAN, "fit_prior": BOOLEAN, "class_prior": NONE | ARRAY}
 
@@ -69,11 +69,10 @@ def tally(batch: Batch, function: Callable[[Array], Array]) -> Array:
     xp, classes = batch.xp, batch.n_classes
 
     def block(rows: slice) -> Array:
-        _, shares = class_shares(batch.y, batch.weights, classes, rows)
-        return accumulate(shares, map_values(function, take_rows(batch.X, rows)))
+        return class_sums(map_values(function, take_rows(batch.X, rows)), batch.y, batch.weights, classes, rows)
 
     fits = batch.n_sets * batch.n_members
-    row_bytes = 16 * (batch.n_sets * row_width(batch.X) + fits * classes)
+    row_bytes = 8 * fits * (row_width(batch.X) + classes)
     sums = reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=8 * fits * classes * batch.n_features)
     return xp.contiguous(sums)[:, :, None, ...]
 

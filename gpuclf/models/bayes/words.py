@@ -56,7 +56,7 @@ class MultinomialLikelihood:
         return self.words.evidence(lambda table: project(table, X))
 
     def block_rows(self, fitting: int, width: int) -> int:
-        return max(fitting, 8 * self.words.log.shape[-1] // width)  # each block of sparse rows reads the whole table
+        return max(fitting, 24 * self.words.log.shape[-1] // width)  # each block of sparse rows reads the whole table
 
 
 class MultinomialNB(DiscreteBayes):
@@ -76,13 +76,22 @@ class MultinomialNB(DiscreteBayes):
         self.class_prior = class_prior
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True, sparse=True)
+        return Accepts(missing=True, sparse=True, additive=True)
 
     def _count(self, batch: Batch) -> WordCounts:
         xp, rule = batch.xp, "Negative values in data passed to MultinomialNB, which takes counts."
-        if bool(xp.all(stored(batch.X) >= 0)):  # false for NaN too
-            return WordCounts(tally(batch, lambda x: x), xp.zeros((1, 1, 1), dtype=xp.bool), rule)
-        return WordCounts(tally(batch, _without_gaps), members_holding(batch, lambda x: x < 0), rule)
+        clean = True
+
+        def checked(values: Array) -> Array:  # block by block, while the values are in the cache
+            nonlocal clean
+            if bool(xp.all(values >= 0)):  # false for NaN too
+                return values
+            clean = False
+            return _without_gaps(values)
+
+        counts = tally(batch, checked)
+        invalid = xp.zeros((1, 1, 1), dtype=xp.bool) if clean else members_holding(batch, lambda x: x < 0)
+        return WordCounts(counts, invalid, rule)
 
     def _likelihood(self, counts: WordCounts, path: Path) -> MultinomialLikelihood:
         xp, features = namespace(counts.counts), counts.counts.shape[-1]
@@ -128,7 +137,7 @@ class BernoulliLikelihood:
         return self.outcomes.evidence(over_words)
 
     def block_rows(self, fitting: int, width: int) -> int:
-        return max(fitting, 16 * self.outcomes.log.shape[-1] // width)
+        return max(fitting, 24 * self.outcomes.log.shape[-1] // width)
 
 
 class BernoulliNB(DiscreteBayes):

@@ -1,16 +1,18 @@
 """Binary and softmax regression with an L2 penalty."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gpuclf.backend import Array
+from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.models.base import Classifier
 from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.models.features import Accepts
-from gpuclf.models.logistic.objective import Coordinates, Objective
+from gpuclf.models.logistic.coordinates import Coordinates
+from gpuclf.models.logistic.objective import Objective
 from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solver, minimise
 from gpuclf.models.posterior import LinearFit, LinearMixin, member_status
 from gpuclf.models.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
@@ -120,14 +122,17 @@ class LogisticRegression(LinearMixin, Classifier):
         alpha = path.values(xp, lambda model: model.alpha if model.C is None else 1 / model.C)
         decorrelate = method is not Newton and not is_sparse(batch.X) and batch.n_features <= _DECORRELATE_AT_MOST
         place = Coordinates.of(batch, alpha, self.fit_intercept, decorrelate)
+        if not bool(xp.all(place.good)):  # a failed member keeps no rows, so that nothing overflows
+            batch = replace(batch, weights=xp.where(place.good[..., None], batch.row_weights(), 0.0))
         objective, start = Objective(batch, place, curved=method is Newton), place.start()
-        if method is Newton and batch.n_rows >= 5 * _PILOT_ROWS:
+        if method is Newton and batch.n_rows >= 5 * _PILOT_ROWS and not place.outliers:
             # Most iterations only find the neighbourhood of the optimum, and a sample does that as well.
             sample = objective.thinned(batch.n_rows // _PILOT_ROWS | 1)
             pilot = minimise(sample, Newton(sample, 1e-3), start, 15)
             start = xp.where(pilot.converged, pilot.point, start)
         max_iter = method.max_iter if self.max_iter is None else self.max_iter
-        solution = minimise(objective, method(objective, self.tol), start, max_iter)
+        with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
+            solution = minimise(objective, method(objective, self.tol), start, max_iter)
 
         coef = place.contrasts @ (solution.point * place.scale)
         return LogisticFit(

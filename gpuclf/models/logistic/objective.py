@@ -1,21 +1,16 @@
-"""The penalised log loss of a batch, in coordinates that make it well scaled.
-
-A point is ``[D, M|1, P, K − 1, d + 1]``. Its rows are orthonormal contrasts between the classes that a member
-has, which leaves out the direction that softmax ignores. Its columns are the standardised features, then the
-intercept.
-"""
+"""The penalised log loss of a batch, and its derivatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, move, namespace
+from gpuclf.backend import Array, batch_size, move
 from gpuclf.models.batch import Batch
-from gpuclf.models.weighting import class_totals
-from gpuclf.ops.classwise import safe_divide, safe_log
-from gpuclf.ops.moments import class_shares, column_moments, in_range
+from gpuclf.models.logistic.coordinates import Coordinates
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.moments import class_shares
 from gpuclf.ops.rows import (
     accumulate,
     columns,
@@ -28,7 +23,6 @@ from gpuclf.ops.rows import (
     take_rows,
     total,
 )
-from gpuclf.ops.whitening import whiten
 
 
 class Evaluation(NamedTuple):
@@ -38,106 +32,6 @@ class Evaluation(NamedTuple):
     loss: Array  # [..., 1, 1] per unit of weight
     gradient: Array
     hessian: Array  # [..., size, size] over the flattened point; [..., 1, 1] zeros if not asked for
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """Coefficients on centred features are ``contrasts @ (point * scale)``."""
-
-    weight: Array  # [D, M|1, 1, K, 1] of each class
-    contrasts: Array  # [D, M|1, 1, K, K - 1]; a class that the member lacks has a zero row
-    centre: Array  # [D, M|1, d]
-    scale: Array  # [D, M|1, P, 1, d + 1], which gives the Hessian a diagonal of about 1; 0 holds a term at 0
-    penalty: Array  # [D, M|1, P, 1, d + 1] the penalty's second derivatives
-    metric: Array | None  # [D, M|1, P, d + 1, d + 1] the inverse of that rough Hessian, if it is more than diagonal
-    good: Array  # [D, M|1] whether the features are in range
-
-    @classmethod
-    def of(cls, batch: Batch, alpha: Array, fit_intercept: bool, decorrelate: bool) -> Self:
-        """For the penalties ``alpha[D|1, 1, P]``. To ``decorrelate`` needs dense X, and costs d² a row."""
-        xp = batch.xp
-        mean, spread, good = _sparse_spread(batch) if is_sparse(batch.X) else _dense_spread(batch, decorrelate)
-        if not fit_intercept:
-            spread = spread + (mean[..., :, None] * mean[..., None, :] if decorrelate else mean**2)
-            mean = xp.zeros_like(mean)
-        weight = xp.where(good[..., None], class_totals(batch), 0.0)[:, :, None, :, None]
-        classes = xp.maximum(xp.sum(xp.astype(weight > 0, xp.float64), axis=-2, keepdims=True), 1.0)
-        # Two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one.
-        strength = safe_divide(alpha[..., None, None], xp.sum(weight, axis=-2, keepdims=True))
-        strength = xp.minimum(xp.where(classes == 2, 2 * strength, strength), 1e300)
-
-        # Where all classes are equally likely, the loss curves by the covariance over the number of classes.
-        variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
-        root = xp.sqrt(variance / classes + strength)
-        scale = safe_divide(xp.astype(variance > 0, xp.float64), root)
-        one = xp.ones_like(scale[..., :1])
-        penalty = xp.concat([strength * scale * scale, 0 * one], axis=-1)
-        scale = xp.concat([scale, one * xp.sqrt(classes) * float(fit_intercept)], axis=-1)
-        metric = None
-        if decorrelate:
-            identity = xp.eye(batch.n_features + 1, dtype=xp.float64)
-            basis = scale.mT * identity[:, :-1]
-            curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + identity[-1, :]) * identity
-            basis = whiten(curvature).basis
-            metric = basis @ basis.mT
-        return cls(weight, _contrasts(weight > 0), mean, scale, penalty, metric, good)
-
-    def start(self) -> Array:
-        """The best point that ignores the features."""
-        xp = namespace(self.scale)
-        intercept = self.contrasts.mT @ xp.where(self.weight > 0, safe_log(self.weight), 0.0)
-        is_intercept = xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1
-        return xp.where(is_intercept, safe_divide(intercept, self.scale[..., -1:]), 0.0)
-
-    def precondition(self, gradient: Array) -> Array:
-        return gradient if self.metric is None else gradient @ self.metric
-
-    def barred(self) -> Array:
-        """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
-        xp = namespace(self.weight)
-        return (self.weight == 0) & xp.any(self.weight > 0, axis=-2, keepdims=True)
-
-
-def _contrasts(present: Array) -> Array:
-    """Helmert's contrasts: number j sets the j-th present class against those before it."""
-    xp = namespace(present)
-    ones = xp.astype(present, xp.float64)
-    rank = xp.cumulative_sum(ones, axis=-2) - 1
-    j = xp.arange(1, present.shape[-2], dtype=xp.float64)
-    pattern = xp.where(rank == j, j, 0.0) - xp.astype(rank < j, xp.float64)
-    return xp.where(present & (j <= rank[..., -1:, :]), pattern / xp.sqrt(j * (j + 1)), 0.0)
-
-
-def _dense_spread(batch: Batch, full: bool) -> tuple[Array, Array, Array]:
-    """Each member's mean, its covariance or variances, and whether they are in range."""
-    moments, good = column_moments(batch.X, batch.weights, "pooled" if full else "diagonal").usable()
-    spread = safe_divide(moments.scatter, moments.weight[..., None] if full else moments.weight)
-    return moments.mean[:, :, 0, :], spread[:, :, 0, ...], good
-
-
-def _sparse_spread(batch: Batch) -> tuple[Array, Array, Array]:
-    """As `_dense_spread`. Shifting would fill the matrix, and these variances only choose the coordinates."""
-    xp = batch.xp
-    weights = xp.ones((1, 1, batch.n_rows), dtype=xp.float64) if batch.weights is None else batch.weights
-
-    def block(rows: slice) -> tuple[Array, ...]:
-        X, shares = map_values(lambda x: x, take_rows(batch.X, rows)), weights[..., None, rows]
-        sizes = map_values(xp.abs, X)
-        squares = map_values(lambda x: xp.minimum(x, 1e140) ** 2, sizes)  # an absent row must not overflow
-        return total(shares)[..., None], *(accumulate(shares, part) for part in (X, squares, sizes))
-
-    members = weights.shape[1]
-    weight, *sums = reduce_rows(
-        xp,
-        block,
-        batch.n_rows,
-        row_bytes=32 * row_width(batch.X) + 8 * members,
-        result_bytes=24 * members * batch.n_features,
-    )
-    mean, square, magnitude = (safe_divide(part, weight)[:, :, 0, :] for part in sums)
-    good = in_range(magnitude)
-    variance = xp.maximum(square - mean**2, 1e-12 * square)
-    return xp.where(good[..., None], mean, 0.0), xp.where(good[..., None], variance, 0.0), good
 
 
 class _Block(NamedTuple):

@@ -4,7 +4,6 @@ An iteration evaluates the objective once. Each member takes the step that its s
 lowers its loss, and otherwise stays and proposes a shorter one, so no member waits for another's line search.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import ClassVar, NamedTuple
@@ -59,7 +58,7 @@ class GradientAscent(Solver):
         self.run = self.lead = self.xp.zeros((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
-        plain = -self.length * self.precondition(here.gradient)
+        plain = -self.length * self.precondition(here.gradient, here.loss)
         self.lead = self.run / (self.run + 3) * (self.lead + plain)  # how far this step runs past the plain one
         return plain + self.lead
 
@@ -84,7 +83,7 @@ class LimitedMemoryBFGS(Solver):
         for move, change, inverse in reversed(self.history):
             shares.append(inverse * _dot(move, direction))
             direction -= shares[-1] * change
-        direction = self.gain * self.precondition(direction)
+        direction = self.gain * self.precondition(direction, here.loss)
         for move, change, inverse in self.history:
             direction += (shares.pop() - inverse * _dot(change, direction)) * move
         return self.length * direction
@@ -96,7 +95,9 @@ class LimitedMemoryBFGS(Solver):
         curvature = _dot(move, change)
         sound = curvature > ROUNDING * _dot(move, move)
         self.history.append((move, change, xp.where(sound, 1 / curvature, 0.0)))
-        self.gain = xp.where(sound, safe_divide(curvature, _dot(change, self.precondition(change))), self.gain)
+        self.gain = xp.where(
+            sound, safe_divide(curvature, _dot(change, self.precondition(change, here.loss))), self.gain
+        )
 
 
 class Newton(Solver):
@@ -104,28 +105,22 @@ class Newton(Solver):
 
     max_iter = 100
 
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__(objective, tol)
-        xp, batch = self.xp, objective.batch
-        rows = batch.n_rows if batch.weights is None else xp.count_nonzero(batch.weights, axis=-1)
-        rows = xp.maximum(xp.asarray(rows, dtype=xp.float64), 1.0)[..., None, None, None]
-        # One far outlier can flatten the gradient long before the optimum. Steps then stay near 1/√n.
-        self.short = xp.minimum(0.25 / xp.sqrt(rows), math.sqrt(tol))
-
     def propose(self, here: Evaluation) -> Array:
         xp = self.xp
-        values, vectors = xp.linalg.eigh(here.hessian)
-        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)
-        gradient = xp.reshape(here.gradient, (*values.shape[:-1], 1, -1))
-        return -self.length * xp.reshape((gradient @ vectors * inverse[..., None, :]) @ vectors.mT, here.point.shape)
+        # A far outlier's curvature must not pass the other directions off as rounding error.
+        scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(here.hessian), 1.0))[..., None, :]
+        values, vectors = xp.linalg.eigh(here.hessian * scale * scale.mT)
+        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)[..., None, :]
+        gradient = xp.reshape(here.gradient, scale.shape) * scale
+        return -self.length * xp.reshape((gradient @ vectors * inverse) @ vectors.mT * scale, here.point.shape)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
-        settled = (_dot(step, step) <= self.short**2) | (-_dot(here.gradient, step) <= 1e-18)
+        settled = (_dot(step, step) <= self.tol) | (-_dot(here.gradient, step) <= 1e-18)
         return super().converged(here, step) & settled
 
     def polish(self, point: Array, step: Array) -> Array:
         # So near the optimum, one more step squares the error and needs no checking.
-        return self.xp.where(_dot(step, step) <= self.short**2, point + step, point)
+        return self.xp.where(_dot(step, step) <= self.tol, point + step, point)
 
 
 class Solution(NamedTuple):

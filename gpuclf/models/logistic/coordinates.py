@@ -1,0 +1,93 @@
+"""Coordinates in which logistic regression is well scaled.
+
+A point is ``[D, M|1, P, K − 1, d + 1]``. Its rows are orthonormal contrasts between the classes that a member
+has, which leaves out the direction that softmax ignores. Its columns are the standardised features, then the
+intercept. The coordinates change how soon a solver arrives, and never where.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from gpuclf.backend import Array, namespace
+from gpuclf.models.batch import Batch
+from gpuclf.models.logistic.spread import measure
+from gpuclf.models.weighting import class_totals
+from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.whitening import whiten
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Coefficients on centred features are ``contrasts @ (point * scale)``."""
+
+    weight: Array  # [D, M|1, 1, K, 1] of each class
+    contrasts: Array  # [D, M|1, 1, K, K - 1]; a class that the member lacks has a zero row
+    centre: Array  # [D, M|1, d]
+    scale: Array  # [D, M|1, P, 1, d + 1], which gives the Hessian a diagonal of about 1; 0 holds a term at 0
+    penalty: Array  # [D, M|1, P, 1, d + 1] the penalty's second derivatives
+    basis: Array | None  # [D, M|1, P, d + 1, d + 1] in which that rough Hessian is I; None to go by its diagonal
+    share: Array  # [D, M|1, P, 1, d + 1] the penalty's part of it along each of those directions
+    entropy: Array  # [D, M|1, 1, 1, 1] the loss of a fit that ignores the features; never 0
+    good: Array  # [D, M|1] whether the features are in range
+    outliers: bool  # whether a few far values make up most of some feature's variance
+
+    @classmethod
+    def of(cls, batch: Batch, alpha: Array, fit_intercept: bool, decorrelate: bool) -> Self:
+        """For the penalties ``alpha[D|1, 1, P]``. To ``decorrelate`` needs dense X, and costs d² a row."""
+        xp = batch.xp
+        mean, spread, good, outliers = measure(batch, decorrelate)
+        if not fit_intercept:
+            spread = spread + (mean[..., :, None] * mean[..., None, :] if decorrelate else mean**2)
+            mean = xp.zeros_like(mean)
+        weight = xp.where(good[..., None], class_totals(batch), 0.0)[:, :, None, :, None]
+        classes = xp.maximum(xp.sum(xp.astype(weight > 0, xp.float64), axis=-2, keepdims=True), 1.0)
+        # Two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one.
+        strength = safe_divide(alpha[..., None, None], xp.sum(weight, axis=-2, keepdims=True))
+        strength = xp.minimum(xp.where(classes == 2, 2 * strength, strength), 1e300)
+
+        # Where all classes are equally likely, the loss curves by the covariance over the number of classes.
+        variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
+        root = xp.sqrt(variance / classes + strength)
+        scale = safe_divide(xp.astype(variance > 0, xp.float64), root)
+        one = xp.ones_like(scale[..., :1])
+        penalty = xp.concat([strength * scale * scale, 0 * one], axis=-1)
+        scale = xp.concat([scale, one * xp.sqrt(classes) * float(fit_intercept)], axis=-1)
+        basis, share = None, penalty
+        if decorrelate:
+            identity = xp.eye(batch.n_features + 1, dtype=xp.float64)
+            basis = scale.mT * identity[:, :-1]
+            curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + identity[-1, :]) * identity
+            basis = whiten(curvature).basis
+            values, vectors = xp.linalg.eigh((basis.mT * penalty) @ basis)
+            basis, share = basis @ vectors, xp.maximum(values[..., None, :], 0.0)
+        priors = safe_divide(weight, xp.sum(weight, axis=-2, keepdims=True))
+        entropy = 1e-300 - xp.sum(priors * xp.log(xp.where(priors > 0, priors, 1.0)), axis=-2, keepdims=True)
+        return cls(weight, _contrasts(weight > 0), mean, scale, penalty, basis, share, entropy, good, outliers)
+
+    def start(self) -> Array:
+        """The best point that ignores the features."""
+        xp = namespace(self.scale)
+        intercept = self.contrasts.mT @ xp.where(self.weight > 0, safe_log(self.weight), 0.0)
+        is_intercept = xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1
+        return xp.where(is_intercept, safe_divide(intercept, self.scale[..., -1:]), 0.0)
+
+    def precondition(self, gradient: Array, loss: Array | None = None) -> Array:
+        """The gradient over the rough Hessian. As a fit grows sure of its rows, their curvature falls with the loss."""
+        doubt = 1.0 if loss is None else namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
+        curvature = doubt + (1 - doubt) * self.share
+        return gradient / curvature if self.basis is None else (gradient @ self.basis / curvature) @ self.basis.mT
+
+    def barred(self) -> Array:
+        """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
+        xp = namespace(self.weight)
+        return (self.weight == 0) & xp.any(self.weight > 0, axis=-2, keepdims=True)
+
+
+def _contrasts(present: Array) -> Array:
+    """Helmert's contrasts: number j sets the j-th present class against those before it."""
+    xp = namespace(present)
+    ones = xp.astype(present, xp.float64)
+    rank = xp.cumulative_sum(ones, axis=-2) - 1
+    j = xp.arange(1, present.shape[-2], dtype=xp.float64)
+    pattern = xp.where(rank == j, j, 0.0) - xp.astype(rank < j, xp.float64)
+    return xp.where(present & (j <= rank[..., -1:, :]), pattern / xp.sqrt(j * (j + 1)), 0.0)

@@ -1,0 +1,102 @@
+"""Where the bulk of each feature lies.
+
+A solver stops on the gradient in standardised units. If one far outlier set a feature's unit, the gradient
+from all the other rows would look like nothing, and the fit would stop with that feature unused.
+"""
+
+from typing import NamedTuple
+
+from gpuclf.backend import Array
+from gpuclf.models.batch import Batch
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.moments import Moments, column_moments, in_range, merge
+from gpuclf.ops.rows import accumulate, columns, inner, is_sparse, map_values, reduce_rows, row_width, take_rows, total
+
+_FAR = 3  # standard deviations
+_DOMINANT = 100  # far values are set aside if they raise a variance this many times
+
+
+class Spread(NamedTuple):
+    mean: Array  # [D, M|1, d]
+    spread: Array  # [D, M|1, d] variances, or [D, M|1, d, d] covariances
+    good: Array  # [D, M|1] whether the features are in range; if not, the others are zeros
+    outliers: bool  # whether any values were set aside
+
+
+def measure(batch: Batch, full: bool) -> Spread:
+    """Each member's means and variances, or with ``full``, which needs dense X, its covariances."""
+    xp = batch.xp
+    weights = xp.ones((1, 1, batch.n_rows), dtype=xp.float64) if batch.weights is None else batch.weights
+    if is_sparse(batch.X):
+        return _measure_sparse(batch, weights)
+    moments, good = column_moments(batch.X, batch.weights, "pooled" if full else "diagonal").usable()
+    spread = safe_divide(moments.scatter, moments.weight[..., None] if full else moments.weight)[:, :, 0, ...]
+    mean, variance = moments.mean[:, :, 0, :], xp.linalg.diagonal(spread) if full else spread
+
+    # Far values raise the standard deviation much more than the mean deviation.
+    suspect = _deviations(batch, weights, mean) < 0.7 * xp.sqrt(variance) * moments.weight[..., 0]
+    trimmed, least = xp.zeros_like(suspect), 1e-60 * variance  # outliers must still square in the new units
+    while bool(xp.any(suspect)):
+        near_mean, near_variance = _near_moments(batch, weights, mean, variance)
+        suspect = suspect & (near_variance > least) & (_DOMINANT * near_variance < variance)
+        mean, variance = xp.where(suspect, near_mean, mean), xp.where(suspect, near_variance, variance)
+        trimmed = trimmed | suspect
+    if not bool(xp.any(trimmed)):
+        return Spread(mean, spread, good, False)
+    if full:  # the correlations of a trimmed feature were its outliers'
+        alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
+        variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
+    return Spread(mean, variance, good, True)
+
+
+def _row_bytes(batch: Batch) -> int:
+    return 32 * batch.n_sets * batch.n_members * row_width(batch.X)
+
+
+def _deviations(batch: Batch, weights: Array, mean: Array) -> Array:
+    """``[D, M|1, d]``: Σ w |x − mean|."""
+
+    def block(rows: slice) -> Array:
+        return inner(weights[..., None, rows], batch.xp.abs(columns(take_rows(batch.X, rows)) - mean[..., None]))
+
+    return reduce_rows(batch.xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=0)[:, :, 0, :]
+
+
+def _near_moments(batch: Batch, weights: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+    """``[D, M|1, d]`` means and variances of the values that are not far out."""
+    xp, (sets, members, features) = batch.xp, mean.shape
+
+    def block(rows: slice) -> Moments:
+        x = take_rows(batch.X, rows)
+        near = xp.where(xp.abs(x - mean[..., None, :]) <= _FAR * xp.sqrt(variance)[..., None, :], x, xp.nan)
+        shares = xp.reshape(xp.broadcast_to(weights[..., rows], near.shape[:3]), (sets * members, 1, -1))
+        return column_moments(xp.reshape(near, (sets * members, -1, features)), shares, "diagonal", missing=True)
+
+    near = reduce_rows(xp, block, batch.n_rows, row_bytes=2 * _row_bytes(batch), result_bytes=0, combine=merge)
+    return xp.reshape(near.mean, mean.shape), xp.reshape(safe_divide(near.scatter, near.weight), mean.shape)
+
+
+def _measure_sparse(batch: Batch, weights: Array) -> Spread:
+    """From sums of powers, since shifting would fill the matrix. Rough variances do for choosing units."""
+    xp = batch.xp
+    terms = (
+        lambda x: x,
+        xp.abs,
+        lambda x: xp.minimum(xp.abs(x), 1e140) ** 2,  # an absent row must not overflow
+        lambda x: x != 0,
+        lambda x: xp.log(xp.where(x != 0, xp.abs(x), 1.0)),
+    )
+
+    def block(rows: slice) -> tuple[Array, ...]:
+        X, shares = map_values(lambda x: x, take_rows(batch.X, rows)), weights[..., None, rows]
+        return total(shares)[..., None], *(accumulate(shares, map_values(term, X)) for term in terms)
+
+    result_bytes = 8 * len(terms) * weights.shape[1] * batch.n_features
+    weight, *sums = reduce_rows(xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=result_bytes)
+    mean, magnitude, square, density, log = (safe_divide(part, weight)[:, :, 0, :] for part in sums)
+    good = in_range(magnitude)
+    typical = density * xp.exp(2 * safe_divide(log, density))  # outliers hardly move a geometric mean
+    trimmed = square > _DOMINANT**2 * typical
+    mean = xp.where(trimmed | ~good[..., None], 0.0, mean)
+    variance = xp.where(trimmed, _DOMINANT * typical, xp.maximum(square - mean**2, 1e-12 * square))
+    return Spread(mean, xp.where(good[..., None], variance, 0.0), good, bool(xp.any(trimmed)))
