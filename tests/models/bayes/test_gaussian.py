@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from scipy.stats import norm
+from sklearn import naive_bayes
+
+from gpuclf import GaussianNB
+from gpuclf.backend import to_host
+from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
+
+
+@each_data_set
+def test_agrees_with_scikit_learn(name, put):
+    X, y = load(name)
+    model, oracle = GaussianNB().fit(put(X), y), naive_bayes.GaussianNB().fit(X, y)
+    close(model.predict_proba(put(X)), oracle.predict_proba(X), 1e-10)
+    close(model.predict_joint_log_proba(put(X)), oracle.predict_joint_log_proba(X))
+    same_attributes(model, oracle, "theta_", "var_", "class_prior_", "class_count_", "epsilon_")
+
+
+def test_priors_and_weights_agree_with_scikit_learn(put):
+    X, y = blobs()
+    weights, params = np.linspace(0, 2, len(y)), {"priors": [0.7, 0.2, 0.1], "var_smoothing": 0}
+    oracle = naive_bayes.GaussianNB(**params).fit(X, y, weights)
+    close(GaussianNB(**params).fit(put(X), y, weights).predict_proba(put(X)), oracle.predict_proba(X))
+
+
+def test_xor_gives_one_half_everywhere(put):
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    close(GaussianNB().fit(put(X), [0, 1, 1, 0]).predict_proba(put(X)), np.full((4, 2), 0.5))
+
+
+def test_missing_values_are_left_out_at_fit_and_at_prediction(put):
+    X, y = blobs()
+    X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
+    X[0] = np.nan
+    joint = [
+        np.log(np.mean(y == k)) + np.nansum(norm.logpdf(X, np.nanmean(X[y == k], 0), np.nanstd(X[y == k], 0)), axis=1)
+        for k in range(3)
+    ]
+    close(GaussianNB(var_smoothing=0).fit(put(X), y).predict_joint_log_proba(put(X)), np.transpose(joint))
+
+
+def test_a_class_that_never_shows_a_feature_takes_the_others_distribution(put):
+    X, y = blobs()
+    X[y == 0, 1] = X[:, 2] = np.nan
+    model = GaussianNB(var_smoothing=0).fit(put(X), y)
+    close(model.theta_[0, 1], np.nanmean(X[:, 1]))
+    close(model.var_[0, 1], np.nanvar(X[:, 1]))
+    queries = blobs(seed=1)[0]
+    without = GaussianNB(var_smoothing=0).fit(X[:, :2], y)
+    close(model.predict_proba(put(queries)), without.predict_proba(queries[:, :2]))
+
+
+def test_a_constant_feature_has_no_say_even_when_a_query_departs_from_it(put):
+    X, y = blobs()
+    model = GaussianNB().fit(put(np.c_[X, np.full(len(y), 0.1)]), y)
+    close(model.predict_proba(put(np.c_[X, np.full(len(y), 1e6)])), GaussianNB().fit(X, y).predict_proba(X))
+
+
+def test_without_smoothing_a_class_that_is_constant_claims_only_its_own_value(put):
+    model = GaussianNB(var_smoothing=0).fit(put([[1.0], [1.0], [0.0], [3.0]]), [0, 0, 1, 1])
+    assert to_host(model.predict(put([[1.0], [1.001]]))).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"), [([0.5, 0.5], "Number of priors"), ([0.5, 0.5, 0.5], "sum"), ([2, -1, 0], "non-negative")]
+)
+def test_bad_priors_are_named(priors, message):
+    with pytest.raises(ValueError, match=message):
+        GaussianNB(priors=priors).fit(*blobs())

@@ -1,0 +1,158 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import expit
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from gpuclf import LogisticRegression
+from gpuclf.backend import override, to_host
+from gpuclf.models.batch import Batch, Path
+from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
+
+SOLVERS = ["newton", "lbfgs", "gradient_ascent"]
+each_solver = pytest.mark.parametrize("solver", SOLVERS)
+
+
+def optimum(X, y, weights=None, C=1.0, **params):
+    oracle = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10, **params)
+    oracle.set_params(**({"alpha": 1 / C} if "alpha" in oracle.get_params() else {"C": C}))
+    return oracle.fit(X, y, weights)
+
+
+@cache
+def bundled_optimum(name):
+    return optimum(*load(name))
+
+
+@each_data_set
+@each_solver
+def test_every_solver_reaches_scikit_learns_optimum(name, solver, put):
+    X, y = load(name)
+    model = LogisticRegression(solver=solver, tol=1e-9).fit(put(X), y)
+    close(model.predict_proba(put(X)), bundled_optimum(name).predict_proba(X), 1e-6)
+    same_attributes(model, bundled_optimum(name), "coef_", "intercept_", tolerance=1e-4)
+
+
+@each_data_set
+def test_the_defaults_converge_on_unscaled_data(name, put):
+    X, y = load(name)
+    model = LogisticRegression().fit(put(X), y)
+    assert model.solver_ == ("lbfgs" if name == "digits" else "newton")
+    tolerance = 5e-3 if name == "digits" else 1e-5
+    close(model.predict_proba(put(X)), bundled_optimum(name).predict_proba(X), tolerance)
+
+
+@each_solver
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "params", [{"C": 0.02}, {"fit_intercept": False}, {"class_weight": "balanced"}, {"class_weight": {0: 5}}]
+)
+def test_parameters_and_weights_agree_with_scikit_learn(solver, classes, params, put):
+    X, y = blobs(classes=classes)
+    X, weights = X + 3, np.linspace(0, 2, len(y))
+    model, oracle = LogisticRegression(solver=solver, tol=1e-9, **params), optimum(X, y, weights, **params)
+    same_attributes(model.fit(put(X), y, weights), oracle, "coef_", "intercept_", tolerance=1e-6)
+    close(model.decision_function(put(X)), oracle.decision_function(X), 1e-6)
+
+
+def test_gradient_ascent_ends_where_the_textbook_gradient_vanishes(put):
+    X, y = blobs(classes=2)
+    model = LogisticRegression(solver="gradient_ascent", alpha=3.0, tol=1e-10).fit(put(X), y)
+    w, b = to_host(model.coef_)[0], to_host(model.intercept_)
+    residual = y - expit(X @ w + b)
+    close(np.append(residual @ X - 3.0 * w, residual.sum()), 0, 1e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("params", [{}, {"fit_intercept": False}, {"solver": "gradient_ascent"}])
+def test_sparse_input_reaches_the_dense_optimum_block_by_block(classes, params, put):
+    X, y = blobs(features=6, classes=classes)
+    X[np.abs(X) < 1], X[:, 0], X[:, 1], weights = 0, 0, 1, np.arange(len(y)) % 5
+    oracle = optimum(X, y, weights, fit_intercept=params.get("fit_intercept", True))
+    matrix = put(sparse.csr_matrix(X))
+    with override(budget=20_000):
+        model = LogisticRegression(tol=1e-9, **params).fit(matrix, y, weights)
+        close(model.predict_proba(matrix), oracle.predict_proba(X), 1e-6)
+
+
+def test_members_of_a_sparse_batch_equal_their_single_fits(put):
+    X, y = blobs()
+    weights, matrix = np.array([y != 1, np.arange(len(y)) % 5]) * 1.0, put(sparse.csr_matrix(X))
+    batch = Batch(matrix, put(y[None, None]), put(weights[None]), put([[0]]), np.arange(3))
+    fitted = Path.over([LogisticRegression(C=C, tol=1e-9) for C in (0.1, 10)]).fit(batch)
+    proba = to_host(fitted.to_proba(fitted.scores(matrix)))
+    close(proba[0, 0, 0, ::2].T, optimum(X[y != 1], y[y != 1], C=0.1).predict_proba(X), 1e-6)
+    close(proba[0, 1, 1].T, optimum(X, y, weights[1], C=10).predict_proba(X), 1e-6)
+
+
+def test_a_matrix_too_large_to_be_dense_fits(put):
+    rows = 200_000
+    y = np.arange(rows) % 2
+    matrix = put(sparse.csr_matrix((np.ones(rows), np.arange(rows) % 100_000, np.arange(rows + 1))))
+    assert (to_host(LogisticRegression().fit(matrix, y).predict(matrix)) == y).all()
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_many_rows_reach_the_optimum_even_if_the_first_sample_misses_a_class(rare, put):
+    X, y = blobs(rows=100_000, features=2, classes=2)
+    if rare:
+        y[[1, 2, 3]] = 2
+    close(LogisticRegression().fit(put(X), y).predict_proba(put(X[:99])), optimum(X, y).predict_proba(X[:99]), 1e-4)
+
+
+@pytest.mark.parametrize(("solver", "form"), [*((s, np.asarray) for s in SOLVERS), ("lbfgs", sparse.csr_matrix)])
+def test_one_far_outlier_does_not_hide_its_feature(solver, form, put):
+    X, y = blobs(rows=400, classes=2)
+    expected = optimum(X[1:], y[1:])
+    # So far on its own side that it adds nothing to the loss.
+    X[0, 0], y[0] = 1e9 * np.sign(expected.coef_[0, 0]), 1
+    same_attributes(LogisticRegression(solver=solver).fit(put(form(X)), y), expected, "coef_", tolerance=2e-3)
+
+
+@each_solver
+def test_without_a_penalty_collinear_and_constant_columns_change_nothing(solver, put):
+    X, y = blobs()
+    padded = put(np.c_[X, 1.8 * X[:, 0] + 32, np.full(len(y), 0.1)])
+    model = LogisticRegression(C=np.inf, solver=solver, tol=1e-8).fit(padded, y)
+    close(model.predict_proba(padded), optimum(X, y, C=1e12).predict_proba(X), 1e-6)
+    assert np.abs(to_host(model.coef_)).max() < 10
+
+
+@each_solver
+def test_separable_classes_without_a_penalty_are_separated(solver, put):
+    X, y = load("iris")
+    model = LogisticRegression(alpha=0, solver=solver).fit(put(X), y == 0)
+    close(model.predict_proba(put(X))[:, 1], (y == 0) * 1.0, 0.01)
+
+
+@each_solver
+def test_running_out_of_iterations_warns(solver, put):
+    X, y = load("wine")
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = LogisticRegression(solver=solver, max_iter=2).fit(put(X), y)
+    assert to_host(model.n_iter_).tolist() == [2]
+
+
+def test_alpha_is_the_inverse_of_c_and_newton_has_scikit_learns_name():
+    X, y = blobs()
+    named = LogisticRegression(alpha=4, solver="newton-cholesky").fit(X, y)
+    close(named.coef_, LogisticRegression(C=0.25, solver="newton").fit(X, y).coef_, 0)
+
+
+@pytest.mark.parametrize(
+    ("params", "form", "message"),
+    [
+        ({"C": 2, "alpha": 2}, np.asarray, "not both"),
+        ({"l1_ratio": 1}, np.asarray, "L2"),
+        ({"solver": "saga"}, np.asarray, "solver"),
+        ({"solver": "newton"}, sparse.csr_matrix, "sparse"),
+        ({"solver": "newton"}, lambda X: np.tile(X, 1000), "at most"),
+    ],
+)
+def test_what_is_not_supported_is_named(params, form, message):
+    X, y = blobs(rows=12)
+    with pytest.raises(ValueError, match=message):
+        LogisticRegression(**params).fit(form(X), y)

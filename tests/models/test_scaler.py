@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import preprocessing
+
+from gpuclf import StandardScaler
+from gpuclf.backend import namespace, to_host
+from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
+
+
+@each_data_set
+def test_agrees_with_scikit_learn(name, put, xp):
+    X, _ = load(name)
+    model, oracle = StandardScaler().fit(put(X)), preprocessing.StandardScaler().fit(X)
+    scaled = model.transform(put(X))
+    assert namespace(scaled) is xp
+    close(scaled, oracle.transform(X), 1e-10)
+    close(model.inverse_transform(scaled), X)
+    same_attributes(model, oracle, "mean_", "var_", "scale_", "n_samples_seen_")
+
+
+@pytest.mark.parametrize("params", [{}, {"with_mean": False}, {"with_std": False}])
+def test_weights_gaps_and_chunks_agree_with_scikit_learn(params, put):
+    X, _ = blobs()
+    X[100::3, 1], weights = np.nan, np.linspace(0.1, 2, len(X))
+    model, oracle = StandardScaler(**params), preprocessing.StandardScaler(**params).fit(X, sample_weight=weights)
+    for rows in (slice(0, 1), slice(1, 90), slice(90, None)):
+        model.partial_fit(put(X[rows]), sample_weight=weights[rows])
+    assert_allclose(to_host(model.transform(put(X))), oracle.transform(X), atol=1e-12)
+    same_attributes(model, oracle, "n_samples_seen_")
+
+
+def test_a_constant_becomes_zero_however_it_was_rounded(put):
+    X = np.c_[np.full(99, 0.1), np.resize([0.3, 0.1 + 0.2], 99)]
+    close(StandardScaler().fit_transform(put(X), sample_weight=np.linspace(0.1, 1, 99)), np.zeros((99, 2)), 1e-15)
+
+
+def test_float32_far_from_zero_is_scaled_in_float64(put):
+    X = (blobs()[0] + 1e5).astype(np.float32)
+    scaled, exact = to_host(StandardScaler().fit_transform(put(X))), X.astype(float)
+    assert scaled.dtype == np.float32
+    close(scaled, (exact - exact.mean(axis=0)) / exact.std(axis=0), 1e-6)
+
+
+def test_values_that_cannot_be_squared_are_refused(put):
+    with pytest.raises(ValueError, match="too large or too small"):
+        StandardScaler().fit(put(blobs()[0] * 1e-200))
+
+
+def test_frames_can_come_back_as_frames():
+    frame = pd.DataFrame({"a": [1.0, 3.0], "b": [5, 1]}, index=["x", "y"])
+    expected = pd.DataFrame({"a": [-1.0, 1.0], "b": [1.0, -1.0]}, index=["x", "y"])
+    pd.testing.assert_frame_equal(StandardScaler().set_output(transform="pandas").fit_transform(frame), expected)
