@@ -1,4 +1,4 @@
-"""The base of classifiers that are built on one other estimator, gpuclf's or not."""
+"""The bases of models that are built on one other estimator, gpuclf's or not."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -13,6 +13,7 @@ from gpuclf.models.base import Classifier, Model
 from gpuclf.models.batch import Batch, Path
 from gpuclf.models.features import Accepts, Schema
 from gpuclf.models.foreign import as_model
+from gpuclf.models.rules import ESTIMATOR, Rule
 
 
 def inner_has(method: str) -> Callable[[Any], bool]:
@@ -24,18 +25,23 @@ def inner_path(path: Path) -> Path:
     return path.nested(lambda model: model._inner)
 
 
-class Wrapper(MetaEstimatorMixin, Classifier):
-    """It takes the input that its ``estimator`` takes, and inherits its seed and its path."""
+def estimator_of_kind(kind: str) -> Rule:
+    """The rule for an inner ``"classifier"`` or ``"regressor"``."""
+    return Rule(f"a {kind}", lambda value: ESTIMATOR.accepts(value) and get_tags(value).estimator_type == kind)
+
+
+class Around(MetaEstimatorMixin, Model):
+    """It takes the input that its estimator takes, and inherits its path."""
 
     estimator: Any
 
-    @property
-    def _inner(self) -> Model:
-        return as_model(self.estimator)
+    def _estimator(self) -> Any:
+        """``estimator``, or the default that None stands for."""
+        return self.estimator
 
     @property
-    def random_state(self) -> Any:
-        return getattr(self._inner, "random_state", 0)
+    def _inner(self) -> Model:
+        return as_model(self._estimator())
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -50,18 +56,32 @@ class Wrapper(MetaEstimatorMixin, Classifier):
     def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
         return self._inner._read(X, schema)
 
+    def _hands_on_weights(self) -> bool:
+        """Whether the estimator is given the user's weights as they are."""
+        return True
+
     def _read_batch(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Batch, Schema]:
         batch, schema = super()._read_batch(X, y, sample_weight)
-        xp, weights = batch.xp, batch.weights
-        copies = weights is not None and not has_fit_parameter(self.estimator, "sample_weight")
+        xp, weights, estimator = batch.xp, batch.weights, self._estimator()
+        copies = weights is not None and self._hands_on_weights() and not has_fit_parameter(estimator, "sample_weight")
         if copies and bool(xp.any(weights != xp.floor(weights))):
-            raise ValueError(
-                f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole numbers."
-            )
+            raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers.")
         return batch, schema
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags, inner = super().__sklearn_tags__(), get_tags(self._estimator())
         tags.input_tags = deepcopy(inner.input_tags)
+        return tags
+
+
+class Wrapper(Classifier, Around):
+    """A classifier with no randomness of its own: it inherits its estimator's seed."""
+
+    @property
+    def random_state(self) -> Any:
+        return getattr(self._inner, "random_state", 0)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.classifier_tags.poor_score = inner.classifier_tags is not None and inner.classifier_tags.poor_score
         return tags

@@ -14,10 +14,10 @@ from gpuclf.metrics import accuracy_score
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, DecisionMixin, rows_of
 from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.ensemble.inner import Around
-from gpuclf.models.ensemble.members import Estimators, seeded
+from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded
 from gpuclf.models.tree.estimators import DecisionTreeClassifier
 from gpuclf.models.weighting import class_totals
+from gpuclf.models.wrapper import estimator_of_kind
 from gpuclf.ops.classwise import log_softmax, one_hot, safe_divide, softmax
 from gpuclf.ops.labels import decode
 from gpuclf.ops.random import seeds
@@ -79,10 +79,10 @@ class FittedBoost(Fitted):
         count = int(self.counts[data_set % self.counts.shape[0], 0, candidate])
         xp, at = namespace(self.status), (slice(data_set, data_set + 1), slice(member, member + 1))
         rounds = tuple(fitted.pick(data_set, member, 0) for fitted in self.rounds[:count])
-        tables = (table[(*at, slice(len(rounds)))] for table in (self.weights, self.errors, self.seeds))
+        weights, errors, seeds = (table[(*at, slice(len(rounds)))] for table in (self.weights, self.errors, self.seeds))
         status = self.status[(*at, slice(candidate, candidate + 1))]
         present = self.present[(*at, ...)]
-        return type(self)(rounds, *tables, present, xp.full((1, 1, 1), count, dtype=xp.int64), status)
+        return type(self)(rounds, weights, errors, seeds, present, xp.full((1, 1, 1), count, dtype=xp.int64), status)
 
 
 def _training_labels(fitted: Fitted, batch: Batch) -> Array:
@@ -135,7 +135,7 @@ def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray)
     return FittedBoost(tuple(rounds), says, errors, all_seeds, present, limits, status)
 
 
-class AdaBoostClassifier(Classifier, DecisionMixin, Around):
+class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
     """Boosts any classifier that takes ``sample_weight``; by default, stumps. Parameters are scikit-learn's.
 
     Boosting ends early at an estimator that makes no error, which then decides alone, or at one that is no
@@ -146,7 +146,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Around):
         "estimator": rules.NONE
         | rules.Rule(
             "a classifier whose fit takes sample_weight",
-            lambda value: rules.ESTIMATOR.accepts(value) and has_fit_parameter(value, "sample_weight"),
+            lambda value: estimator_of_kind("classifier").accepts(value) and has_fit_parameter(value, "sample_weight"),
         ),
         "n_estimators": rules.integer(1),
         "learning_rate": rules.number(0, 1e100, "(]"),

@@ -1,134 +1,34 @@
 """Bagging of any estimator."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, thread_count, to_host
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, Regressor
-from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.batch import Batch, Fitted, Path
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
-from gpuclf.models.ensemble.inner import Around
-from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters, seeded
+from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded
+from gpuclf.models.ensemble.voting import FittedBags, Part, own_columns, shared_columns
 from gpuclf.models.features import Schema
-from gpuclf.models.foreign import Verbatim
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from gpuclf.ops.classwise import one_hot
+from gpuclf.models.wrapper import estimator_of_kind, inner_path
 from gpuclf.ops.random import bits
 from gpuclf.ops.trees.ordering import shuffle_features
 
 _FEATURE_STREAM = 1 << 41
 
 
-class _Part(NamedTuple):
-    """The estimators of b consecutive bags of every member."""
-
-    fitted: Fitted  # the bags are its members, [D, M·b]; with `features` they are its data sets, [D·M·b, 1]
-    seeds: Array  # [D, M, b]
-    features: Array | None  # [D, M, b, f] each bag's own columns
-    columns: tuple[int, ...] | None  # columns that all share
-
-    def pick(self, data_set: int, member: int, bag: int, candidate: int) -> "_Part":
-        _, members, bags = self.seeds.shape
-        at = (slice(data_set, data_set + 1), slice(member, member + 1), slice(bag, bag + 1), ...)
-        if self.features is None:
-            fitted = self.fitted.pick(data_set, member * bags + bag, candidate)
-            return self._replace(fitted=fitted, seeds=self.seeds[at])
-        fitted = self.fitted.pick((data_set * members + member) * bags + bag, 0, candidate)
-        return _Part(fitted, self.seeds[at], self.features[at], None)
-
-
-def _own_columns(X: Array, features: Array) -> Array:
-    """``[D·M·b, q, f]`` from ``X[D, M|1, q, d]``."""
-    xp = namespace(X)
-    sets, members, rows, width = X.shape
-    table = xp.arange(sets * members, dtype=xp.int64) * width
-    columns = xp.reshape(features + xp.reshape(table, (sets, members, 1, 1)), (-1,))
-    picked = xp.take(xp.reshape(xp.permute_dims(X, (0, 1, 3, 2)), (-1, rows)), columns, axis=0)
-    return xp.permute_dims(xp.reshape(picked, (-1, features.shape[3], rows)), (0, 2, 1))
-
-
-def _shared_columns(X: Any, columns: tuple[int, ...]) -> Any:
-    if isinstance(X, Verbatim):
-        return Verbatim(
-            _safe_indexing(np.asarray(X.data) if isinstance(X.data, list) else X.data, list(columns), axis=1)
-        )
-    xp = namespace(X)
-    return xp.take(X, xp.asarray(columns), axis=-1) if is_array(X) else X[:, xp.asarray(columns)]
-
-
-@dataclass(frozen=True)
-class FittedBags(Fitted):
-    parts: tuple[_Part, ...]
-    counts: Array  # [D|1, 1, P] each candidate's number of bags
-    status: Array
-    n_classes: int  # 0 for regression
-    hard: bool
-
-    def vote(self, part: _Part, X: Any) -> Array:
-        """``[D, M·b, P, K, q]``: what each bag of a part says."""
-        xp, (sets, members, bags) = namespace(self.status), part.seeds.shape
-        if part.columns is not None:
-            X = _shared_columns(X, part.columns)
-        if part.features is not None:
-            X = _own_columns(X, part.features)[:, None, ...]
-        elif is_array(X) and X.shape[1] > 1:
-            X = xp.repeat(X, bags, axis=1)
-        if self.hard:
-            votes = xp.astype(one_hot(part.fitted.labels(X), self.n_classes), xp.float64)
-        else:
-            scores = part.fitted.scores(X)
-            votes = part.fitted.to_proba(scores) if self.n_classes else scores
-        return xp.reshape(votes, (sets, members * bags, *votes.shape[2:]))
-
-    def numbered(self) -> Iterator[tuple[slice, _Part]]:
-        first = 0
-        for part in self.parts:
-            yield slice(first, first + part.seeds.shape[2]), part
-            first += part.seeds.shape[2]
-
-    def scores(self, X: Array) -> Array:
-        xp = namespace(self.status)
-        total: list[Array] = []
-        for bags, part in self.numbered():
-            votes = self.vote(part, X)
-            votes = xp.reshape(votes, (*part.seeds.shape, *votes.shape[2:]))
-            counted = xp.arange(bags.start, bags.stop, dtype=xp.int64)[:, None] < self.counts[:, :, None, :]
-            # Carrying the total as a first term adds the bags in order, however they were cut into parts.
-            terms = xp.concat([*total, xp.where(counted[..., None, None], votes, 0.0)], axis=2)
-            total = [xp.sum(terms, axis=2, keepdims=True)]
-        return total[0][:, :, 0, ...] / xp.astype(self.counts, xp.float64)[..., None, None]
-
-    def explain(self, status: Status) -> str:
-        xp = namespace(self.status)
-        part = next(part for part in self.parts if bool(xp.any(part.fitted.status == int(status))))
-        return f"In at least one bag: {part.fitted.explain(status)}"
-
-    def bag(self, position: int, data_set: int = 0, member: int = 0, candidate: int = 0) -> _Part:
-        bags, part = next((bags, part) for bags, part in self.numbered() if position < bags.stop)
-        return part.pick(data_set, member, position - bags.start, candidate)
-
-    def pick(self, data_set: int, member: int, candidate: int) -> Self:
-        count = self.counts[data_set % self.counts.shape[0], 0, candidate]
-        parts = tuple(self.bag(position, data_set, member, candidate) for position in range(int(count)))
-        xp, status = namespace(self.status), self.status[data_set, member, candidate]
-        return replace(self, parts=parts, counts=xp.reshape(count, (1, 1, 1)), status=xp.reshape(status, (1, 1, 1)))
-
-    def block_rows(self, width: int) -> int:
-        return min(part.fitted.block_rows(2 * width) for part in self.parts)
-
-
-class _Bagging(Around, BaggedModel):
+class _Bagging(Ensemble, BaggedModel):
     max_features: float
+    bootstrap: bool
     bootstrap_features: bool
     _rules: ClassVar = {
         **BAG_RULES,
-        "estimator": rules.NONE | rules.ESTIMATOR,
         "max_features": rules.integer(1) | rules.fraction("(]"),
         "bootstrap_features": rules.BOOLEAN,
     }
@@ -138,7 +38,10 @@ class _Bagging(Around, BaggedModel):
         check_bagging(self)
 
     def _path_params(self) -> frozenset[str]:
-        return frozenset({"n_estimators", *(f"estimator__{name}" for name in self._inner._path_params())})
+        return super()._path_params() | {"n_estimators"}
+
+    def _hands_on_weights(self) -> bool:
+        return not self.bootstrap
 
     def _features_per_bag(self, features: int) -> int | None:
         """None if every bag has X as it is."""
@@ -154,7 +57,7 @@ class _Bagging(Around, BaggedModel):
             return xp.sort(bits(keys[:, None], xp.arange(count, dtype=xp.int64)) % features, axis=1)
         return xp.sort(shuffle_features(keys, features, count), axis=1)
 
-    def _fit_part(self, batch: Batch, inner: Path, draws: RowDraws, bags: slice) -> _Part:
+    def _fit_part(self, batch: Batch, inner: Path, draws: RowDraws, bags: slice) -> Part:
         xp, shape = batch.xp, (batch.n_sets, batch.n_members, bags.stop - bags.start)
         each = xp.arange(shape[0] * shape[1] * shape[2], dtype=xp.int64)
         member = each // shape[2]
@@ -165,14 +68,14 @@ class _Bagging(Around, BaggedModel):
         columns = None
         if features is not None and _has_plain_columns(batch):
             features = xp.reshape(features, (*shape, -1))
-            X, lead = _own_columns(X[:, None, ...], features), (each.shape[0], 1)
+            X, lead = own_columns(X[:, None, ...], features), (each.shape[0], 1)
             if inner.index.shape[0] > 1:
                 inner = replace(inner, index=np.repeat(inner.index, shape[1] * shape[2], axis=0))
         elif features is not None:
             if not bool(xp.all(features == features[:1, :])):
                 raise ValueError("Bagging with max_features cannot itself be bagged on sparse or categorical data.")
             columns, features = tuple(to_host(features[0, :]).tolist()), None
-            X, categories = _shared_columns(X, columns), tuple(categories[i] for i in columns if categories)
+            X, categories = shared_columns(X, columns), tuple(categories[i] for i in columns if categories)
         shares_y = features is None and batch.y.shape[1] == 1
         batch = replace(
             batch,
@@ -182,7 +85,7 @@ class _Bagging(Around, BaggedModel):
             seeds=xp.reshape(bag_seeds(keys), lead),
             categories=categories if any(categories) else (),
         )
-        return _Part(inner.fit(batch), xp.reshape(batch.seeds, shape), features, columns)
+        return Part(inner.fit(batch), xp.reshape(batch.seeds, shape), features, columns)
 
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
         xp, members = batch.xp, batch.n_sets * batch.n_members
@@ -193,7 +96,7 @@ class _Bagging(Around, BaggedModel):
             most = 1
         elif xp.is_numpy:
             most = min(most, -(-bags // thread_count()))
-        fit_part = partial(self._fit_part, batch, path.nested(lambda model: model._inner), self._row_draws(batch))
+        fit_part = partial(self._fit_part, batch, inner_path(path), self._row_draws(batch))
         parts = tuple(map_blocks(xp, fit_part, bags, most))
         status = xp.concat([xp.reshape(part.fitted.status, (*part.seeds.shape, -1)) for part in parts], axis=2)
         counts = xp.asarray(table)
@@ -253,7 +156,12 @@ class BaggingClassifier(Classifier, _Bagging):
         Draw as many rows from every class as the smallest class has.
     """
 
-    _rules: ClassVar = {**_Bagging._rules, "voting": rules.one_of("soft", "hard"), "balanced_bootstrap": rules.BOOLEAN}
+    _rules: ClassVar = {
+        **_Bagging._rules,
+        "estimator": rules.NONE | estimator_of_kind("classifier"),
+        "voting": rules.one_of("soft", "hard"),
+        "balanced_bootstrap": rules.BOOLEAN,
+    }
 
     def __init__(
         self,
@@ -297,6 +205,8 @@ class BaggingClassifier(Classifier, _Bagging):
 
 class BaggingRegressor(Regressor, _Bagging):
     """Averages copies of any regressor, each fitted on a random draw of rows and features."""
+
+    _rules: ClassVar = {**_Bagging._rules, "estimator": rules.NONE | estimator_of_kind("regressor")}
 
     def __init__(
         self,

@@ -1,15 +1,18 @@
-"""What bagged ensembles share: their estimators as a list, and out-of-bag estimates."""
+"""What ensembles share: their estimators as a list, and out-of-bag estimates."""
 
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from sklearn.utils.validation import check_is_fitted
+
 from gpuclf.backend import Array, map_blocks
 from gpuclf.metrics import accuracy_score, r2_score
 from gpuclf.models.base import Model, rows_of
 from gpuclf.models.batch import Batch, Fitted
 from gpuclf.models.ensemble.bags import RowDraws, bag_keys
+from gpuclf.models.wrapper import Around
 from gpuclf.ops.classwise import best_class, safe_divide
 
 
@@ -36,6 +39,16 @@ def seeded(estimator: Any, seed: Array) -> Any:
     if isinstance(estimator, Model) and "random_state" in estimator.get_params(deep=False):
         estimator.set_params(random_state=int(seed))
     return estimator
+
+
+class Ensemble(Around):
+    """Many copies of one estimator."""
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator that the ensemble is made of, unfitted."""
+        check_is_fitted(self)
+        return self._estimator()
 
 
 class Voters(NamedTuple):

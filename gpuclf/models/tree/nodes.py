@@ -26,7 +26,7 @@ class Nodes(NamedTuple):
     variance: Array | None  # of the target, in regression
 
     @property
-    def count(self) -> int:
+    def n_nodes(self) -> int:
         return self.tree.shape[0]
 
     @property
@@ -53,7 +53,7 @@ class Nodes(NamedTuple):
         """``[N]``, if layered. A root is its own parent."""
         xp = namespace(self.depth)
         parent, _ = self.edges()
-        return xp.concat([xp.arange(self.count - parent.shape[0], dtype=xp.int64), parent])
+        return xp.concat([xp.arange(self.n_nodes - parent.shape[0], dtype=xp.int64), parent])
 
     def impurity(self, criterion: str) -> Array:
         return impurity_of(self.value, criterion) if self.variance is None else self.variance
@@ -64,7 +64,7 @@ class Nodes(NamedTuple):
         total = xp.take(self.weight[roots], self.tree)
         risk = impurity * (self.weight / xp.where(total > 0, total, 1.0))
         parent, child = self.edges()
-        return risk, xp.where(self.routes.link != 0, risk - scatter_sum(parent, risk[child], self.count), 0.0)
+        return risk, xp.where(self.routes.link != 0, risk - scatter_sum(parent, risk[child], self.n_nodes), 0.0)
 
 
 def impurity_of(fractions: Array, criterion: str) -> Array:
@@ -116,7 +116,7 @@ def join(parts: Sequence[tuple[Nodes, Array | None]], trees: Sequence[int]) -> t
         roots = xp.arange(first_node, first_node + count, dtype=xp.int64)
         ends = None if ends is None else ends + first_node
         columns.append((link, *routes, nodes.tree + first_tree, *nodes[2:], ends, roots))
-        first_node, first_tree = first_node + nodes.count, first_tree + count
+        first_node, first_tree = first_node + nodes.n_nodes, first_tree + count
     if first_node >= 2**31:
         raise MemoryError("The trees of one batch have more than 2**31 nodes.")
     *fields, ends, roots = (None if pieces[0] is None else xp.concat(pieces) for pieces in zip(*columns, strict=True))

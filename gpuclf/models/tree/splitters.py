@@ -38,7 +38,8 @@ def halve(boxes: Boxes, splits: Splits, children: Children) -> Boxes:
     """The children's boxes."""
     xp = namespace(splits.feature)
     each = xp.arange(children.nodes.size.shape[0], dtype=xp.int64)
-    parent, branch = (each >> 1, each & 1) if children.parent is None else children[1:]
+    parent, branch = children[1:] if children.parent is not None else (each >> 1, each & 1)
+    assert branch is not None
     low, high, cuts = boxes.select(parent)
     threshold = splits.threshold[parent][:, None]
     axis = (splits.feature[parent][:, None] == xp.arange(low.shape[1], dtype=xp.int64)) & ~xp.isnan(threshold)

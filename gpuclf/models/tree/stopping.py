@@ -89,7 +89,7 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
     """``[N, C]`` int32: for rows that reach each layered node, the first node on their way down that stops."""
     xp = namespace(nodes.tree)
     cuts = max((rule.shape[1] for rule in stops if rule is not None), default=1)
-    stop = xp.broadcast_to((nodes.routes.link == 0)[:, None], (nodes.count, cuts))
+    stop = xp.broadcast_to((nodes.routes.link == 0)[:, None], (nodes.n_nodes, cuts))
     if stops.max_depth is not None:
         stop = stop | (nodes.depth[:, None] >= at_nodes(stops.max_depth, nodes.tree))
     if stops.min_rows is not None:
@@ -110,7 +110,7 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
         stop = _prune(stop, risk, alpha, layers, parents)
 
     # Below a node that stops, `stopped` holds its number; elsewhere it holds -1.
-    own = xp.arange(nodes.count, dtype=xp.int32)[:, None]
+    own = xp.arange(nodes.n_nodes, dtype=xp.int32)[:, None]
     stopped = [xp.where(stop[layers[0], :], own[layers[0], :], -1)]
     for above, layer in pairwise(layers):
         inherited = xp.take(stopped[-1], parents[layer] - above.start, axis=0)
@@ -132,13 +132,13 @@ def _best_first(nodes: Nodes, trees: int, priority: Array, max_leaves: int) -> A
         place = xp.argmax(offers, axis=2, keepdims=True)
         splits = xp.take_along_axis(offers, place, axis=2) > -math.inf
         node = xp.take_along_axis(leaves, place, axis=2)
-        taken.append(xp.where(splits, node * cuts + column, nodes.count * cuts))
+        taken.append(xp.where(splits, node * cuts + column, nodes.n_nodes * cuts))
         if not bool(xp.any(splits)):
             break
         left = xp.where(splits, first_child[node], node)
         leaves = xp.where(xp.arange(count, dtype=xp.int64) == place, left, leaves)
         leaves = xp.concat([leaves, left + xp.astype(splits, xp.int64)], axis=2)
-    return xp.reshape(scatter_sum(xp.concat(taken), None, nodes.count * cuts + 1)[:-1] > 0, priority.shape)
+    return xp.reshape(scatter_sum(xp.concat(taken), None, nodes.n_nodes * cuts + 1)[:-1] > 0, priority.shape)
 
 
 def _prune(stop: Array, risk: Array, alpha: Array, layers: list[slice], parents: Array) -> Array:
@@ -170,7 +170,7 @@ def pruning_path(nodes: Nodes, criterion: str) -> tuple[Array, Array]:
     # For each node below the current depth: its ancestor there, and the least alpha on its way up.
     ancestor, lasts, own = xp.zeros(0, dtype=xp.int64), risk[:0], risk[:0]
     for layer in reversed(nodes.layers()):
-        count, deeper = layer.stop - layer.start, slice(layer.stop, nodes.count)
+        count, deeper = layer.stop - layer.start, slice(layer.stop, nodes.n_nodes)
         ancestor = parents[ancestor]
         place = ancestor - layer.start
         alpha = decrease[layer] / xp.maximum(extra[layer], 1.0)

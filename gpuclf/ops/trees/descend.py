@@ -33,7 +33,7 @@ def _step(node: int, link: int, value: Any, threshold: Array, n_children: Array,
         right = int64(value > threshold[node]) | (int64(value != value) & (link >> 32))
         return child + right  # a leaf's threshold is infinite
     code = int64(MISSING) if value != value else int64(value)
-    last = child + int64(n_children[node]) - 1
+    last = child + n_children[node] - 1
     while child < last:
         middle = (child + last) >> 1
         if category[middle] < code:
@@ -79,7 +79,7 @@ def _descend(
                 child = _step(node, link, X[table, row, link >> FEATURE_SHIFT], threshold, n_children, category)
                 leaves[tree, row] = node
                 scratch[own, kept] = row << 32 | child
-                kept += int64(child != 0)
+                kept += 1 if child != 0 else 0
             count = kept
 
 

@@ -79,8 +79,12 @@ def partition(
         return rows, None, children
     xp = namespace(nodes.size)
     count, width = nodes.totals.shape
+    tree, key, start, size = (xp.empty(2 * count, dtype=xp.int64) for _ in range(4))
     born = Level(
-        *xp.empty((4, 2 * count), dtype=xp.int64),
+        tree,
+        key,
+        start,
+        size,
         totals=xp.empty((2 * count, width), dtype=xp.int64),
         mixed=xp.empty(2 * count, dtype=xp.bool),
     )
@@ -207,7 +211,7 @@ def _count_left(
         count = 0
         if begin + length < sizes[node]:  # nothing comes after a node's last chunk
             for place in range(starts[node] + begin, starts[node] + begin + length):
-                count += int64(moved[lists[which, place] & LOW] < boundary[node])
+                count += 1 if moved[lists[which, place] & LOW] < boundary[node] else 0
         lefts[which, chunk] = count
 
 

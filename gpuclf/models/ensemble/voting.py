@@ -1,0 +1,111 @@
+"""Fitted bags, and their vote."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from gpuclf.backend import Array, is_array, namespace
+from gpuclf.models.batch import Fitted, Status
+from gpuclf.models.foreign import Verbatim
+from gpuclf.ops.classwise import one_hot
+
+
+class Part(NamedTuple):
+    """The estimators of b consecutive bags of every member."""
+
+    fitted: Fitted  # the bags are its members, [D, M·b]; with `features` they are its data sets, [D·M·b, 1]
+    seeds: Array  # [D, M, b]
+    features: Array | None  # [D, M, b, f] each bag's own columns
+    columns: tuple[int, ...] | None  # columns that all share
+
+    def pick(self, data_set: int, member: int, bag: int, candidate: int) -> "Part":
+        _, members, bags = self.seeds.shape
+        at = (slice(data_set, data_set + 1), slice(member, member + 1), slice(bag, bag + 1), ...)
+        if self.features is None:
+            fitted = self.fitted.pick(data_set, member * bags + bag, candidate)
+            return self._replace(fitted=fitted, seeds=self.seeds[at])
+        fitted = self.fitted.pick((data_set * members + member) * bags + bag, 0, candidate)
+        return Part(fitted, self.seeds[at], self.features[at], None)
+
+
+def own_columns(X: Array, features: Array) -> Array:
+    """``[D·M·b, q, f]`` from ``X[D, M|1, q, d]``."""
+    xp = namespace(X)
+    sets, members, rows, width = X.shape
+    table = xp.arange(sets * members, dtype=xp.int64) * width
+    columns = xp.reshape(features + xp.reshape(table, (sets, members, 1, 1)), (-1,))
+    picked = xp.take(xp.reshape(xp.permute_dims(X, (0, 1, 3, 2)), (-1, rows)), columns, axis=0)
+    return xp.permute_dims(xp.reshape(picked, (-1, features.shape[3], rows)), (0, 2, 1))
+
+
+def shared_columns(X: Any, columns: tuple[int, ...]) -> Any:
+    if isinstance(X, Verbatim):
+        return Verbatim(
+            _safe_indexing(np.asarray(X.data) if isinstance(X.data, list) else X.data, list(columns), axis=1)
+        )
+    xp = namespace(X)
+    return xp.take(X, xp.asarray(columns), axis=-1) if is_array(X) else X[:, xp.asarray(columns)]
+
+
+@dataclass(frozen=True)
+class FittedBags(Fitted):
+    parts: tuple[Part, ...]
+    counts: Array  # [D|1, 1, P] each candidate's number of bags
+    status: Array
+    n_classes: int  # 0 for regression
+    hard: bool
+
+    def vote(self, part: Part, X: Any) -> Array:
+        """``[D, M·b, P, K, q]``: what each bag of a part says."""
+        xp, (sets, members, bags) = namespace(self.status), part.seeds.shape
+        if part.columns is not None:
+            X = shared_columns(X, part.columns)
+        if part.features is not None:
+            X = own_columns(X, part.features)[:, None, ...]
+        elif is_array(X) and X.shape[1] > 1:
+            X = xp.repeat(X, bags, axis=1)
+        if self.hard:
+            votes = xp.astype(one_hot(part.fitted.labels(X), self.n_classes), xp.float64)
+        else:
+            scores = part.fitted.scores(X)
+            votes = part.fitted.to_proba(scores) if self.n_classes else scores
+        return xp.reshape(votes, (sets, members * bags, *votes.shape[2:]))
+
+    def numbered(self) -> Iterator[tuple[slice, Part]]:
+        first = 0
+        for part in self.parts:
+            yield slice(first, first + part.seeds.shape[2]), part
+            first += part.seeds.shape[2]
+
+    def scores(self, X: Array) -> Array:
+        xp = namespace(self.status)
+        total: list[Array] = []
+        for bags, part in self.numbered():
+            votes = self.vote(part, X)
+            votes = xp.reshape(votes, (*part.seeds.shape, *votes.shape[2:]))
+            counted = xp.arange(bags.start, bags.stop, dtype=xp.int64)[:, None] < self.counts[:, :, None, :]
+            # Carrying the total as a first term adds the bags in order, however they were cut into parts.
+            terms = xp.concat([*total, xp.where(counted[..., None, None], votes, 0.0)], axis=2)
+            total = [xp.sum(terms, axis=2, keepdims=True)]
+        return total[0][:, :, 0, ...] / xp.astype(self.counts, xp.float64)[..., None, None]
+
+    def explain(self, status: Status) -> str:
+        xp = namespace(self.status)
+        part = next(part for part in self.parts if bool(xp.any(part.fitted.status == int(status))))
+        return f"In at least one bag: {part.fitted.explain(status)}"
+
+    def bag(self, position: int, data_set: int = 0, member: int = 0, candidate: int = 0) -> Part:
+        bags, part = next((bags, part) for bags, part in self.numbered() if position < bags.stop)
+        return part.pick(data_set, member, position - bags.start, candidate)
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        count = self.counts[data_set % self.counts.shape[0], 0, candidate]
+        parts = tuple(self.bag(position, data_set, member, candidate) for position in range(int(count)))
+        xp, status = namespace(self.status), self.status[data_set, member, candidate]
+        return replace(self, parts=parts, counts=xp.reshape(count, (1, 1, 1)), status=xp.reshape(status, (1, 1, 1)))
+
+    def block_rows(self, width: int) -> int:
+        return min(part.fitted.block_rows(2 * width) for part in self.parts)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import datasets, ensemble
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+import gpuclf
+from gpuclf.backend import to_host
+from tests.models.tree.samples import golf, untied
+
+
+def class_weights_drawn(forest):
+    """``[trees, K]``."""
+    trees = [model.tree_ for model in forest.estimators_]
+    return np.array([to_host(tree.value[0, 0] * tree.weighted_n_node_samples[0]) for tree in trees])
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_accuracy_matches_scikit_learns_within_sampling_error(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    ours, theirs = (
+        cross_val_predict(library.RandomForestClassifier(60, random_state=0), X, y, cv=folds) == y
+        for library in (gpuclf, ensemble)
+    )
+    # McNemar: each row on which they disagree is a fair coin.
+    assert abs(ours.sum() - theirs.sum()) <= 3 * np.sqrt((ours != theirs).sum())
+    assert ours.mean() > 0.93
+
+
+def test_the_forest_is_the_mean_of_its_trees(put):
+    X, y, *_ = untied(0)
+    X, forest = put(X), gpuclf.RandomForestClassifier(7, ccp_alpha=0.002, random_state=0)
+    trees = list(forest.fit(X, y).estimators_)
+    assert_allclose(to_host(forest.predict_proba(X)), np.mean([to_host(t.predict_proba(X)) for t in trees], axis=0))
+    assert_allclose(
+        to_host(forest.feature_importances_), np.mean([to_host(t.feature_importances_) for t in trees], axis=0)
+    )
+    assert_array_equal(to_host(forest.apply(X)).T, [to_host(tree.apply(X)) for tree in trees])
+    assert len({tree.random_state for tree in trees}) == 7
+
+
+def test_without_a_bootstrap_each_tree_is_the_single_tree_with_its_seed(put):
+    X, y, _, weights = untied(1)
+    forest = gpuclf.RandomForestClassifier(3, bootstrap=False, random_state=0).fit(put(X), y, weights)
+    for tree in forest.estimators_:
+        alone = gpuclf.DecisionTreeClassifier(**tree.get_params()).fit(put(X), y, weights)
+        assert_array_equal(to_host(alone.tree_.threshold), to_host(tree.tree_.threshold))
+
+
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        ({}, [900, 100]),
+        ({"max_samples": 0.5}, [450, 50]),
+        ({"max_samples": 200, "bootstrap": False}, [180, 20]),
+        ({"class_weight": "balanced"}, [500, 500]),
+        ({"class_weight": {0: 1, 1: 3}}, [750, 250]),
+    ],
+    ids=str,
+)
+def test_rows_are_drawn_in_proportion_to_their_weights(params, expected, put):
+    X, y = put(untied(2, rows=1000)[0]), np.arange(1000) % 10 == 0
+    drawn = class_weights_drawn(gpuclf.RandomForestClassifier(40, max_depth=1, random_state=0, **params).fit(X, y))
+    assert_allclose(drawn.sum(axis=1), sum(expected))
+    assert_allclose(drawn.mean(axis=0), expected, atol=4 * np.sqrt(min(expected) / 40))
+
+
+@pytest.mark.parametrize(
+    ("params", "each"),
+    [
+        ({"class_weight": "balanced_subsample"}, 500),
+        ({"balanced_bootstrap": True}, 100),
+        ({"balanced_bootstrap": True, "max_samples": 0.5}, 50),
+        ({"balanced_bootstrap": True, "max_samples": 60}, 30),
+    ],
+    ids=str,
+)
+def test_balancing_gives_every_tree_equal_classes(params, each, put):
+    X, y = put(untied(3, rows=1000)[0]), np.arange(1000) % 10 == 0
+    forest = gpuclf.RandomForestClassifier(5, max_depth=1, random_state=0, **params).fit(X, y)
+    assert_allclose(class_weights_drawn(forest), each)
+
+
+def test_out_of_bag_estimates_never_use_a_rows_own_label(put):
+    rng = np.random.default_rng(0)
+    X, y = put(rng.normal(size=(600, 3))), rng.integers(0, 2, 600)
+    forest = gpuclf.RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, y)
+    assert forest.score(X, y) > 0.99
+    assert abs(forest.oob_score_ - 0.5) < 0.07
+    assert forest.oob_score_ == np.mean(to_host(forest.oob_decision_function_).argmax(axis=1) == y)
+    assert not hasattr(forest.set_params(oob_score=False).fit(X, y), "oob_score_")
+
+
+def test_the_out_of_bag_score_estimates_the_test_score(device):
+    flag = gpuclf.flag("norway")
+    forest = gpuclf.RandomForestClassifier(50, oob_score=True, random_state=0).fit(*flag.sample(4000, 0, device))
+    assert abs(forest.oob_score_ - forest.score(*flag.sample(10_000, 1, device))) < 0.025
+
+
+def test_a_forest_takes_a_table_of_text():
+    X, y = golf()
+    assert gpuclf.RandomForestClassifier(random_state=0).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"oob_score": True, "bootstrap": False}, "left out"),
+        ({"balanced_bootstrap": True, "bootstrap": False}, "needs bootstrap=True"),
+        ({"max_samples": 1000, "bootstrap": False}, "only 400 rows"),
+        ({"max_features": 9}, "only 4 features"),
+    ],
+)
+def test_contradictions_are_named(params, message):
+    with pytest.raises(ValueError, match=message):
+        gpuclf.RandomForestClassifier(**params).fit(*untied(0)[:2])

@@ -1,0 +1,70 @@
+import io
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from sklearn import tree as reference
+
+import gpuclf
+from tests.models.tree.samples import golf, untied
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"show_weights": True, "decimals": 3}, {"spacing": 5, "feature_names": "wxyz"}]
+)
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
+def test_rules_read_as_scikit_learns_do(name, options, put):
+    X, y, signal, weights = untied(0)
+    target, params = y if name.endswith("Classifier") else signal, {"max_depth": 3, "min_samples_leaf": 20}
+    options = {key: list(value) if key == "feature_names" else value for key, value in options.items()}
+    ours, theirs = getattr(gpuclf, name)(**params), getattr(reference, name)(**params)
+    expected = reference.export_text(theirs.fit(X, target, weights), **options)
+    assert gpuclf.export_text(ours.fit(put(X), target, weights), **options) == expected
+
+
+def test_deep_branches_are_marked_as_cut():
+    model = gpuclf.DecisionTreeClassifier().fit(*golf())
+    assert gpuclf.export_text(model, max_depth=0).count("truncated branch") == 2
+    assert gpuclf.export_graphviz(model, max_depth=1).count("(...)") == 2
+
+
+AWKWARD = ['say "hi"]; 0 -> 9 [label="', "<b>bold</b> &amp; {a|b}", "C:\\New\\G\\", "größe"]
+
+
+def awkward_graph():
+    X, y = golf()
+    X = X.set_axis(AWKWARD, axis=1).replace("Sunny", '"\\N&lt;')
+    model = gpuclf.DecisionTreeClassifier().fit(X, y.replace("Yes", "<i>\\l"))
+    return gpuclf.export_graphviz(model, filled=True, rounded=True, node_ids=True)
+
+
+def test_names_are_escaped_in_the_graph():
+    dot = awkward_graph()
+    assert 'say \\"hi\\"]; 0 -> 9 [label=\\"' in dot
+    assert "C:\\\\New\\\\G\\\\" in dot
+    assert '= \\"\\\\N&amp;lt;' in dot
+
+
+@pytest.mark.skipif(shutil.which("dot") is None, reason="Graphviz is not installed")
+def test_graphviz_draws_names_as_they_were_given():
+    svg = subprocess.run(["dot", "-Tsvg"], input=awkward_graph().encode(), capture_output=True, check=True).stdout
+    drawn = {node.text.strip() for node in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")}
+    assert {AWKWARD[0], AWKWARD[2], AWKWARD[3], '= "\\N&lt;', "class = <i>\\l"} <= {
+        d.replace("\xa0", " ").strip() for d in drawn
+    }
+
+
+def test_a_graph_goes_to_a_path_or_an_open_file(tmp_path):
+    model, stream = gpuclf.DecisionTreeClassifier().fit(*golf()), io.StringIO()
+    gpuclf.export_graphviz(model, tmp_path / "tree.dot")
+    gpuclf.export_graphviz(model, stream)
+    assert (tmp_path / "tree.dot").read_text() == stream.getvalue() == gpuclf.export_graphviz(model)
+
+
+def test_mistakes_are_named():
+    X, y = golf()
+    with pytest.raises(ValueError, match="must hold 4 names"):
+        gpuclf.export_text(gpuclf.DecisionTreeClassifier().fit(X, y), feature_names=["a"])
+    with pytest.raises(TypeError, match="estimators_"):
+        gpuclf.export_text(gpuclf.RandomForestClassifier(2).fit(X, y))
