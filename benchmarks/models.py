@@ -1,0 +1,135 @@
+"""Single models against their peers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import data, peers
+from benchmarks.data import Data
+from benchmarks.table import Options, Row
+from benchmarks.timing import Timing, measure
+from gpuclf.backend import to_host
+
+
+class Job(NamedTuple):
+    title: str
+    estimator: str
+    params: dict[str, Any]
+    source: Callable[[int, int], Data]
+    rows: int
+    test_rows: int
+    timed: str  # "fit", "predict" or "both"
+    targets: dict[str, float | None]  # by peer: how many times its speed gpuclf should have
+
+
+def time_job(job: Job, library: peers.Library, options: Options) -> tuple[Timing, float] | None:
+    """The timing and the accuracy, or None if the library has no such estimator."""
+    make = partial(library.make, job.estimator, **job.params)
+    if make() is None:
+        return None
+    X, y, X_test, y_test = job.source(options.scaled(job.rows), options.scaled(job.test_rows)).on(library.xp)
+    fitted = make().fit(X, y) if job.timed == "predict" else None
+    work = {
+        "fit": lambda: make().fit(X, y),
+        "predict": lambda: fitted.predict(X_test),
+        "both": lambda: make().fit(X, y).predict(X_test),
+    }[job.timed]
+    timing = measure(work, library.xp, compiles=library.name == "gpuclf" or library.xp.is_cupy, runs=options.runs)
+    labels = timing.result.predict(X_test) if job.timed == "fit" else timing.result
+    return timing._replace(result=None), float(np.mean(to_host(labels) == to_host(y_test)))
+
+
+def compare(jobs: list[Job], options: Options) -> Iterator[Row]:
+    for job in jobs:
+        ours, accuracy = time_job(job, peers.own(options.xp), options)
+        yield Row(job.title, "gpuclf", ours, f"{accuracy:.4f}")
+        for name, target in job.targets.items():
+            library = peers.peer(name, options.xp)
+            if found := library and time_job(job, library, options):
+                yield Row.against(job.title, name, found[0], f"{found[1]:.4f}", ours, target)
+
+
+SK, INTELEX = "scikit-learn", "intelex"
+norway, czech = partial(data.flag, "norway"), partial(data.flag, "czech")
+FOREST = {"n_estimators": 20, "random_state": 0}
+FULL_FOREST = {**FOREST, "max_features": None}
+KNN = {"n_neighbors": 15}
+GAUSSIANS = {"Gaussian NB": "GaussianNB", "LDA": "LinearDiscriminantAnalysis", "QDA": "QuadraticDiscriminantAnalysis"}
+EVERY_MODEL = {
+    "Tree": ("DecisionTreeClassifier", {"random_state": 0}),
+    "Forest": ("RandomForestClassifier", FOREST),
+    "Bagging": ("BaggingClassifier", {"random_state": 0}),
+    "AdaBoost": ("AdaBoostClassifier", {"random_state": 0}),
+    "k-NN": ("KNeighborsClassifier", KNN),
+    "Logistic regression": ("LogisticRegression", {}),
+    **{title: (name, {}) for title, name in GAUSSIANS.items()},
+    "Bernoulli NB": ("BernoulliNB", {}),
+}
+
+# fmt: off
+CPU_JOBS = {
+    "forest": [
+        Job("Forest fit, 200,000 × 2, 20 trees", "RandomForestClassifier", FULL_FOREST, norway, 200_000, 200_000, "fit",
+            {SK: 8, INTELEX: 1}),
+        Job("That forest predicting 200,000 rows", "RandomForestClassifier", FULL_FOREST, norway, 200_000, 200_000,
+            "predict", {SK: 3, INTELEX: 1}),
+    ],
+    "tree": [
+        Job("One tree, 200,000 × 2", "DecisionTreeClassifier", {"random_state": 0}, norway, 200_000, 200_000, "fit",
+            {SK: 6}),
+    ],
+    "adaboost": [
+        Job("AdaBoost, 50 stumps, 200,000 × 2", "AdaBoostClassifier", {"random_state": 0}, norway, 200_000, 200_000,
+            "fit", {SK: 8}),
+    ],
+    "knn": [
+        Job("k-NN, 500,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 500_000, 500_000, "both",
+            {SK: 5, INTELEX: 2, "pykdtree": 2}),
+    ],
+    "logistic": [
+        Job("Logistic regression fit, 2,000,000 × 2", "LogisticRegression", {}, czech, 2_000_000, 200_000, "fit",
+            {SK: 5, INTELEX: None}),
+    ],
+    "gaussians": [
+        Job(f"{title} fit and predict, 2,000,000 × 2", name, {}, czech, 2_000_000, 2_000_000, "both", {SK: 3})
+        for title, name in GAUSSIANS.items()
+    ],
+    "wide": [
+        Job("Forest fit, 50,000 × 64, 20 trees", "RandomForestClassifier", FOREST, partial(data.wide, 64), 50_000,
+            10_000, "fit", {SK: 2, INTELEX: None}),
+        Job("k-NN, 50,000 × 64, 10,000 queries", "KNeighborsClassifier", KNN, partial(data.wide, 64), 50_000, 10_000,
+            "both", {SK: 1.5, INTELEX: None}),
+        Job("Forest fit, 20,000 × 784, 20 trees", "RandomForestClassifier", FOREST, partial(data.wide, 784), 20_000,
+            10_000, "fit", {SK: 1, INTELEX: None}),
+    ],
+    "sparse": [
+        Job("Multinomial NB fit and predict, sparse 200,000 × 100,000", "MultinomialNB", {}, data.documents, 200_000,
+            200_000, "both", {SK: 1}),
+    ],
+    "small": [
+        Job(f"{title} fit, 1,000 × 2", name, params, norway, 1000, 1000, "fit", {SK: 1})
+        for title, (name, params) in EVERY_MODEL.items()
+    ],
+}
+
+HUNDRED = {**FULL_FOREST, "n_estimators": 100}
+GPU_JOBS = {
+    "gpu-forest": [
+        Job("Forest fit, 1,000,000 × 2, 100 trees", "RandomForestClassifier", HUNDRED, norway, 10**6, 10**5, "fit", {}),
+        Job("100 trees of depth 12 predicting 10,000,000 rows", "RandomForestClassifier", {**HUNDRED, "max_depth": 12},
+            norway, 10**6, 10**7, "predict", {}),
+    ],
+    "gpu-knn": [
+        Job("k-NN, 10,000,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 10**7, 10**7, "both", {}),
+        Job("k-NN, 100,000 points and queries × 128", "KNeighborsClassifier", KNN, partial(data.wide, 128), 10**5,
+            10**5, "both", {"torch": 1}),
+    ],
+    "gpu-linear": [
+        Job(f"{name} fit, 10,000,000 × 16", name, {}, partial(czech, extra_features=14), 10**7, 10**5, "fit",
+            {"scikit-learn on CuPy": 1})
+        for name in ("LogisticRegression", "LinearDiscriminantAnalysis", "GaussianNB")
+    ],
+}
+# fmt: on
