@@ -7,11 +7,11 @@ from gpuclf.backend import Array, namespace
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, Model, Regressor
 from gpuclf.models.batch import Batch, Path
-from gpuclf.models.features import Accepts, Schema
+from gpuclf.models.features import Accepts
 from gpuclf.models.neighbors.geometry import Geometry
 from gpuclf.models.neighbors.voting import POWERS, Voters, fit_voters
 from gpuclf.models.rules import Rule
-from gpuclf.ops.neighbors import LARGEST_VALUE, Neighbors
+from gpuclf.ops.neighbors import Neighbors
 
 _METRICS = {
     "euclidean": "euclidean",
@@ -79,19 +79,6 @@ class _KNeighbors(Model):
         if self.metric != "gower":
             return Accepts()
         return Accepts(missing=True, categorical=(self.metric_params or {}).get("categorical_features", "from_dtype"))
-
-    def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
-        X, columns = super()._read(X, schema)
-        xp = namespace(X)
-        if X.dtype == xp.float64 and self.metric != "cosine":  # float32 cannot reach the limits
-            values = xp.where(xp.isnan(X), 0.0, X) if self.metric == "gower" else X
-            largest = float(xp.maximum(xp.max(values), -xp.min(values)))
-            if largest > LARGEST_VALUE or (schema is None and 0 < largest < 1 / LARGEST_VALUE):
-                raise ValueError(
-                    f"The largest magnitude in X is {largest:.3g}, but {type(self).__name__} needs it between "
-                    f"{1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g} to measure distances. Rescale X."
-                )
-        return X, columns
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"n_neighbors", "weights"})

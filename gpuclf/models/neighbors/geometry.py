@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
-from gpuclf.ops.neighbors import Index, Metric, Space, build_index
+from gpuclf.ops.neighbors import LARGEST_VALUE, Index, Metric, Space, build_index
 
 _SEARCHED_AS = {
     "euclidean": Metric.EUCLIDEAN,
@@ -36,8 +36,23 @@ class Geometry:
         space = Space(xp.contiguous(points), xp.contiguous(present), _SEARCHED_AS[self.metric], ranges)
         return build_index(space, self.spatial, self.leaf_size)
 
-    def queries(self, X: Array) -> Array:
+    def check(self, X: Array, *, training: bool) -> None:
+        """Refuse values whose squared gaps float64 cannot hold."""
         xp = namespace(X)
+        if X.dtype == xp.float32 or self.metric == "cosine":
+            return
+        values = xp.where(xp.isnan(X), 0.0, X) if self.metric == "gower" else X
+        largest = float(xp.maximum(xp.max(values), -xp.min(values)))
+        if largest > LARGEST_VALUE or (training and 0 < largest < 1 / LARGEST_VALUE):
+            raise ValueError(
+                f"The largest magnitude in X is {largest:.3g}, but k-NN needs it between "
+                f"{1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g} to measure distances. Rescale X."
+            )
+
+    def queries(self, X: Array) -> Array:
+        """Queries ``[..., d]`` in the index's coordinates."""
+        xp = namespace(X)
+        self.check(X, training=False)
         # A copy, since kernels are compiled anew for read-only arrays.
         return _directions(X, spare=1) if self.metric == "cosine" else xp.astype(X, xp.float64, copy=True)
 

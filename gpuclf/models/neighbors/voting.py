@@ -148,7 +148,9 @@ class Voters(Fitted):
 
 
 def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
+    """Keep a batch's rows. A candidate fails for a member that has fewer than k of them."""
     xp, sets = batch.xp, batch.n_sets
+    geometry.check(batch.X, training=True)
 
     def own(array: Array, dtype: Any) -> Array:
         """A copy for every data set, so that later changes to the caller's array do not reach the model."""

@@ -186,7 +186,7 @@ def _search_runs(
                     bound = totals[listed + (k - 1) * lanes]
                     bound_row = rows[listed + (k - 1) * lanes]
                 elif bound < FAR:  # the guess was too small: try a larger one, and then none
-                    bound = bound * margin * margin if bound == guess and bound > 0.0 else FAR
+                    bound = bound * margin * margin if bound == guess and bound > 1 / FAR else FAR
                     count = 0
                     node = leaves + homes[data_set, asker, turn]
                     trail = 2 * leaves - 1

@@ -117,6 +117,12 @@ def test_values_whose_squares_leave_float64_are_refused(put, scale):
         KNeighborsClassifier(1).fit(put([[scale], [3 * scale]]), put([0, 1]))
 
 
+def test_huge_queries_are_refused(put):
+    model = KNeighborsClassifier(1).fit(put([[0.0], [1.0]]), put([0, 1]))
+    with pytest.raises(ValueError, match="Rescale X"):
+        model.predict(put([[-1e200]]))
+
+
 def test_changing_the_training_data_after_the_fit_changes_nothing(put):
     X, y = put([[0.0], [1.0]]), put([5.0, 7.0])
     model = KNeighborsRegressor(1).fit(X, y)

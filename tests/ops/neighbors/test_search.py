@@ -18,6 +18,7 @@ SHAPES = {
     "clusters": lambda rng, shape: rng.integers(0, 3, (*shape[:-1], 1)) * 1e6 + rng.normal(size=shape) * 1e-3,
     "outliers": lambda rng, shape: rng.normal(size=shape) * np.where(rng.random((*shape[:-1], 1)) < 0.05, 1e90, 1),
     "every scale": lambda rng, shape: rng.normal(size=shape) * 10.0 ** rng.integers(-170, 90, (*shape[:-1], 1)),
+    "squares near zero": lambda rng, shape: rng.normal(size=shape) * 1e-161,
     "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=-2),
 }
 WAYS = {
