@@ -59,11 +59,12 @@ def ran_out_of_memory(rows: pa.Table) -> np.ndarray:
 
 def arrange(tables: Sequence[pa.Table], spec: Spec) -> pa.Table:
     """The spec's rows among the tables, once each and in order. A fit that found memory beats one that did not."""
-    rows = pa.concat_tables([ROWS.empty_table(), *tables]).combine_chunks()
+    rows = pa.concat_tables([ROWS.empty_table(), *tables])
     numbers = row_numbers(rows, spec)
     order = np.lexsort((ran_out_of_memory(rows), numbers))
     distinct, first = np.unique(numbers[order], return_index=True)
-    return rows.take(order[first[distinct >= 0]])
+    chosen = order[first[distinct >= 0]]
+    return rows if np.array_equal(chosen, np.arange(len(rows))) else rows.take(chosen)
 
 
 def candidate_tables(rows: pa.Table, spec: Spec) -> Iterator[pa.Table]:
