@@ -91,7 +91,7 @@ def title(ax: Axes, text: str) -> None:
 
 def room(ax: Axes) -> np.ndarray:
     """The axes' width and height in points, before the figure's layout adjusts them."""
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def flag_name(name: str) -> str:
