@@ -6,8 +6,6 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - array-api-compat>=1.16
-  - array-api-extra>=0.11
   - filelock>=3.16
   - jinja2>=3.1
   - matplotlib-base>=3.10
@@ -23,4 +21,4 @@ dependencies:
   - typer>=0.20
   - pip
   - pip:
-      - --editable .
+      - --editable .  # also brings the array API packages, in versions that conda-forge may lack
