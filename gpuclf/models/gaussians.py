@@ -32,7 +32,8 @@ class DiagonalGaussians:
         """``[D, M|1, P|1, K, q]``."""
         xp = namespace(X)
         x = columns(X)[:, :, None, None, :, :]
-        z = (x - self.mean[..., None]) * self.precision_root[..., None]
+        z = x - xp.broadcast_to(self.mean, self.precision_root.shape)[..., None]
+        z *= self.precision_root[..., None]
         z *= z
         gaps = xp.isnan(x)
         if bool(xp.any(gaps)):

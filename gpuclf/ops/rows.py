@@ -135,6 +135,8 @@ def reduce_rows(
     """The function's results over blocks of rows, combined in an order that no thread count changes."""
     # A block outweighs its result, or combining would cost more than computing.
     blocks = slices(rows, max(block_size(xp, row_bytes), int(4 * result_bytes // row_bytes)))
+    if len(blocks) == 1:
+        return function(blocks[0])
     lanes = min(_LANES, max(2, batch_size(xp, result_bytes))) if xp.is_numpy else 1
 
     def lane(share: slice) -> R:

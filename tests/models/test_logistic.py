@@ -97,7 +97,7 @@ def test_a_matrix_too_large_to_be_dense_fits(put):
 
 @pytest.mark.parametrize("rare", [False, True])
 def test_many_rows_reach_the_optimum_even_if_the_first_sample_misses_a_class(rare, put):
-    X, y = blobs(rows=100_000, features=2, classes=2)
+    X, y = blobs(rows=20_000, features=2, classes=2)
     if rare:
         y[[1, 2, 3]] = 2
     close(LogisticRegression().fit(put(X), y).predict_proba(put(X[:99])), optimum(X, y).predict_proba(X[:99]), 1e-4)
@@ -110,6 +110,17 @@ def test_one_far_outlier_does_not_hide_its_feature(solver, form, put):
     # So far on its own side that it adds nothing to the loss.
     X[0, 0], y[0] = 1e9 * np.sign(expected.coef_[0, 0]), 1
     same_attributes(LogisticRegression(solver=solver).fit(put(form(X)), y), expected, "coef_", tolerance=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rare_flags_and_heavy_tails_do_not_stall_newtons_method(seed, put):
+    rng, rows = np.random.default_rng(seed), 6000
+    X = np.c_[rng.normal(size=rows), rng.random(rows) < 0.002, rng.lognormal(0, 4, rows)]
+    y = (np.minimum(X, 4) @ rng.normal(0, 5, (3, 3)) + rng.gumbel(size=(rows, 3))).argmax(axis=1)
+    y[:3] = [0, 1, 2]
+    model = LogisticRegression(alpha=1e-6).fit(put(X), y)
+    residual = np.eye(3)[y] - to_host(model.predict_proba(put(X)))
+    close((residual.T @ X - 1e-6 * to_host(model.coef_)) / rows, 0, 1e-4)
 
 
 @each_solver

@@ -12,7 +12,7 @@ from gpuclf.models.base import Classifier
 from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.models.features import Accepts
 from gpuclf.models.logistic.coordinates import Coordinates
-from gpuclf.models.logistic.objective import Objective
+from gpuclf.models.logistic.objective import Evaluation, Objective
 from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solver, minimise
 from gpuclf.models.posterior import LinearFit, LinearMixin, member_status
 from gpuclf.models.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
@@ -28,8 +28,26 @@ _SOLVERS: dict[str, type[Solver]] = {
 }
 _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
 _NEWTON_AT_MOST = 5000
-_DECORRELATE_AT_MOST = 256  # features
-_PILOT_ROWS = 20_000
+
+
+def _worth_decorrelating(batch: Batch) -> bool:
+    """It saves many passes on correlated features, but costs d³ at the start."""
+    return not is_sparse(batch.X) and batch.n_features <= min(max(128, batch.n_rows // 20), 512)
+
+
+def _start(objective: Objective) -> Evaluation:
+    """Most of Newton's iterations only find the neighbourhood of the optimum, and a sample does that as well."""
+    start, rows = objective.coordinates.start(), objective.batch.n_rows
+    stride = min(rows // (80 * math.prod(start.shape[-2:])), 100)
+    if not objective.curved or stride < 5 or objective.coordinates.outliers:
+        return objective(start)
+    sample = objective.thinned(stride | 1)  # odd, since classes often alternate
+    pilot = minimise(sample, Newton(sample, 1e-2), sample(start), 12)
+    xp = objective.xp
+    here = objective(xp.where(pilot.converged, pilot.point, start))
+    # A sample can miss rare or heavy rows, and Newton's method recovers slowly from confident mistakes.
+    misled = pilot.converged & ~(here.loss <= 1.5 * pilot.loss)
+    return objective(xp.where(misled, start, here.point)) if bool(xp.any(misled)) else here
 
 
 @dataclass(frozen=True)
@@ -120,19 +138,13 @@ class LogisticRegression(LinearMixin, Classifier):
         xp, name = batch.xp, self._choose_solver(batch)
         batch, method = weigh_classes(batch, self.class_weight), _SOLVERS[name]
         alpha = path.values(xp, lambda model: model.alpha if model.C is None else 1 / model.C)
-        decorrelate = method is not Newton and not is_sparse(batch.X) and batch.n_features <= _DECORRELATE_AT_MOST
-        place = Coordinates.of(batch, alpha, self.fit_intercept, decorrelate)
+        place = Coordinates.of(batch, alpha, self.fit_intercept, method is not Newton and _worth_decorrelating(batch))
         if not bool(xp.all(place.good)):  # a failed member keeps no rows, so that nothing overflows
             batch = replace(batch, weights=xp.where(place.good[..., None], batch.row_weights(), 0.0))
-        objective, start = Objective(batch, place, curved=method is Newton), place.start()
-        if method is Newton and batch.n_rows >= 5 * _PILOT_ROWS and not place.outliers:
-            # Most iterations only find the neighbourhood of the optimum, and a sample does that as well.
-            sample = objective.thinned(batch.n_rows // _PILOT_ROWS | 1)
-            pilot = minimise(sample, Newton(sample, 1e-3), start, 15)
-            start = xp.where(pilot.converged, pilot.point, start)
+        objective = Objective(batch, place, curved=method is Newton)
         max_iter = method.max_iter if self.max_iter is None else self.max_iter
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
-            solution = minimise(objective, method(objective, self.tol), start, max_iter)
+            solution = minimise(objective, method(objective, self.tol), _start(objective), max_iter)
 
         coef = place.contrasts @ (solution.point * place.scale)
         return LogisticFit(

@@ -56,7 +56,11 @@ class Objective:
         members, width = batch.n_sets * batch.n_members, row_width(batch.X) + 1
         fits, classes = members * coordinates.scale.shape[2], batch.n_classes
         pairs = classes * (classes - 1) // 2 if curved else 0
-        self.row_bytes = 8 * (members * (width + classes) + fits * (3 * classes + pairs * (width + 1)))
+        self.row_bytes = 8 * (
+            members * (width + classes)
+            + fits * (3 * classes + 3 * pairs)
+            + members * width * min(width, pairs * fits // members)
+        )
         self.result_bytes = 8 * fits * (batch.n_features + 1) * (classes + pairs * width)
         # Keeping the blocks costs one member about as much memory as its data.
         keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
@@ -134,7 +138,12 @@ class Objective:
             if self.pairs is None:
                 return loss, gradient
             both = xp.take(expected, self.pairs[0, :], axis=-2) * xp.take(p, self.pairs[1, :], axis=-2)
-            return loss, gradient, against_rows(both[..., None, :] * block.design[:, :, None, None, ...])
+            if width >= both.shape[2] * both.shape[3]:
+                return loss, gradient, against_rows(both[..., None, :] * block.design[:, :, None, None, ...])
+            # With few features it is cheaper to form x xᵀ, which all candidates and pairs share.
+            squares = xp.reshape(block.design[..., :, None, :] * block.design[..., None, :, :], (*lead[:2], -1, count))
+            grams = inner(xp.reshape(both, (*lead[:2], -1, count)), squares)
+            return loss, gradient, xp.reshape(grams, (*lead, -1, width))
 
         return sums
 

@@ -26,15 +26,14 @@ class Solver(ABC):
     def __init__(self, objective: Objective, tol: float) -> None:
         self.xp, self.tol = objective.xp, tol
         self.precondition = objective.coordinates.precondition
-        self.length = self.xp.ones((), dtype=self.xp.float64)
 
     @abstractmethod
     def propose(self, here: Evaluation) -> Array:
         """The next step."""
 
+    @abstractmethod
     def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
         """Learn from the step from ``here`` to ``trial``."""
-        self.length = self.xp.where(accepted, 1.0, self.length / 2)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
         return _dot(here.gradient, self.precondition(here.gradient)) <= self.tol**2
@@ -55,6 +54,7 @@ class GradientAscent(Solver):
 
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
+        self.length = self.xp.ones((), dtype=self.xp.float64)
         self.run = self.lead = self.xp.zeros((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
@@ -76,7 +76,7 @@ class LimitedMemoryBFGS(Solver):
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
         self.history: deque[tuple[Array, Array, Array]] = deque(maxlen=10)
-        self.gain = self.length
+        self.gain = self.length = self.xp.ones((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
         direction, shares = -here.gradient, []
@@ -89,8 +89,8 @@ class LimitedMemoryBFGS(Solver):
         return self.length * direction
 
     def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
-        super().observe(here, trial, accepted)
         xp = self.xp
+        self.length = xp.where(accepted, 1.0, self.length / 2)
         move, change = trial.point - here.point, trial.gradient - here.gradient
         curvature = _dot(move, change)
         sound = curvature > ROUNDING * _dot(move, move)
@@ -101,18 +101,30 @@ class LimitedMemoryBFGS(Solver):
 
 
 class Newton(Solver):
-    """Newton's method. Directions with no curvature, as from collinear features, are left alone."""
+    """Newton's method. Directions with no curvature, as from collinear features, are left alone.
+
+    After a refused step, Levenberg's damping shortens the next one most where the loss is flattest. Shortening
+    it evenly would let one flat direction, such as a rare flag's, hold up all the others.
+    """
 
     max_iter = 100
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        self.damping = self.xp.zeros((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
         xp = self.xp
         # A far outlier's curvature must not pass the other directions off as rounding error.
         scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(here.hessian), 1.0))[..., None, :]
         values, vectors = xp.linalg.eigh(here.hessian * scale * scale.mT)
-        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)[..., None, :]
+        values = values[..., None, :] + self.damping
+        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)
         gradient = xp.reshape(here.gradient, scale.shape) * scale
-        return -self.length * xp.reshape((gradient @ vectors * inverse) @ vectors.mT * scale, here.point.shape)
+        return -xp.reshape((gradient @ vectors * inverse) @ vectors.mT * scale, here.point.shape)
+
+    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+        self.damping = self.xp.where(accepted, self.damping / 10, 10 * self.damping + 1e-5)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
         settled = (_dot(step, step) <= self.tol) | (-_dot(here.gradient, step) <= 1e-18)
@@ -125,15 +137,15 @@ class Newton(Solver):
 
 class Solution(NamedTuple):
     point: Array
+    loss: Array  # [D, M|1, P, 1, 1]
     converged: Array  # [D, M|1, P, 1, 1]
     iterations: Array  # [D, M|1, P, 1, 1]
 
 
-def minimise(objective: Objective, solver: Solver, start: Array, max_iter: int) -> Solution:
-    """Iterate until every member has converged. One that has is left as it is."""
+def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: int) -> Solution:
+    """Iterate from ``here`` until every member has converged. One that has is left as it is."""
     xp = objective.xp
-    here = objective(start)
-    answer, done = start, xp.zeros_like(here.loss, dtype=xp.bool)
+    answer, done = here.point, xp.zeros_like(here.loss, dtype=xp.bool)
     iterations = xp.zeros_like(here.loss, dtype=xp.int64)
     for iteration in range(max_iter + 1):
         step = solver.propose(here)
@@ -146,7 +158,7 @@ def minimise(objective: Objective, solver: Solver, start: Array, max_iter: int) 
         accepted = _lowers(here, trial, step) & ~done
         solver.observe(here, trial, accepted)
         here = Evaluation(*(xp.where(accepted, new, old) for new, old in zip(trial, here, strict=True)))
-    return Solution(answer, done, iterations)
+    return Solution(answer, here.loss, done, iterations)
 
 
 def _lowers(here: Evaluation, trial: Evaluation, step: Array) -> Array:

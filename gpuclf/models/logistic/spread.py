@@ -35,14 +35,17 @@ def measure(batch: Batch, full: bool) -> Spread:
 
     # Far values raise the standard deviation much more than the mean deviation.
     suspect = _deviations(batch, weights, mean) < 0.7 * xp.sqrt(variance) * moments.weight[..., 0]
-    trimmed, least = xp.zeros_like(suspect), 1e-60 * variance  # outliers must still square in the new units
+    bulk_mean, bulk_variance = mean, variance
     while bool(xp.any(suspect)):
-        near_mean, near_variance = _near_moments(batch, weights, mean, variance)
-        suspect = suspect & (near_variance > least) & (_DOMINANT * near_variance < variance)
-        mean, variance = xp.where(suspect, near_mean, mean), xp.where(suspect, near_variance, variance)
-        trimmed = trimmed | suspect
+        near_mean, near_variance = _near_moments(batch, weights, bulk_mean, bulk_variance)
+        # The floor keeps a rare flag's own units, and lets outliers still be squared in the new ones.
+        suspect = suspect & (near_variance > 1e-60 * variance) & (near_variance < 0.6 * bulk_variance)
+        bulk_mean = xp.where(suspect, near_mean, bulk_mean)
+        bulk_variance = xp.where(suspect, near_variance, bulk_variance)
+    trimmed = _DOMINANT * bulk_variance < variance
     if not bool(xp.any(trimmed)):
         return Spread(mean, spread, good, False)
+    mean, variance = xp.where(trimmed, bulk_mean, mean), xp.where(trimmed, bulk_variance, variance)
     if full:  # the correlations of a trimmed feature were its outliers'
         alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
         variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
