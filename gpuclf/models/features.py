@@ -1,11 +1,12 @@
 """Reading X: arrays of any library, lists, data frames and sparse matrices."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gpuclf.backend import Array, host, is_array, namespace
+from gpuclf.backend import Array, block_size, host, is_array, map_blocks, namespace
 from gpuclf.models.tables import Categories, encode_columns, find_categories, is_frame
 from gpuclf.ops.rows import is_sparse
 
@@ -127,7 +128,8 @@ def _canonical_csr(matrix: Any, accepts: Accepts) -> Any:
 
 def _check_finite(values: Array, accepts: Accepts, owner: str) -> None:
     xp = namespace(values)
-    if bool(xp.all(xp.isfinite(values))):
+    most = block_size(xp, 4 * math.prod(values.shape[1:]))
+    if all(map_blocks(xp, lambda rows: bool(xp.all(xp.isfinite(values[rows, ...]))), values.shape[0], most)):
         return
     if bool(xp.any(xp.isinf(values))):
         raise ValueError("Input X contains infinity.")
