@@ -75,7 +75,9 @@ class LimitedMemoryBFGS(Solver):
 
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
-        self.history: deque[tuple[Array, Array, Array]] = deque(maxlen=10)
+        unknowns = (objective.batch.n_classes - 1) * objective.batch.n_features
+        # The history is most of a large fit's memory.
+        self.history: deque[tuple[Array, Array, Array]] = deque(maxlen=10 if unknowns < 500_000 else 4)
         self.gain = self.length = self.xp.ones((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
