@@ -45,7 +45,8 @@ def scaling(options: Options) -> Iterator[Row]:
         yield Row(title, "gpuclf", large, f"{accuracy:.4f}", f"time {time:.1f}×, memory {memory:.1f}×", target)
 
 
-_PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)"
+# Linux's own record of the peak, in kB. getrusage would count the parent's memory too.
+_PEAK = "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1000)"
 _FIRST_FOREST = """
 import time, numpy as np, sklearn
 start = time.perf_counter()

@@ -52,6 +52,11 @@ def resolve_device(device: str | Namespace) -> Namespace:
     return namespace(cupy.empty(0))
 
 
+def is_device_fault(error: BaseException) -> bool:
+    """Whether the GPU, its driver or its compiler raised this, so that it says nothing about a model."""
+    return type(error).__module__.partition(".")[0] in ("cupy", "cupy_backends")
+
+
 def hardware_name(xp: Namespace) -> str:
     """The GPU's model, or the CPU's architecture."""
     if not xp.is_cupy:

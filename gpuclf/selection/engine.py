@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, move, namespace, slices, to_host
+from gpuclf.backend.devices import is_device_fault
 from gpuclf.metrics.scoring import Needs, Scorer
 from gpuclf.models.base import Model
 from gpuclf.models.batch import Batch, Fitted, Path, Status
@@ -42,7 +43,7 @@ class Attempt(NamedTuple):
 
 
 def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> Attempt:
-    """Fit a batch and read it with ``use``. An error fails these fits; running out of memory is raised."""
+    """Fit a batch and read it with ``use``. An error fails these fits; trouble with the machine is raised."""
     start = time.perf_counter()
     try:
         group.model._check_params()
@@ -52,9 +53,9 @@ def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> 
         status = to_host(fitted.status)
         middle = time.perf_counter()
         result = use(group, fitted)
-    except MemoryError:
-        raise
     except Exception as error:
+        if isinstance(error, MemoryError) or is_device_fault(error):
+            raise
         shape = (batch.n_sets, batch.n_members, group.path.length)
         errors = np.full(shape, f"{type(error).__name__}: {error}", dtype=object)
         return Attempt(group, np.full(shape, Status.FAILED), errors, None, time.perf_counter() - start, 0.0)

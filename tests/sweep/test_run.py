@@ -190,6 +190,19 @@ def test_running_out_of_memory_shrinks_the_batch_and_goes_on(monkeypatch):
     assert max(sizes[4:]) <= 3
 
 
+def test_a_gpu_fault_stops_the_run_and_leaves_no_failed_rows_behind(tmp_path, monkeypatch):
+    fault = type("CUDARuntimeError", (RuntimeError,), {"__module__": "cupy_backends.cuda.api.runtime"})
+
+    def lose_the_gpu(*_):
+        raise fault("cudaErrorLaunchFailure")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("gpuclf.KNeighborsClassifier._fit_batch", lose_the_gpu)
+        with pytest.raises(fault):
+            run(study(), tmp_path)
+    assert_same_rows(run(study(), tmp_path), run(study()))
+
+
 def test_a_data_set_that_never_fits_is_a_failed_row_which_the_next_run_tries_again(tmp_path, monkeypatch):
     content, evaluate = study(replicates=2), worker.evaluate
 

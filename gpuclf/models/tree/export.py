@@ -45,11 +45,11 @@ class TreeText:
             return "is missing" if code < 0 or known is None else f"= {known[code]}"
         if math.isinf(threshold):
             return "is not missing" if left else "is missing"
-        return f"{'<=' if left else '> '} {threshold:.{self.decimals}f}"
+        return f"{'<=' if left else '> '} {threshold:z.{self.decimals}f}"
 
     def prediction(self, node: int) -> str:
         value = self.tree.value[node, 0]
-        return f"{value[0]:.{self.decimals}f}" if self.classes is None else self.classes[value.argmax()]
+        return f"{value[0]:z.{self.decimals}f}" if self.classes is None else self.classes[value.argmax()]
 
     def weights(self, node: int) -> str:
         totals = self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
