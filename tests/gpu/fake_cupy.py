@@ -29,6 +29,8 @@ _SYNCING = {"argpartition", "argwhere", "bincount", "clip", "flatnonzero", "item
 _SYNCING |= {"nonzero", "pinv", "sign", "tolist", "unique", "unique_all", "unique_counts", "unique_inverse"}
 _SYNCING |= {"unique_values"}
 _FROM_SHAPES = {"arange", "empty", "eye", "linspace", "ones", "zeros"}
+_FROM_HOST_VALUES = _FROM_SHAPES | {"array", "asarray", "broadcast_shapes", "full"}
+_FROM_HOST_VALUES |= {"finfo", "iinfo", "isdtype", "result_type"}
 
 
 class Refused(BaseException):
@@ -118,6 +120,9 @@ class Function:
                 raise Refused(f"CuPy's {self.name}: {error}") from None
         if isinstance(self.function, np.ufunc) and any(isinstance(arg, list | tuple) for arg in args):
             raise Refused(f"{self.name} was given a list.")
+        takes_host_values = self.name in _FROM_HOST_VALUES or isinstance(self.function, np.ufunc)
+        if args and not takes_host_values and not isinstance(_leaves(args[0])[0], Array):
+            raise Refused(f"CuPy's {self.name} needs an array first, not {args[0]!r}.")
         return _call(self.name, self.function, *args, **options)
 
     def at(self, *args):
@@ -273,9 +278,11 @@ def _real(name):
 def _modules():
     cupy = Module("cupy", np, _real("cupy"))
     cupy.ndarray = type("ndarray", (), {})  # so that array-api-compat asks a stand-in array for its namespace
-    cupy.standard = _STANDARD
+    cupy.standard, cupy.__all__ = _STANDARD, []
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0, get_limit=lambda: 0)
-    cupy.cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceProperties=lambda _: {"name": b"stand-in"}))
+    # With no device to count, scikit-learn leaves out its own checks of CuPy.
+    runtime = SimpleNamespace(getDeviceCount=lambda: 0, getDeviceProperties=lambda _: {"name": b"stand-in"})
+    cupy.cuda = SimpleNamespace(runtime=runtime)
     special = Module("cupyx.scipy.special", scipy.special, _real("cupyx.scipy.special"))
     cupyx_scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=csr_matrix))
     return {"cupy": cupy, "cupyx.scipy": cupyx_scipy, "cupyx.scipy.special": special}
@@ -295,6 +302,7 @@ def installed():
             if isinstance(items, Array) or any(isinstance(arg, Array) and arg.ndim == 0 for arg in args):
                 raise Refused(f"{kernel.function.__name__} was given an array in place of a number.")
             counts["launches"] += items > 0
+            options = {}  # they share work among CPU threads, and a GPU does not read them
         on_host(kernel, items, *_unwrap(args), **options)
 
     with pytest.MonkeyPatch.context() as patch:

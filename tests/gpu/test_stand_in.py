@@ -27,6 +27,7 @@ def test_a_workload_does_nothing_that_cupy_refuses(name, gpu):
         lambda xp, a: a + np.ones(3),
         lambda xp, a: np.ones(3) * a,
         lambda xp, a: xp.maximum(a, [1, 2, 3]),
+        lambda xp, a: xp.where(True, a, 0),
         lambda xp, a: range(xp.sum(a)),
         lambda xp, a: xp.zeros(xp.sum(a)),
         lambda xp, a: xp.add.at(xp.zeros(3, dtype=xp.int8), a, 1),
