@@ -90,7 +90,7 @@ CPU_JOBS = {
     ],
     "logistic": [
         Job("Logistic regression fit, 2,000,000 × 2", "LogisticRegression", {}, czech, 2_000_000, 200_000, "fit",
-            {SK: 5, INTELEX: None}),
+            {SK: 5}),
     ],
     "gaussians": [
         Job(f"{title} fit and predict, 2,000,000 × 2", name, {}, czech, 2_000_000, 2_000_000, "both", {SK: 3})

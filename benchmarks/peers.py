@@ -16,7 +16,6 @@ from gpuclf.backend import Namespace, host, thread_count
 _INTELEX = {
     "RandomForestClassifier": "ensemble",
     "KNeighborsClassifier": "neighbors",
-    "LogisticRegression": "linear_model",
 }
 
 
