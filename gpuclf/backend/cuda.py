@@ -77,8 +77,9 @@ def compile_kernel(function: Callable[..., None]) -> Any:
     return _compile(function, device=False)
 
 
-def launch(compiled: Any, items: int, args: Sequence[Any]) -> None:
+def launch(compiled: Any, items: int, args: Sequence[Any], scratch: int = 0) -> None:
     """Start one thread per work item on the device of the first argument."""
     with cupy.cuda.Device(args[0].device.id):
         ready = [cupy.ascontiguousarray(a) if isinstance(a, cupy.ndarray) else a for a in args]
+        ready += [cupy.empty((items, scratch), dtype=cupy.int64)] if scratch else []
         compiled((min(-(-items // _BLOCK), _MOST_BLOCKS),), (_BLOCK,), (0, items, *ready))

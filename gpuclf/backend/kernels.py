@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Waking a thread takes about as long as this many simple steps.
 _STEPS_WORTH_A_THREAD = 60_000
 _SLICES_PER_THREAD = 4
+_CACHE_LINES = 16  # int64 words that keep two threads' scratch out of each other's cache lines
 
 registry: list["Kernel"] = []
 
@@ -73,10 +74,11 @@ class Kernel:
 
         return compile_kernel(self.function)
 
-    def __call__(self, items: int, *args: Any, steps: float = 1, sizes: Any = None) -> None:
+    def __call__(self, items: int, *args: Any, steps: float = 1, sizes: Any = None, scratch: int = 0) -> None:
         """Run ``items`` work items of about ``steps`` simple steps each, where the arrays live.
 
         Where items are uneven, ``sizes`` scales the steps of each equal run of them.
+        ``scratch`` adds a last argument, in which ``scratch[thread(), :]`` is that many private ``int64``.
         The first argument must be an array. Arrays that the kernel writes must be C-contiguous.
         Scalars are Python's ``int``, ``float`` and ``bool``.
         """
@@ -85,19 +87,23 @@ class Kernel:
         if not isinstance(args[0], np.ndarray):
             from gpuclf.backend.cuda import launch
 
-            launch(self.on_gpu, items, args)
+            launch(self.on_gpu, items, args, scratch)
             return
-        run = self.on_cpu
         # One layout means one compilation.
         ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in args]
+
+        def run(block: slice) -> None:
+            private = [np.empty((1, scratch + _CACHE_LINES), dtype=np.int64)] if scratch else []
+            self.on_cpu(block.start, block.stop, *ready, *private)
+
         work = None if sizes is None else sizes.cumsum()
         parts = int(items * steps * (1 if work is None else int(work[-1]) / len(work)) // _STEPS_WORTH_A_THREAD)
         if parts < 2 or (count := thread_count()) == 1:
-            run(0, items, *ready)
+            run(slice(0, items))
             return
         parts = min(parts, count * _SLICES_PER_THREAD)
         blocks = slices(items, -(-items // parts)) if work is None else _even_shares(items, work, parts)
-        parallel_map(lambda block: run(block.start, block.stop, *ready), blocks, blas=False)
+        parallel_map(run, blocks, blas=False)
 
 
 def _even_shares(items: int, work: np.ndarray, parts: int) -> list[slice]:

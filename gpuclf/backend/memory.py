@@ -43,7 +43,7 @@ def batch_size(xp: Namespace, item_bytes: float) -> int:
 
 def slices(count: int, most: int) -> list[slice]:
     """``range(count)`` as the fewest nearly equal slices of at most ``most`` items."""
-    parts = -(-count // most)
+    count, parts = int(count), -(-int(count) // int(most))  # a parameter may be a small NumPy integer
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 

@@ -85,7 +85,10 @@ def bits(keys: Array, counters: Array | int) -> Array:
 def uniform(keys: Array, counters: Array | int) -> Array:
     """``float64`` draws strictly between 0 and 1, the same to the last bit on every device."""
     xp = namespace(keys)
-    return (xp.astype(bits(keys, counters) >> 11, xp.float64) + 0.5) * 2.0**-52
+    draws = xp.astype(bits(keys, counters) >> 11, xp.float64)
+    draws += 0.5
+    draws *= 2.0**-52
+    return draws
 
 
 def seeds(keys: Array, counters: Array | int) -> Array:

@@ -187,7 +187,8 @@ def tree(
             f"The tree is {widths[depth]:,} boxes wide at depth {depth}, and {_MOST_ENDS} can be drawn. "
             "Lower max_depth, or use export_text."
         )
-    walk = list(text.walk(depth))
+    text.max_depth = depth
+    walk = list(text.walk())
     ends = [node for _, node in walk if depths[node] == depth or not text.children(node)]
     across = {node: float(place) for place, node in enumerate(ends)}
     for _, node in reversed(walk):

@@ -210,3 +210,12 @@ def test_more_neighbours_than_rows_is_named(name, put):
     X, y = put(np.arange(8.0).reshape(4, 2)), put(np.array([0, 1, 0, 1]))
     with pytest.raises(ValueError, match="n_neighbors"):
         getattr(gpuclf, name)(n_neighbors=5).fit(X, y).predict(X)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint64])
+@each(CASES)
+def test_numpy_integers_are_parameters_like_any_other(case, kind):
+    X, y, queries = case.data()
+    model = case.make()
+    narrow = {name: kind(v) for name, v in model.get_params().items() if type(v) is int and 0 <= v < 256}
+    assert_same(answers(case.make().set_params(**narrow).fit(X, y), queries), answers(model.fit(X, y), queries))

@@ -302,7 +302,7 @@ def installed():
             if isinstance(items, Array) or any(isinstance(arg, Array) and arg.ndim == 0 for arg in args):
                 raise Refused(f"{kernel.function.__name__} was given an array in place of a number.")
             counts["launches"] += items > 0
-            options = {}  # they share work among CPU threads, and a GPU does not read them
+            options = {"scratch": options.get("scratch", 0)}  # the others only share work among CPU threads
         on_host(kernel, items, *_unwrap(args), **options)
 
     with pytest.MonkeyPatch.context() as patch:

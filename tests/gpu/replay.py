@@ -82,8 +82,9 @@ def launches(*, replay):
 
     def launch(kernel, items, *args, **options):
         if items:
-            seen.append((kernel, toolchain.signature(args)))
-            checked_launch(kernel, items, *args) if replay else plain(kernel, items, *args, **options)
+            whole = [*args, np.zeros((items, options["scratch"]), np.int64)] if options.get("scratch") else args
+            seen.append((kernel, toolchain.signature(whole)))
+            checked_launch(kernel, items, *whole) if replay else plain(kernel, items, *args, **options)
 
     with mock.patch.object(Kernel, "__call__", launch), override(threads=1):
         yield seen

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuclf.backend import Array, is_array, map_blocks, namespace
+from gpuclf.backend import Array, is_array, map_blocks, namespace, to_host
 from gpuclf.metrics import accuracy_score
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, DecisionMixin, rows_of
@@ -172,7 +172,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
         return boost(batch, Path.over([self._inner]), self.learning_rate, counts)
 
     def _kept(self) -> int:
-        return int(namespace(self._state.errors).count_nonzero(self._state.errors < 1))
+        return int(np.count_nonzero(to_host(self._state.errors) < 1))
 
     def _padded(self, table: Array, fill: float) -> Array:
         xp, rest = namespace(table), int(self._state.counts[0, 0, 0]) - table.shape[2]

@@ -94,18 +94,22 @@ class RowDraws:
             return self._subset(member, keys)
         quota, first, tickets = (xp.take(a, member, axis=0)[..., None] for a in (self.quota, self.first, self.tickets))
         turn = xp.arange(int(xp.max(quota)), dtype=xp.int64)
+        uneven = bool(xp.any(quota != turn.shape[0]))
         # A class's stream goes by its rank among the classes that the member has.
         stream = xp.cumulative_sum(xp.astype(quota > 0, xp.int64), axis=1)
         luck = uniform(bits(keys[:, None, None], stream), turn)
-        ticket = first + xp.astype(luck * xp.astype(tickets, xp.float64), xp.int64)
+        luck *= xp.astype(tickets, xp.float64)
+        ticket = xp.astype(luck, xp.int64)
+        ticket += first
         if self.ends is not None:
             ticket = xp.minimum(ticket, first + tickets - 1)
             ticket = xp.reshape(xp.searchsorted(self.ends, xp.reshape(ticket, (-1,)), side="right"), ticket.shape)
-        count = member.shape[0] * rows
-        drawn = turn < quota
-        place = xp.reshape(self.order, (-1,))[ticket * xp.astype(drawn, xp.int64)]
+        count, order = member.shape[0] * rows, xp.reshape(self.order, (-1,))
+        # An empty stratum's first ticket may lie past the end. Its draws are not counted.
+        place = order[xp.minimum(ticket, order.shape[0] - 1) if uneven else ticket]
         place += xp.arange(0, count, rows, dtype=xp.int64)[:, None, None]
-        return xp.reshape(scatter_sum(xp.where(drawn, place, count), None, count + 1)[:-1], (-1, rows))
+        counts = scatter_sum(xp.where(turn < quota, place, count) if uneven else place, None, count + 1)
+        return xp.reshape(counts[:-1], (-1, rows))
 
     def _subset(self, member: Array, keys: Array) -> Array:
         xp = self.batch.xp

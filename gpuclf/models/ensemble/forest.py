@@ -110,14 +110,14 @@ class RandomForestClassifier(Classifier, TreeModel, BaggedModel):
 
     def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
         assert isinstance(fitted, FittedTrees)
-        for bags in slices(self.n_estimators, batch_size(namespace(fitted.status), 64 * rows)):
+        for bags in slices(fitted.roots.shape[2], batch_size(namespace(fitted.status), 64 * rows)):
             yield Voters(bags, fitted.as_members(bags).scores)
 
     @property
     def estimators_(self) -> Estimators:
         """The trees. Each equals a `DecisionTreeClassifier` with its ``random_state``, fitted on its draw."""
         fitted, schema, classes = self._state, self._schema, self._classes
-        params = {name: getattr(self, name) for name in (*TREE_RULES, "criterion")}
+        params = {name: getattr(self, name) for name in TREE_RULES} | {"criterion": fitted.criterion}
 
         def tree(position: int) -> DecisionTreeClassifier:
             with namespace(fitted.status).active():

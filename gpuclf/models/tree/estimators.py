@@ -1,6 +1,7 @@
 """The decision tree estimators."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from sklearn.base import clone
@@ -48,7 +49,7 @@ class TreeModel(Model):
     def feature_importances_(self) -> Array:
         """``[d]``: each feature's share of the impurity that splits take off."""
         with namespace(self._state.status).active():
-            return self._state.importances(self.criterion, self.n_features_in_)
+            return self._state.importances()
 
     @property
     def categories_(self) -> Categories:
@@ -72,13 +73,18 @@ class _DecisionTree(TreeModel):
         return PATH_PARAMS
 
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
-        return fit_trees(weigh_classes(batch, getattr(self, "class_weight", None)), path)
+        class_weight, weights = getattr(self, "class_weight", None), batch.weights
+        if class_weight == "balanced" and weights is not None:
+            # Rows are balanced by number, as in scikit-learn's trees, or a booster's weights would be undone.
+            present = replace(batch, weights=batch.xp.astype(weights > 0, batch.xp.float64))
+            return fit_trees(replace(batch, weights=weigh_classes(present, class_weight).row_weights() * weights), path)
+        return fit_trees(weigh_classes(batch, class_weight), path)
 
     @property
     def tree_(self) -> Tree:
         """The nodes, as arrays. They are derived at each access, so keep the result for a loop."""
         with namespace(self._state.status).active():
-            return Tree.of(self._state.nodes, self.criterion)
+            return Tree.of(self._state.nodes, self._state.criterion)
 
     def apply(self, X: Any) -> Array:
         """``[q]``: the node of ``tree_`` at which each row ends."""

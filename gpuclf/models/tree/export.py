@@ -7,7 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
-from gpuclf.backend import host, move
+import numpy as np
+
+from gpuclf.backend import host, move, to_host
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 
 
@@ -20,12 +22,15 @@ class TreeText:
         feature_names: Sequence[Any] | None = None,
         class_names: Sequence[Any] | None = None,
         decimals: int = 2,
+        max_depth: int | None = None,
     ) -> None:
         if not isinstance(model, DecisionTreeClassifier | DecisionTreeRegressor):
             raise TypeError(f"Expected a gpuclf decision tree, got {type(model).__name__}; try one of its estimators_.")
         self.tree = move(model.tree_, host)
         self.categories = model.categories_
-        self.decimals = decimals
+        self.criterion, self.gaps = model._state.criterion, to_host(model._state.gaps)
+        self.decimals, self.max_depth = decimals, max_depth
+        self._digits: dict[int, int] = {}
         default = model._schema.names or [f"feature_{i}" for i in range(model.n_features_in_)]
         self.features = _names(feature_names, default, "feature_names")
         self.classes = None if model._classes is None else _names(class_names, model._classes.tolist(), "class_names")
@@ -37,6 +42,18 @@ class TreeText:
     def feature(self, node: int) -> str:
         return self.features[self.tree.feature[node]]
 
+    def _number(self, feature: int, threshold: float) -> str:
+        """With more than ``decimals`` places if the feature's thresholds would otherwise read alike, or as 0."""
+        if feature not in self._digits:
+            shown = (self.tree.feature == feature) & np.isfinite(self.tree.threshold)
+            if self.max_depth is not None:
+                shown &= self.tree.depth < self.max_depth
+            values, digits = {0.0, *self.tree.threshold[shown].tolist()}, self.decimals
+            while len({f"{value:z.{digits}f}" for value in values}) < len(values):
+                digits += 1
+            self._digits[feature] = digits
+        return f"{threshold:z.{self._digits[feature]}f}"
+
     def condition(self, node: int, child: int) -> str:
         """What a row's feature must be to go from a node to its child, such as ``<= 0.50``."""
         threshold, left = self.tree.threshold[node], child == self.tree.children_left[node]
@@ -45,7 +62,9 @@ class TreeText:
             return "is missing" if code < 0 or known is None else f"= {known[code]}"
         if math.isinf(threshold):
             return "is not missing" if left else "is missing"
-        return f"{'<=' if left else '> '} {threshold:z.{self.decimals}f}"
+        feature = self.tree.feature[node]
+        takes_missing = self.gaps[feature] and left == self.tree.missing_go_to_left[node]
+        return f"{'<=' if left else '> '} {self._number(feature, threshold)}{' or missing' if takes_missing else ''}"
 
     def prediction(self, node: int) -> str:
         value = self.tree.value[node, 0]
@@ -55,13 +74,13 @@ class TreeText:
         totals = self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
         return "[" + ", ".join(f"{total:.{self.decimals}f}" for total in totals) + "]"
 
-    def walk(self, max_depth: int | None) -> Iterator[tuple[int, int]]:
+    def walk(self) -> Iterator[tuple[int, int]]:
         """Each parent and node, depth first, down to ``max_depth``. The root's parent is -1."""
         waiting = [(-1, 0)]
         while waiting:
             parent, node = waiting.pop()
             yield parent, node
-            if max_depth is None or self.tree.depth[node] < max_depth:
+            if self.max_depth is None or self.tree.depth[node] < self.max_depth:
                 waiting += [(node, child) for child in reversed(self.children(node))]
 
 
@@ -82,14 +101,14 @@ def export_text(
     show_weights: bool = False,
 ) -> str:
     """The tree as indented rules. Names default to the data frame's columns and the model's classes."""
-    text = TreeText(decision_tree, feature_names, class_names, decimals)
     last = None if max_depth is None else max_depth + 1
+    text = TreeText(decision_tree, feature_names, class_names, decimals, last)
 
     def line(depth: int, words: str) -> str:
         return f"|{' ' * spacing}" * depth + f"|{'-' * spacing} {words}\n"
 
     lines = []
-    for parent, node in text.walk(last):
+    for parent, node in text.walk():
         depth = int(text.tree.depth[node])
         if parent >= 0:
             lines.append(line(depth - 1, f"{text.feature(parent)} {text.condition(parent, node)}"))
@@ -137,8 +156,8 @@ def export_graphviz(
     fontname: str = "helvetica",
 ) -> str | None:
     """The tree in Graphviz's DOT language: returned, or written to ``out_file``. Names always stay text."""
-    text = TreeText(decision_tree, feature_names, class_names, precision)
-    tree, measure = text.tree, "entropy" if decision_tree.criterion == "gain_ratio" else decision_tree.criterion
+    text = TreeText(decision_tree, feature_names, class_names, precision, max_depth)
+    tree, measure = text.tree, "entropy" if text.criterion == "gain_ratio" else text.criterion
     style = ", ".join(word for word, wanted in (("filled", filled), ("rounded", rounded)) if wanted)
     lines = [
         "digraph Tree {",
@@ -146,7 +165,7 @@ def export_graphviz(
         f"node [shape=box, style={_quoted(style)}, fontname={_quoted(fontname)}];",
         f"edge [fontname={_quoted(fontname)}];",
     ]
-    for parent, node in text.walk(max_depth):
+    for parent, node in text.walk():
         label = [f"node #{node}"] if node_ids else []
         if text.children(node):
             label.append("(...)" if tree.depth[node] == max_depth else text.feature(node))

@@ -31,6 +31,7 @@ _CRITERIA = {
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
 _SMALL_WEIGHT = 1 << 22
+_LARGEST_TARGET = 1e150  # float64 must hold its square
 
 
 class Bags(NamedTuple):
@@ -52,7 +53,7 @@ def features_per_node(max_features: Any, features: int) -> int:
     if is_integer(max_features):
         if max_features > features:
             raise ValueError(f"max_features is {max_features}, but X has only {features} features.")
-        return max_features
+        return int(max_features)
     if isinstance(max_features, str):
         return max(1, int(math.sqrt(features) if max_features == "sqrt" else math.log2(features)))
     return max(1, int(max_features * features))
@@ -65,6 +66,12 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
     drawn = features_per_node(model.max_features, features)
     if model.max_leaf_nodes and batch.categories:
         raise ValueError("max_leaf_nodes needs two-way splits, so it does not work with categorical features.")
+    if (
+        batch.classes is None
+        and (size := float(xp.max(xp.abs(batch.y))))
+        and not 1 / _LARGEST_TARGET < size < _LARGEST_TARGET
+    ):
+        raise ValueError(f"The largest target must lie between 1e-150 and 1e150 in size; got {size:g}. Rescale y.")
     midpoint = model.splitter == "midpoint"
     presorted = xp.compiled and not midpoint and not batch.categories and features <= _SORTING_COST * drawn
     columns = batch.once(("columns", presorted), lambda: sort_columns(batch.X, presorted))
@@ -96,7 +103,7 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
         seedlings = Seedlings(batch.of_members(batch.y, member), counted, unit, seeds, classes)
         limit = loosest(stops)
         if model.max_leaf_nodes and limit.max_depth is None:
-            limit = limit._replace(max_depth=xp.full(1, min(model.max_leaf_nodes - 1, 2**31 - 1), dtype=xp.int32))
+            limit = limit._replace(max_depth=xp.full(1, min(int(model.max_leaf_nodes) - 1, 2**31 - 1), dtype=xp.int32))
         nodes = grow(seedlings, splitter, limit, model.criterion, midpoint)
         if table.shape[1] == 1 and stops.min_decrease is None and stops.ccp_alpha is None and not model.max_leaf_nodes:
             return _Grown(nodes, None, seeds)
@@ -106,7 +113,11 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
         return _Grown(extract(nodes, tree - block.start, ends[:, 0]), None, seeds)
 
     trees = math.prod(shape)
-    row_bytes = 400 + (16 * features if presorted else 64 * drawn) + 24 * batch.n_classes + 4 * table.shape[1]
+    row_bytes = 200 + (16 * features if presorted else 64 * drawn) + 24 * batch.n_classes + 16 * table.shape[1]
+    if xp.wide:  # each chunk of each drawn feature has several tables of class totals
+        row_bytes += 4 * drawn * (1 + columns.has_missing) * (batch.n_classes + 1)
+    if midpoint or batch.categories:  # and so has each branch
+        row_bytes += 48 * drawn * batch.n_classes
     most = batch_size(xp, rows * row_bytes)
     if xp.is_numpy and trees * rows * drawn > 50_000:  # enough work to share
         most = min(most, -(-trees // thread_count()))
@@ -115,7 +126,19 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
     seeds = xp.reshape(xp.concat([part.seeds for part in parts]), shape)
     failed = xp.astype(populations == 0, xp.int64)[..., None] * int(Status.FAILED)
     status = failed + xp.zeros((*shape[:2], path.length), dtype=xp.int64)
-    return FittedTrees(nodes, xp.reshape(roots, shape), seeds, ends, move(column_of, xp), move(counts, xp), status)
+    gaps = xp.any(xp.isnan(columns.values), axis=(0, 2)) if columns.has_missing else xp.zeros(features, dtype=xp.bool)
+    return FittedTrees(
+        nodes=nodes,
+        roots=xp.reshape(roots, shape),
+        seeds=seeds,
+        ends=ends,
+        cut=move(column_of, xp),
+        counts=move(counts, xp),
+        status=status,
+        gaps=gaps,
+        criterion=model.criterion,
+        multiway=bool(batch.categories),
+    )
 
 
 def as_integers(weights: Array, population: Array, classifies: bool) -> tuple[Array, Array, Array, Array]:
@@ -131,18 +154,23 @@ def as_integers(weights: Array, population: Array, classifies: bool) -> tuple[Ar
     heaviest = xp.max(weights, axis=1, keepdims=True)
     relative = weights / xp.where(heaviest > 0, heaviest, 1.0)
     total = xp.sum(relative, axis=1, keepdims=True)
-    whole = xp.all(weights == xp.floor(weights), axis=1, keepdims=True)
-    whole = whole & (xp.minimum(heaviest, 2.0**62) * total <= xp.astype(small, xp.float64)[:, None] + 0.5)
     scale = 2.0 ** (60 - xp.ceil(xp.log2(xp.maximum(total, 1.0))))
+    relative *= scale
+    whole = (heaviest == xp.floor(heaviest)) & (
+        xp.minimum(heaviest, 2.0**62) * total <= xp.astype(small, xp.float64)[:, None] + 0.5
+    )
+    if bool(xp.any(whole)):
+        whole = whole & xp.all(weights == xp.floor(weights), axis=1, keepdims=True)
+        relative = xp.where(whole, weights, relative)
+    counted = xp.astype(xp.ceil(relative), xp.int64)
     unit = xp.where(whole, 1.0, safe_divide(heaviest, scale))[:, 0]
-    counted = xp.astype(xp.ceil(xp.where(whole, weights, relative * scale)), xp.int64)
     return counted, unit, xp.sum(counted, axis=1), whole[:, 0] & classifies
 
 
 def _min_rows(model: Any, population: Array) -> Array:
     xp, least = namespace(population), model.min_samples_leaf
     if is_integer(least):
-        return xp.full(population.shape, min(least, 2**31), dtype=xp.int64)
+        return xp.full(population.shape, min(int(least), 2**31), dtype=xp.int64)
     return xp.maximum(xp.astype(xp.ceil(least * xp.astype(population, xp.float64)), xp.int64), 1)
 
 

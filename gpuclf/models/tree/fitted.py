@@ -1,6 +1,6 @@
 """Fitted trees and forests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from gpuclf.backend import Array, batch_size, namespace
@@ -22,12 +22,16 @@ class FittedTrees(Fitted):
     cut: Array  # [P] each candidate's column of ends
     counts: Array  # [D|1, 1, P] each candidate's number of trees
     status: Array
+    gaps: Array  # [d] whether a feature had missing values
+    criterion: str
+    multiway: bool  # whether any split may have a branch per category
 
     def leaves(self, X: Array) -> Array:
         """``[D * M, B, q]``: where rows end in the uncut trees."""
         xp, (sets, members, trees) = namespace(X), self.roots.shape
         source = xp.arange(sets * members * trees, dtype=xp.int64) // (trees * (members // X.shape[1]))
-        leaves = descend(xp.reshape(X, (-1, *X.shape[2:])), source, xp.reshape(self.roots, (-1,)), self.nodes.routes)
+        tables, roots = xp.reshape(X, (-1, *X.shape[2:])), xp.reshape(self.roots, (-1,))
+        leaves = descend(tables, source, roots, self.nodes.routes, self.multiway)
         return xp.reshape(leaves, (sets * members, trees, -1))
 
     def scores(self, X: Array) -> Array:
@@ -40,7 +44,7 @@ class FittedTrees(Fitted):
         if self.roots.shape[2] > 1:
             return super().labels(X)
         xp, leaves = namespace(X), self.leaves(X)
-        best = best_class(self.nodes.value.T)[:, None]
+        best = xp.astype(best_class(self.nodes.value.T), xp.int32)[:, None]
         if self.ends is not None:
             best = best[:, 0][self.ends]
         found = xp.take(xp.take(best, self.cut, axis=1), xp.reshape(leaves, (-1,)), axis=0)
@@ -54,7 +58,8 @@ class FittedTrees(Fitted):
         ends = None if self.ends is None else self.ends[:, int(self.cut[candidate])]
         nodes = extract(self.nodes, self.roots[data_set, member, :count], ends)
         xp = namespace(self.roots)
-        return type(self)(
+        return replace(
+            self,
             nodes=nodes,
             roots=xp.reshape(xp.arange(count, dtype=xp.int64), (1, 1, count)),
             seeds=self.seeds[data_set, member, :count][None, None, :],
@@ -68,17 +73,18 @@ class FittedTrees(Fitted):
         """Some trees of one forest, each as a member of its own."""
         xp = namespace(self.roots)
         roots, seeds = (xp.reshape(table[0, 0, trees], (1, -1, 1)) for table in (self.roots, self.seeds))
-        return type(self)(self.nodes, roots, seeds, None, self.cut, xp.ones_like(self.counts), xp.zeros_like(roots))
+        return replace(self, roots=roots, seeds=seeds, counts=xp.ones_like(self.counts), status=xp.zeros_like(roots))
 
     def block_rows(self, width: int) -> int:
         # Long blocks keep one tree in the cache for many rows.
         sets, members, trees = self.roots.shape
         return batch_size(namespace(self.roots), 4 * sets * members * (4 * trees + 16 * self.cut.shape[0] * width))
 
-    def importances(self, criterion: str, features: int) -> Array:
+    def importances(self) -> Array:
         """``[d]``: each feature's share of the impurity that splits take off, averaged over one member's trees."""
         xp, nodes, trees = namespace(self.roots), self.nodes, self.roots.shape[2]
-        _, decrease = nodes.risk(nodes.impurity(criterion), self.roots[0, 0, :])
+        features = self.gaps.shape[0]
+        _, decrease = nodes.risk(nodes.impurity(self.criterion), self.roots[0, 0, :])
         place = xp.astype(nodes.tree, xp.int64) * features + nodes.feature
         table = xp.reshape(scatter_sum(place, xp.maximum(decrease, 0.0), trees * features), (trees, features))
         total = xp.sum(safe_divide(table, xp.sum(table, axis=1, keepdims=True)), axis=0)

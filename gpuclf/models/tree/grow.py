@@ -14,7 +14,6 @@ from gpuclf.ops.trees.partition import Children, is_mixed, partition, plant
 from gpuclf.ops.trees.records import LOW, Level, Rows, Splits, gather, samples_of
 
 _FIXED_POINT = 2.0**60
-_LARGEST_ROOT = 1e150  # of a variance that float64 can hold
 
 
 class Seedlings(NamedTuple):
@@ -95,8 +94,8 @@ def _root_totals(labels: Array, weights: Array, n_labels: int) -> Array:
 
 def _fractions(totals: Array) -> Array:
     xp = namespace(totals)
-    weight = xp.astype(xp.maximum(totals[:, -1], 1), xp.float64)
-    return xp.astype(totals[:, :-1], xp.float64) / weight[:, None]
+    amounts = xp.astype(xp.contiguous(totals.T), xp.float64)  # a long last axis is far quicker
+    return xp.contiguous((amounts[:-1, :] / xp.maximum(amounts[-1, :], 1.0)).T)
 
 
 def _may_split(layer: _Layer, depth: int, stops: Stops, criterion: str, root_weight: Array) -> Array:
@@ -134,9 +133,8 @@ def _centre(rows: Rows, level: Level, targets: Array) -> tuple[Rows, Level, tupl
     shifted = y - origin[owner]
     shift = scatter_sum(owner, share * shifted, count)
     residual = shifted - shift[owner]
-    size = xp.abs(residual)
-    variance = scatter_sum(owner, share * xp.minimum(size, _LARGEST_ROOT) ** 2, count)
-    spread = scatter_sum(owner, share * size, count)
+    variance = scatter_sum(owner, share * residual**2, count)
+    spread = scatter_sum(owner, share * xp.abs(residual), count)
     amounts = xp.astype(xp.round(safe_divide(share * residual, spread[owner]) * _FIXED_POINT), xp.int64)
     totals = xp.stack([scatter_sum(owner, amounts, count), weight], axis=1)
     rows = rows._replace(amounts=put(rows.weights, samples, amounts))
@@ -170,7 +168,7 @@ def _assemble(layers: list[_Layer], forks: list[_Forks], unit: Array, may_be_emp
 def _routes(forks: list[_Forks], count: int, roots: int, branches: list[Array | None], like: Array) -> Routes:
     xp = namespace(like)
     link, n_children = xp.zeros(count, dtype=xp.int64), xp.zeros(count, dtype=xp.int32)
-    threshold, category = xp.full(count, math.inf, dtype=xp.float64), xp.zeros(count, dtype=xp.int32)
+    threshold, category = xp.full(count, math.nan, dtype=xp.float64), xp.zeros(count, dtype=xp.int32)
     if not forks:
         return Routes(link, threshold, n_children, category)
     node = xp.concat([fork.node for fork in forks])

@@ -97,7 +97,7 @@ def extract(nodes: Nodes, roots: Array, ends: Array | None = None) -> Nodes:
     index, tree, n_children = (xp.concat(parts) for parts in zip(*layers, strict=True))
     routes = Routes(
         link=link_children(nodes.routes.link[index] & ~LOW, n_children, roots.shape[0]),
-        threshold=xp.where(n_children > 0, nodes.routes.threshold[index], math.inf),
+        threshold=xp.where(n_children > 0, nodes.routes.threshold[index], math.nan),
         n_children=n_children,
         category=nodes.routes.category[index],
     )

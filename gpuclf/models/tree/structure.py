@@ -63,4 +63,6 @@ class Tree:
 
     @property
     def n_leaves(self) -> int:
-        return int(namespace(self.depth).count_nonzero(self.n_children == 0))
+        xp = namespace(self.depth)
+        with xp.active():
+            return int(xp.count_nonzero(self.n_children == 0))

@@ -8,7 +8,6 @@ from gpuclf.ops.trees.records import MISSING, spread
 WHOLE = 1 << 31
 _GPU_CHUNK = 32
 _CPU_CHUNK = 1 << 14
-_CACHE_LINES = 16  # int64 words that keep two CPU threads' scratch out of each other's cache lines
 
 
 class Chunks(NamedTuple):
@@ -32,11 +31,6 @@ def cut_nodes(size: Array, length: int) -> Chunks:
         return Chunks(length, each, each, size)
     owner, place, first = spread(xp.zeros_like(size), (size + (length - 1)) // length)
     return Chunks(length, owner, first, xp.minimum(size[owner] - place * length, length))
-
-
-def thread_rows(xp: Namespace, items: int, width: int) -> Array:
-    """Scratch with a row for each thread, at ``first + thread()``. A CPU touches only a few of them."""
-    return xp.empty((items, width if xp.is_cupy else width + _CACHE_LINES), dtype=xp.int64)
 
 
 def running_total(counts: Array) -> Array:

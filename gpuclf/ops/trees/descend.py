@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.trees.chunks import thread_rows
 from gpuclf.ops.trees.records import LOW, MISSING, gather
 
 # A node's link holds all that a step needs but the threshold: feature << 34 | flags | first child. A leaf's is 0.
@@ -14,13 +13,15 @@ MISSING_RIGHT = 1 << 32
 MULTIWAY = 1 << 33
 
 _CPU_ROWS = 256  # rows that take each step together, so that their cache misses overlap
+_PLAIN_STEPS = 4  # between two looks at which of them are done
+_CPU_SUM_ROWS = 1 << 14  # rows that read one tree's values while these are in the cache
 
 
 class Routes(NamedTuple):
     """What decides a row's way, each field ``[N]``."""
 
     link: Array
-    threshold: Array
+    threshold: Array  # NaN at leaves and at splits by category
     n_children: Array  # int32
     category: Array  # int32, on the branch that leads to a node; ascending among siblings
 
@@ -31,7 +32,7 @@ def _step(node: int, link: int, value: Any, threshold: Array, n_children: Array,
     child = link & LOW
     if link & MULTIWAY == 0:
         right = int64(value > threshold[node]) | (int64(value != value) & (link >> 32))
-        return child + right  # a leaf's threshold is infinite
+        return child + right
     code = int64(MISSING) if value != value else int64(value)
     last = child + n_children[node] - 1
     while child < last:
@@ -43,57 +44,73 @@ def _step(node: int, link: int, value: Any, threshold: Array, n_children: Array,
     return child if category[child] == code else 0
 
 
+@helper
+def _plain_step(X: Array, table: int, row: int, node: int, links: Array, threshold: Array) -> Any:
+    """`_step` with no gaps or categories to heed. A leaf stays where it is, since children come after parents."""
+    link = links[node]
+    return max(node, (link & LOW) + int64(X[table, row, link >> FEATURE_SHIFT] > threshold[node]))
+
+
 @kernel
 def _descend(
     first: int, last: int, X: Array, source: Array, roots: Array, links: Array, threshold: Array,
-    n_children: Array, category: Array, block: int, scratch: Array, leaves: Array,
+    n_children: Array, category: Array, block: int, plain_steps: int, leaves: Array, scratch: Array,
 ) -> None:  # fmt: skip
     """One item is one block of rows in one tree."""
     blocks = (X.shape[1] + block - 1) // block
-    own = first + thread()
+    own = thread()
     for item in range(first + thread(), last, threads()):
         tree = item // blocks
         table = source[tree]
         begin = (item - tree * blocks) * block
-        count = min(block, X.shape[1] - begin)
         if block == 1:
             node = roots[tree]
-            child = node
             while True:
-                node = child
-                child = _step(
-                    node, links[node], X[table, begin, links[node] >> FEATURE_SHIFT], threshold, n_children, category
-                )
+                link = links[node]
+                child = _step(node, link, X[table, begin, link >> FEATURE_SHIFT], threshold, n_children, category)
                 if child == 0:
                     break
+                node = child
             leaves[tree, begin] = node
             continue
+        # Scratch lists the nodes of the rows that are still on their way, and then those rows.
+        count = min(block, X.shape[1] - begin)
         for place in range(count):
-            scratch[own, place] = (begin + place) << 32 | roots[tree]
+            scratch[own, place] = roots[tree]
+            scratch[own, _CPU_ROWS + place] = begin + place
         while count > 0:
+            for _ in range(plain_steps):
+                for place in range(count):
+                    row = scratch[own, _CPU_ROWS + place]
+                    scratch[own, place] = _plain_step(X, table, row, scratch[own, place], links, threshold)
             kept = 0
             for place in range(count):
-                row = scratch[own, place] >> 32
-                node = scratch[own, place] & LOW
+                row = scratch[own, _CPU_ROWS + place]
+                node = scratch[own, place]
                 link = links[node]
-                child = _step(node, link, X[table, row, link >> FEATURE_SHIFT], threshold, n_children, category)
+                if plain_steps > 0:
+                    child = link
+                else:
+                    child = _step(node, link, X[table, row, link >> FEATURE_SHIFT], threshold, n_children, category)
                 leaves[tree, row] = node
-                scratch[own, kept] = row << 32 | child
+                scratch[own, kept] = node if plain_steps > 0 else child
+                scratch[own, _CPU_ROWS + kept] = row
                 kept += 1 if child != 0 else 0
             count = kept
 
 
-def descend(X: Array, source: Array, roots: Array, routes: Routes) -> Array:
+def descend(X: Array, source: Array, roots: Array, routes: Routes, multiway: bool) -> Array:
     """``[T, q]`` int32: where each row of ``X[source[t]]``, of ``X[G, q, d]``, ends in the tree at ``roots[t]``."""
     xp = namespace(X)
     trees, rows = roots.shape[0], X.shape[1]
     if not xp.compiled:
         return _portable(X, source, roots, routes)
-    block = 1 if xp.wide else min(_CPU_ROWS, rows)
+    block = 1 if xp.wide else _CPU_ROWS
+    plain = not (xp.wide or multiway or xp.any(xp.isnan(X)))
+    plain_steps = min(_PLAIN_STEPS, routes.link.shape[0] // trees // 3) if plain else 0  # a stump takes one
     items = trees * -(-rows // block)
     leaves = xp.empty((trees, rows), dtype=xp.int32)
-    scratch = thread_rows(xp, items if block > 1 else 1, block)
-    _descend(items, X, source, roots, *routes, block, scratch, leaves, steps=10 * block)
+    _descend(items, X, source, roots, *routes, block, plain_steps, leaves, steps=10 * block, scratch=2 * block)
     return leaves
 
 
@@ -141,8 +158,15 @@ def _average(
                 node = int64(leaves[member, tree, row])
                 if ends.shape[1] > 1:
                     node = int64(ends[node, column])
-                for label in range(value.shape[1]):
-                    out[table, label, row] += value[node, label]
+                if value.shape[1] <= 3:  # written out, for a loop this short is mostly overhead
+                    out[table, 0, row] += value[node, 0]
+                    if value.shape[1] > 1:
+                        out[table, 1, row] += value[node, 1]
+                    if value.shape[1] > 2:
+                        out[table, 2, row] += value[node, 2]
+                else:
+                    for label in range(value.shape[1]):
+                        out[table, label, row] += value[node, label]
         for label in range(value.shape[1]):
             for row in range(begin, end):
                 out[table, label, row] /= count
@@ -157,7 +181,7 @@ def average(leaves: Array, value: Array, ends: Array | None, cut: Array, counts:
     members, trees, rows = leaves.shape
     shape = (members, cut.shape[0], value.shape[1], rows)
     if xp.compiled:
-        block = 1 if xp.wide else _CPU_ROWS * 4
+        block = 1 if xp.wide else _CPU_SUM_ROWS
         out = xp.empty((shape[0] * shape[1], *shape[2:]), dtype=xp.float64)
         ends = xp.zeros((1, 1), dtype=xp.int32) if ends is None else ends
         items = out.shape[0] * -(-rows // block)

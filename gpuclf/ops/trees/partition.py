@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from numpy import int64
 
-from gpuclf.backend import Array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.random import bits, draw
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.trees.chunks import WHOLE, Chunks, count_missing, cut_nodes, running_total, turned
+from gpuclf.ops.trees.chunks import WHOLE, Chunks, count_missing, cut_nodes, running_total
 from gpuclf.ops.trees.records import LOW, MISSING, Level, Rows, Splits, read_column, samples_of
 from gpuclf.ops.trees.splits import Search
 
@@ -47,7 +47,9 @@ def plant(search: Search, data_set: Array, labels: Array, weights: Array) -> tup
     """Rows for trees with ``labels`` and ``weights``, both ``[T, n]``, and each root's start and size."""
     xp = namespace(weights)
     trees, count = weights.shape
-    tags = xp.reshape(labels << 32 | xp.arange(count, dtype=xp.int64), (-1,))
+    tags = labels << 32
+    tags |= xp.arange(count, dtype=xp.int64)
+    tags = xp.reshape(tags, (-1,))
     present = weights > 0
     size = xp.count_nonzero(present, axis=1)
     weights, present = xp.reshape(weights, (-1,)), xp.reshape(present, (-1,))
@@ -55,16 +57,22 @@ def plant(search: Search, data_set: Array, labels: Array, weights: Array) -> tup
         rows = Rows(xp.nonzero(present)[0][None, :], tags, weights, weights)
         return rows, None, xp.cumulative_sum(size) - size, size
     start = xp.arange(trees, dtype=xp.int64) * count
-    lists = xp.take(xp.permute_dims(search.columns.ranks, (1, 0, 2)), data_set, axis=1)
-    lists += start[:, None]
-    lists = xp.contiguous(xp.reshape(lists, (-1, trees * count)))
+    features = search.columns.ranks.shape[1]
+    column = data_set * features + xp.arange(features, dtype=xp.int64)[:, None]
+    lists = xp.take(xp.reshape(search.columns.ranks, (-1, count)), column, axis=0)
+    if trees > 1:
+        lists += start[:, None]
+    lists = xp.reshape(lists, (features, trees * count))
     spare_lists = xp.empty_like(lists)
     moved = xp.empty(trees * count, dtype=xp.int32)
     if not bool(xp.all(present)):
         # A split of all rows, with the absent ones on the right, where nothing looks at them again.
         moved = xp.arange(trees * count, dtype=xp.int32) | (xp.astype(~present, xp.int32) * MISSING)
         whole = xp.full(trees, count, dtype=xp.int64)
-        _move_lists(lists, spare_lists, moved, start, whole, size, start + count, cut_nodes(whole, search.chunk_length))
+        chunks = cut_nodes(whole, search.chunk_length)
+        _move_lists(
+            lists, spare_lists, moved, start, whole, size, start + count, chunks, xp.full_like(chunks.owner, -1)
+        )
         lists, spare_lists = spare_lists, lists
     spare = Spare(spare_lists, xp.empty_like(tags), xp.empty_like(weights), moved)
     return Rows(lists, tags, weights, weights), spare, start, size
@@ -92,12 +100,15 @@ def partition(
     if final:
         return rows, spare, Children(born)
     chunks = cut_nodes(nodes.size, search.chunk_length)
+    settled = xp.empty(chunks.owner.shape[0], dtype=xp.int64)
     _renumber(
         chunks.owner.shape[0], *rows[:-1], nodes.start, nodes.size, splits.feature, splits.missing_left, *chunks[:3],
-        spare.tags, spare.weights, spare.moved, sizes=chunks.size,
+        *spare, settled, sizes=chunks.size,
     )  # fmt: skip
     boundary = nodes.start + splits.left_size
-    _move_lists(rows.lists, spare.lists, spare.moved, nodes.start, nodes.size, splits.left_size, boundary, chunks)
+    _move_lists(
+        rows.lists, spare.lists, spare.moved, nodes.start, nodes.size, splits.left_size, boundary, chunks, settled
+    )
     return Rows(*spare[:-1], spare.weights), Spare(*rows[:-1], spare.moved), Children(born)
 
 
@@ -159,34 +170,56 @@ def _bear(
         mixed[right] = most_right < child_totals[right, labels]
 
 
+@helper
+def _renumber_run(
+    lists: Array, tags: Array, weights: Array, which: int, begin: int, end: int, shift: int,
+    new_lists: Array, new_tags: Array, new_weights: Array, moved: Array,
+) -> None:  # fmt: skip
+    for number in range(begin, end):
+        entry = lists[which, number + shift]
+        sample = entry & LOW
+        tag = tags[sample]
+        weight = weights[sample]
+        moved[sample] = number
+        new_tags[number] = tag
+        new_weights[number] = weight
+        new_lists[which, number] = entry - sample + number
+
+
 @kernel
 def _renumber(
     first: int, last: int, lists: Array, tags: Array, weights: Array, starts: Array, sizes: Array,
     feature: Array, missing_left: Array, length: int, owner: Array, first_chunk: Array,
-    new_tags: Array, new_weights: Array, moved: Array,
+    new_lists: Array, new_tags: Array, new_weights: Array, moved: Array, settled: Array,
 ) -> None:  # fmt: skip
     """One item numbers one chunk's samples by their place in the list of the split's feature.
 
-    The left child's come first, so a sample's number tells its side; and a node's samples stay together in memory.
+    The left child's come first, so a sample's number tells its side; and a node's samples stay together in
+    memory. That list is then ``settled`` too, unless missing values went left.
     """
     for chunk in range(first + thread(), last, threads()):
         node = owner[chunk]
         start = starts[node]
         size = sizes[node]
         which = feature[node]
-        turn = count_missing(lists, which, start, size) * int64(missing_left[node])
-        begin = (chunk - first_chunk[node]) * length
-        for place in range(begin, min(begin + length, size)):
-            sample = turned(lists, which, start, size, turn, place) & LOW
-            moved[sample] = start + place
-            new_tags[start + place] = tags[sample]
-            new_weights[start + place] = weights[sample]
+        turn = count_missing(lists, which, start, size) if missing_left[node] else 0
+        begin = start + (chunk - first_chunk[node]) * length
+        end = min(begin + length, start + size)
+        _renumber_run(
+            lists, tags, weights, which, begin, min(end, start + turn), size - turn,
+            new_lists, new_tags, new_weights, moved,
+        )  # fmt: skip
+        _renumber_run(
+            lists, tags, weights, which, max(begin, start + turn), end, -turn, new_lists, new_tags, new_weights, moved
+        )
+        settled[chunk] = which if turn == 0 else -1
 
 
 def _move_lists(
-    lists: Array, out: Array, moved: Array, start: Array, size: Array, left_size: Array, boundary: Array, chunks: Chunks
-) -> None:
-    """Partition every list stably: samples whose new number is below their node's boundary go first."""
+    lists: Array, out: Array, moved: Array, start: Array, size: Array, left_size: Array, boundary: Array,
+    chunks: Chunks, settled: Array,
+) -> None:  # fmt: skip
+    """Partition all but each chunk's ``settled`` list: samples numbered below their node's boundary go first."""
     xp = namespace(lists)
     count = chunks.owner.shape[0]
     items = count * lists.shape[0]
@@ -194,7 +227,7 @@ def _move_lists(
     if chunks.length != WHOLE:
         _count_left(items, lists, moved, start, size, boundary, *chunks[:3], lefts, sizes=chunks.size)
         lefts = running_total(lefts)
-    _move(items, lists, moved, start, size, boundary, *chunks[:3], lefts, left_size, out, sizes=chunks.size)
+    _move(items, lists, moved, start, size, boundary, *chunks[:3], lefts, left_size, settled, out, sizes=chunks.size)
 
 
 @kernel
@@ -218,12 +251,14 @@ def _count_left(
 @kernel
 def _move(
     first: int, last: int, lists: Array, moved: Array, starts: Array, sizes: Array, boundary: Array,
-    length: int, owner: Array, first_chunk: Array, lefts: Array, left_size: Array, out: Array,
+    length: int, owner: Array, first_chunk: Array, lefts: Array, left_size: Array, settled: Array, out: Array,
 ) -> None:  # fmt: skip
     """One item moves one chunk of one list."""
     for item in range(first + thread(), last, threads()):
         chunk = item // lists.shape[0]
         which = item - chunk * lists.shape[0]
+        if which == settled[chunk]:
+            continue
         node = owner[chunk]
         start = starts[node]
         limit = boundary[node]
@@ -231,11 +266,11 @@ def _move(
         left = start
         if begin > 0:
             left += lefts[which, chunk] - lefts[which, first_chunk[node]]
-        right = start + left_size[node] + begin - (left - start)
+        middle = start + left_size[node]
         for place in range(start + begin, start + min(begin + length, sizes[node])):
             entry = lists[which, place]
             sample = int64(moved[entry & LOW])
-            goes_right = int64(sample >= limit)
-            out[which, left + ((right - left) & -goes_right)] = (entry & ~LOW) | sample  # no branch to mispredict
-            right += goes_right
-            left += 1 - goes_right
+            goes_left = (sample - limit) >> 63  # all ones or none, so that there is no branch to mispredict
+            right = middle + place - left
+            out[which, right + ((left - right) & goes_left)] = (entry & ~LOW) | sample
+            left -= goes_left

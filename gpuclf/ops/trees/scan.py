@@ -7,7 +7,7 @@ any, left on odd ones. ``features[node, slot]`` is -1 where a feature is not to 
 from math import inf
 from typing import Any
 
-from numpy import float64
+from numpy import float64, int64
 
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.chunks import count_missing, turned
@@ -22,7 +22,11 @@ from gpuclf.ops.trees.criteria import (
     float_score,
     float_term,
 )
+from gpuclf.ops.trees.packed import best_packed_cut, can_pack, unpack
 from gpuclf.ops.trees.records import LOW
+
+_CACHED = 8192  # samples that fit in a CPU's inner caches
+_FETCHED = 128
 
 
 @helper
@@ -69,12 +73,12 @@ def _start_totals(before: Array, lane: int, chunk: int, first_chunk: int, totals
 def sum_chunks(
     first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
     by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, owner: Array, first_chunk: Array,
-    scratch: Array, sums: Array,
+    sums: Array, scratch: Array,
 ) -> None:  # fmt: skip
     """One item is the totals of one chunk of one lane."""
     labels = sums.shape[0] - 1
     lanes = sums.shape[1]
-    own = first + thread()
+    own = thread()
     for item in range(first + thread(), last, threads()):
         chunk = item // lanes
         lane = item - chunk * lanes
@@ -97,12 +101,15 @@ def scan_chunks(
     first: int, last: int, lists: Array, tags: Array, weights: Array, amounts: Array, features: Array,
     by_feature: bool, ways: int, starts: Array, sizes: Array, length: int, owner: Array, first_chunk: Array,
     before: Array, trees: Array, totals: Array, min_rows: Array, min_weight: Array, exact: Array,
-    criterion: int, table: Array, scratch: Array, scores: Array, cuts: Array,
+    criterion: int, table: Array, scores: Array, cuts: Array, scratch: Array,
 ) -> None:  # fmt: skip
-    """One item is the best cut in one chunk of one lane: its score, and the rows and weight to its left."""
+    """One item is the best cut in one chunk of one lane: its score, and what is to its left.
+
+    That is the rows, the weight, and the `best_packed_cut` totals or 0 if they are not known.
+    """
     labels = totals.shape[1] - 1
     lanes = scores.shape[1]
-    own = first + thread()
+    own = thread()
     for item in range(first + thread(), last, threads()):
         chunk = item // lanes
         lane = item - chunk * lanes
@@ -116,13 +123,18 @@ def scan_chunks(
         score = -inf
         count = 0
         weight = 0
+        packed = 0
         if which >= 0 and begin < end:
             _start_totals(before, lane, chunk, first_chunk[node], scratch, own, labels)
-            # Constant arguments give the common case a loop of its own, with no test of the criterion in it.
-            if exact[tree] and criterion == SQUARES and turn == 0:
+            if criterion == SQUARES and exact[tree] and turn == 0 and can_pack(totals, node, length):
+                score, count, packed = best_packed_cut(
+                    lists, tags, weights, which, start, begin, end, totals, node, min_rows[tree], min_weight[tree],
+                    scratch, own,
+                )  # fmt: skip
+            elif criterion == SQUARES and not exact[tree]:  # constant arguments spare the loop its tests of them
                 score, count, weight = _best_cut(
-                    lists, tags, weights, amounts, which, start, size, 0, begin, end, totals, node,
-                    min_rows[tree], min_weight[tree], True, SQUARES, table, scratch, own,
+                    lists, tags, weights, amounts, which, start, size, turn, begin, end, totals, node,
+                    min_rows[tree], min_weight[tree], False, SQUARES, table, scratch, own,
                 )  # fmt: skip
             else:
                 score, count, weight = _best_cut(
@@ -132,6 +144,19 @@ def scan_chunks(
         scores[chunk, lane] = score
         cuts[chunk, lane, 0] = count
         cuts[chunk, lane, 1] = weight
+        cuts[chunk, lane, 2] = packed
+
+
+@helper
+def _fetch(
+    lists: Array, tags: Array, amounts: Array, which: int, begin: int, count: int, scratch: Array, own: int, spare: int
+) -> None:
+    """Bring the next samples into the cache. A loop this bare overlaps its misses, which the scan cannot."""
+    seen = 0
+    for place in range(begin, begin + count):
+        sample = lists[which, place] & LOW
+        seen += 1 if tags[sample] < amounts[sample] else 0
+    scratch[own, spare] = seen  # or the compiler would drop the loop
 
 
 @helper
@@ -154,8 +179,11 @@ def _best_cut(
     best_score = -inf
     best_count = 0
     best_weight = 0
+    hopeless = 0
     following = turned(lists, which, start, size, turn, begin)
     for count in range(begin + 1, end + 1):
+        if count & (_FETCHED - 1) == 0 and end - begin > _CACHED:
+            _fetch(lists, tags, amounts, which, start + count, min(_FETCHED, size - count), scratch, own, labels)
         entry = following
         following = turned(lists, which, start, size, turn, count)
         sample = entry & LOW
@@ -171,7 +199,12 @@ def _best_cut(
             score += exact_score(right_terms, weight - left_weight, criterion, table)
         else:  # a running float sum would cancel
             scratch[own, label] = held + amounts[sample]
+            if left_weight < hopeless:
+                continue
             score = _float_split(scratch, own, totals, node, left_weight, criterion)
+            if criterion == SQUARES and labels > 1 and score < best_score:
+                # A Gini score gains at most twice the weight that moves.
+                hopeless = left_weight + int64((best_score - score) * 0.49) - (weight >> 36)
         if score > best_score:
             allowed = count >= fewest and min(left_weight, weight - left_weight) >= lightest
             if allowed and entry >> 32 < following >> 32:
@@ -212,8 +245,8 @@ def best_chunk(
                 highest = scores[chunk, lane]
                 best = chunk
         scores[head, lane] = highest
-        cuts[head, lane, 0] = cuts[best, lane, 0]
-        cuts[head, lane, 1] = cuts[best, lane, 1]
+        for field in range(cuts.shape[2]):
+            cuts[head, lane, field] = cuts[best, lane, field]
 
 
 @helper
@@ -263,6 +296,8 @@ def choose_lanes(
         best_gain = -inf
         best = 0
         for lane in range(scores.shape[1]):
+            if ways == 2 and int64(scores[head, lane | 1] > scores[head, lane & ~1]) != lane & 1:
+                continue  # a feature offers only the way of its missing values that gains more
             merit = scores[head, lane] - own_score
             if criterion == GAIN_RATIO and merit > -inf:
                 information = _split_information(cuts[head, lane, 1], totals[node, labels], is_exact, table)
@@ -282,13 +317,16 @@ def choose_lanes(
             start = starts[node]
             size = sizes[node]
             which, turn = _lane(lists, features, by_feature, ways, node, best, start, size)
-            counts_right = size <= length and 2 * count > size  # the shorter side, of a node in one piece
-            _add_samples(
-                lists, tags, weights, amounts, which, start, size, turn,
-                count if counts_right else chunk * length, size if counts_right else count, left_totals, node, labels,
-            )  # fmt: skip
-            if counts_right:
-                for label in range(labels + 1):
+            if cuts[head, best, 2] != 0:
+                unpack(cuts[head, best, 2], left_totals, node)
+            else:
+                counts_right = size <= length and 2 * count > size  # the shorter side, of a node in one piece
+                _add_samples(
+                    lists, tags, weights, amounts, which, start, size, turn,
+                    count if counts_right else chunk * length, size if counts_right else count,
+                    left_totals, node, labels,
+                )  # fmt: skip
+                for label in range(labels + 1 if counts_right else 0):
                     left_totals[node, label] = totals[node, label] - left_totals[node, label]
             column = features[node, best >> (ways - 1)]
             below = tags[turned(lists, which, start, size, turn, count - 1) & LOW] & LOW

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.trees import scan
-from gpuclf.ops.trees.chunks import WHOLE, cut_nodes, running_total, thread_rows
+from gpuclf.ops.trees.chunks import WHOLE, cut_nodes, running_total
 from gpuclf.ops.trees.criteria import GAIN_RATIO, blunt, branch_scores, split_information
 from gpuclf.ops.trees.ordering import Ordered
+from gpuclf.ops.trees.packed import packed_scratch
 from gpuclf.ops.trees.records import LOW, MISSING, Columns, Level, Limits, Rows, Splits, read_column, spread
 
 
@@ -39,16 +40,15 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     chunks = owner.shape[0]
     items = chunks * lanes
     lanes_of = (ordered.lists, *rows[1:], features, columns.presorted, ways, ordered.start, nodes.size, length)
-    scratch = thread_rows(xp, items, width)
     before = xp.empty((width, lanes, 1 if length == WHOLE else chunks), dtype=xp.int64)
     if length != WHOLE:
-        scan.sum_chunks(items, *lanes_of, owner, first_chunk, scratch, before, sizes=sizes)
+        scan.sum_chunks(items, *lanes_of, owner, first_chunk, before, sizes=sizes, scratch=width)
         before = running_total(before)
     scores = xp.empty((chunks, lanes), dtype=xp.float64)
-    cuts = xp.empty((chunks, lanes, 2), dtype=xp.int64)
+    cuts = xp.empty((chunks, lanes, 3), dtype=xp.int64)
     scan.scan_chunks(
         items, *lanes_of, owner, first_chunk, before, nodes.tree, nodes.totals, *limits[1:],
-        criterion, table, scratch, scores, cuts, steps=3, sizes=sizes,
+        criterion, table, scores, cuts, steps=2, sizes=sizes, scratch=max(width, packed_scratch(length)),
     )  # fmt: skip
     if length != WHOLE:
         scan.best_chunk(count * lanes, scores, cuts, nodes.size, length, first_chunk)
@@ -85,16 +85,20 @@ def _portable(search: Search, rows: Rows, nodes: Level, features: Array, ordered
     xp = namespace(features)
     best = None
     for slot in range(features.shape[1]):
-        for missing_left in (False, True) if search.columns.has_missing else (False,):
-            lane = _best_cut(search, rows, nodes, features[:, slot], ordered.lists[slot, :], missing_left)
-            best = lane if best is None else prefer(best, lane, lane.gain > best.gain)
+        offer, score = _best_cut(search, rows, nodes, features[:, slot], ordered.lists[slot, :], False)
+        if search.columns.has_missing:
+            other, other_score = _best_cut(search, rows, nodes, features[:, slot], ordered.lists[slot, :], True)
+            offer = prefer(offer, other, other_score > score)
+        best = offer if best is None else prefer(best, offer, offer.gain > best.gain)
     assert best is not None
     nothing = Splits(best.gain, xp.full_like(best.feature, -1), *(xp.zeros_like(field) for field in best[2:]))
     return prefer(nothing, best, best.gain > -math.inf)
 
 
-def _best_cut(search: Search, rows: Rows, nodes: Level, feature: Array, entries: Array, missing_left: bool) -> Splits:
-    """One feature's best cut in each node, from the nodes' sorted entries laid end to end."""
+def _best_cut(
+    search: Search, rows: Rows, nodes: Level, feature: Array, entries: Array, missing_left: bool
+) -> tuple[Splits, Array]:
+    """One feature's best cut in each node and its score, from the nodes' sorted entries laid end to end."""
     xp = namespace(feature)
     columns, limits, criterion, table, _ = search
     owner, place, start = spread(xp.zeros_like(nodes.size), nodes.size)
@@ -136,4 +140,4 @@ def _best_cut(search: Search, rows: Rows, nodes: Level, feature: Array, entries:
     threshold = xp.where(xp.isnan(above), math.inf, xp.where((middle >= below) & (middle < above), middle, below))
     left_size = place[cut] + 1
     goes_left = xp.where(missing > 0, xp.asarray(missing_left), 2 * left_size > nodes.size)
-    return Splits(gain, feature, threshold, goes_left, left_size, left_totals)
+    return Splits(gain, feature, threshold, goes_left, left_size, left_totals), scores[cut]

@@ -32,7 +32,11 @@ def assert_same_tree(ours, theirs, X, put):
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
-@pytest.mark.parametrize("params", [*SETTINGS, {"min_samples_leaf": 12, "class_weight": {0: 3, 1: 1, 2: 0.5}}], ids=str)
+@pytest.mark.parametrize(
+    "params",
+    [*SETTINGS, *({"min_samples_leaf": 12, "class_weight": w} for w in ({0: 3, 1: 1, 2: 0.5}, "balanced"))],
+    ids=str,
+)
 def test_classification_trees_are_scikit_learns(criterion, params, put):
     X, y, _, weights = untied(0)
     ours = gpuclf.DecisionTreeClassifier(criterion=criterion, **params).fit(put(X), y, weights)

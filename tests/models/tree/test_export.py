@@ -23,6 +23,19 @@ def test_rules_read_as_scikit_learns_do(name, options, put):
     assert gpuclf.export_text(ours.fit(put(X), target, weights), **options) == expected
 
 
+def test_rules_say_where_missing_values_go():
+    model = gpuclf.DecisionTreeClassifier().fit([[0], [1], [2], [None], [None]], [0, 0, 1, 0, 0])
+    assert gpuclf.export_text(model).splitlines()[::2] == [
+        "|--- feature_0 <= 1.50 or missing",
+        "|--- feature_0 >  1.50",
+    ]
+
+
+def test_small_thresholds_get_the_digits_that_tell_them_apart():
+    rules = gpuclf.export_text(gpuclf.DecisionTreeClassifier().fit([[0], [2e-4], [4e-4]], [0, 1, 0]))
+    assert {"<= 0.0001", "<= 0.0003"} == {line[-9:] for line in rules.splitlines() if "<=" in line}
+
+
 def test_deep_branches_are_marked_as_cut():
     model = gpuclf.DecisionTreeClassifier().fit(*golf())
     assert gpuclf.export_text(model, max_depth=0).count("truncated branch") == 2

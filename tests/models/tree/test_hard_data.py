@@ -53,12 +53,43 @@ def test_any_distinct_values_are_told_apart(splitter, column, put):
     assert_array_equal(to_host(gpuclf.DecisionTreeRegressor(splitter=splitter).fit(X, y).predict(X)), y)
 
 
-@pytest.mark.parametrize("outlier", [1e12, 1e18, -1e200])
+@pytest.mark.parametrize("outlier", [1e12, 1e18, -1e140])
 def test_a_huge_target_costs_the_other_rows_no_precision(outlier, put):
     X, y = put(np.arange(41.0)[:, None]), np.repeat([0.001, 0.002, outlier, 0.003, 0.004], [10, 10, 1, 10, 10])
     model = gpuclf.DecisionTreeRegressor().fit(X, y)
     assert_array_equal(to_host(model.predict(X)), y)
     assert model.get_n_leaves() == 5
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e160])
+def test_targets_whose_variance_float64_cannot_hold_are_refused(scale):
+    with pytest.raises(ValueError, match="Rescale y"):
+        gpuclf.DecisionTreeRegressor().fit([[0], [1]], [0, scale])
+
+
+def test_gain_ratio_takes_a_features_threshold_and_missing_side_by_gain(put):
+    X, y = put(np.array([0, 1, 2, 3, 4, 5, np.nan, np.nan])[:, None]), [1, 1, 1, 0, 1, 0, 1, 0]
+    tree = gpuclf.DecisionTreeClassifier(criterion="gain_ratio", max_depth=1).fit(X, y).tree_
+    assert to_host(tree.threshold)[0] == 2.5
+
+
+def test_a_parameter_set_after_the_fit_changes_no_fitted_attribute():
+    model = gpuclf.DecisionTreeClassifier(random_state=0).fit(*untied(0)[:2])
+    importances, impurity = model.feature_importances_, model.tree_.impurity
+    model.set_params(criterion="entropy")
+    assert_array_equal(model.feature_importances_, importances)
+    assert_array_equal(model.tree_.impurity, impurity)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+@pytest.mark.parametrize("whole", [True, False])
+def test_the_scans_short_cuts_change_no_split_of_a_long_node(classes, whole):
+    X, y, _, weights = untied(classes, rows=12_000, features=2, classes=classes)
+    X, weights = X.round(3), (4 * weights).round() if whole else weights
+    model = gpuclf.DecisionTreeClassifier(max_depth=4, min_samples_leaf=150, random_state=0)
+    with override(kernels=False):
+        expected = depth_first(model.fit(X, y, weights))
+    assert_array_equal(depth_first(model.fit(X, y, weights)), expected)
 
 
 def test_a_far_offset_in_the_targets_changes_no_split(put):

@@ -1,0 +1,100 @@
+"""The Gini scan for up to three classes, whose totals fit in one word. It finds the very cut of the general scan.
+
+A running sum is then all that each sample needs in turn, and a CPU scores a run of cuts in vector registers.
+"""
+
+from math import inf
+from typing import Any
+
+from numpy import float64, int32, int64
+
+from gpuclf.backend import Array, helper
+from gpuclf.ops.trees.records import LOW
+
+_CLASSES = 3
+_BITS = 21
+_FIELD = (1 << _BITS) - 1
+_RUN_BITS = 7
+_RUN = 1 << _RUN_BITS
+_SCORE_BITS = 63 - _RUN_BITS
+
+
+def packed_scratch(chunk_length: int) -> int:
+    return _RUN if chunk_length >= _RUN else 0
+
+
+@helper
+def can_pack(totals: Array, node: int, chunk_length: int) -> bool:
+    """Chunks shorter than a run, as on a GPU, are quicker without the trip through scratch."""
+    return totals.shape[1] <= _CLASSES + 1 and totals[node, totals.shape[1] - 1] <= _FIELD and chunk_length >= _RUN
+
+
+@helper
+def _pack(totals: Array, row: int, labels: int) -> Any:
+    return totals[row, 0] | (totals[row, 1] << _BITS) | ((totals[row, 2] << 2 * _BITS) if labels == _CLASSES else 0)
+
+
+@helper
+def _fields(packed: int) -> Any:
+    """Through 32 bits, which any vector unit converts."""
+    return (
+        float64(int32(packed & _FIELD)),
+        float64(int32((packed >> _BITS) & _FIELD)),
+        float64(int32(packed >> 2 * _BITS)),
+    )
+
+
+@helper
+def unpack(packed: int, totals: Array, row: int) -> None:
+    labels = totals.shape[1] - 1
+    totals[row, 2] = packed >> 2 * _BITS  # with two classes this is the weight, which is set last
+    totals[row, 0] = packed & _FIELD
+    totals[row, 1] = (packed >> _BITS) & _FIELD
+    totals[row, labels] = totals[row, 0] + totals[row, 1] + totals[row, 2]
+
+
+@helper
+def best_packed_cut(
+    lists: Array, tags: Array, weights: Array, which: int, start: int, begin: int, end: int, totals: Array,
+    node: int, fewest: int, lightest: int, scratch: Array, own: int,
+) -> Any:  # fmt: skip
+    """The best cut after one of the places ``begin:end``: its score, and the rows and packed totals to its left.
+
+    ``scratch[own]`` comes in with the totals before ``begin``.
+    """
+    labels = totals.shape[1] - 1
+    all0, all1, all2 = _fields(_pack(totals, node, labels))
+    least = float64(lightest)
+    packed = _pack(scratch, own, labels)
+    # A score lies between a third of the node's weight and all of it, so at this scale it is a whole number.
+    scale = float64(1 << _SCORE_BITS)
+    rest = totals[node, labels]
+    while rest > 0:
+        scale *= 0.5
+        rest = rest >> 1
+    best = 0
+    best_count = 0
+    best_packed = 0
+    for run in range(begin, end, _RUN):
+        size = min(_RUN, end - run)
+        for step in range(size):
+            sample = lists[which, start + run + step] & LOW
+            packed += weights[sample] << (_BITS * (tags[sample] >> 32))
+            scratch[own, step] = packed
+        highest = 0
+        for step in range(size):
+            left0, left1, left2 = _fields(scratch[own, step])
+            right0, right1, right2 = all0 - left0, all1 - left1, all2 - left2
+            left, right = left0 + left1 + left2, right0 + right1 + right2
+            score = (left0 * left0 + left1 * left1 + left2 * left2) / left
+            score += (right0 * right0 + right1 * right1 + right2 * right2) / right
+            differs = lists[which, start + run + step] >> 32 < lists[which, start + run + step + 1] >> 32
+            allowed = differs & (run + step + 1 >= fewest) & (left >= least) & (right >= least)
+            # The low bits make the first of equal scores the highest.
+            highest = max(highest, (int64(score * scale) << _RUN_BITS | (_RUN - 1 - step)) * int64(allowed))
+        if highest >> _RUN_BITS > best:
+            step = _RUN - 1 - (highest & (_RUN - 1))
+            best = highest >> _RUN_BITS
+            best_count = run + step + 1
+            best_packed = scratch[own, step]
+    return float64(best) / scale if best > 0 else -inf, best_count, best_packed
