@@ -2,10 +2,10 @@
 
 import inspect
 from difflib import get_close_matches
-from pkgutil import resolve_name
 
 from gpuclf.flags.base import Flag
 from gpuclf.flags.designs import Canton, Czech, Japan, Norway, Poland, Quartered, Saltire, Stripes
+from gpuclf.flags.dotted import find_subclass
 
 _BUILT_IN: dict[str, type[Flag]] = {
     kind.__name__.lower(): kind for kind in (Czech, Norway, Poland, Quartered, Japan, Saltire, Stripes, Canton)
@@ -36,14 +36,7 @@ def _built_in(name: str) -> type[Flag]:
 
 
 def _imported(path: str) -> type[Flag]:
-    try:
-        kind = resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(
-            f"Cannot import the flag {path!r}: {error}. Its module must be installed or on PYTHONPATH."
-        ) from error
-    if not (isinstance(kind, type) and issubclass(kind, Flag)):
-        raise ValueError(f"{path!r} is not a flag: it must be a subclass of gpuclf.Flag.")
+    kind = find_subclass(path, Flag, "a flag")  # type: ignore[type-abstract]
     if inspect.isabstract(kind):
         raise ValueError(f"The flag {path!r} must define {' and '.join(sorted(kind.__abstractmethods__))}.")
     return kind

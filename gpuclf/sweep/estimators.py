@@ -2,8 +2,6 @@
 
 import inspect
 import math
-import pkgutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -14,9 +12,10 @@ from sklearn.utils import all_estimators
 from sklearn.utils._param_validation import validate_parameter_constraints
 
 import gpuclf
+from gpuclf.flags.dotted import find_subclass
 from gpuclf.models.base import Estimator
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.grid import Grid, Params, is_axis, is_estimator_table
+from gpuclf.sweep.grid import Grid, Params, is_axis, is_estimator_table, to_json
 
 _OWN_CLASSES = [name for name in gpuclf.__all__ if name[0].isupper() and name != "Flag"]
 
@@ -30,26 +29,24 @@ def find_class(name: str) -> type:
             path = f"{theirs.__module__.partition('._')[0]}.{name}"
             raise ValueError(f"gpuclf has no {name}. For scikit-learn's, write {path!r}.")
         raise ValueError(f"gpuclf has no class {name!r}. {likely_fix(name, _OWN_CLASSES)}")
-    package, *rest = name.replace(":", ".").split(".")
-    # Importing runs a module. The standard library has no estimators, and a package's __main__ is a program.
-    if package in sys.stdlib_module_names or "__main__" in rest:
-        raise ValueError(f"{name!r} is not an estimator class.")
-    try:
-        kind = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"cannot import {name!r}: {error}.") from None
-    if not (isinstance(kind, type) and issubclass(kind, BaseEstimator) and hasattr(kind, "fit")):
-        raise ValueError(f"{name!r} is not an estimator class: a subclass of scikit-learn's BaseEstimator with fit.")
+    kind = find_subclass(name, BaseEstimator, "an estimator class")
+    if not hasattr(kind, "fit"):
+        raise ValueError(f"{name!r} is not an estimator class: it has no fit.")
     return kind
 
 
 @cache
-def _parameters(kind: type) -> list[str]:
-    return list(inspect.signature(kind).parameters)
+def _parameters(kind: type) -> dict[str, bool]:
+    """Whether each parameter is required."""
+    found = inspect.signature(kind).parameters.values()
+    return {p.name: p.default is p.empty for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
-def respell(table: dict[str, Any], key: str) -> dict[str, Any]:
-    """The table with its names checked, and each value spelled as its class wants it: 1e2 as 100, say."""
+def respell(table: dict[str, Any], key: str, step: str | None = None) -> dict[str, Any]:
+    """The table with its names checked, and each value spelled as its class wants it: 1e2 as 100, say.
+
+    ``step`` is the table's name in a list such as a pipeline's ``steps``. Such a table has no axes.
+    """
     try:
         kind = find_class(table["class"])
     except ValueError as error:
@@ -59,17 +56,41 @@ def respell(table: dict[str, Any], key: str) -> dict[str, Any]:
     for name, value in table.items():
         if name == "class":
             continue
-        if name not in _parameters(kind) and "__" not in name:
-            fix = likely_fix(name, _parameters(kind)) if _parameters(kind) else "It takes none."
-            raise SweepError(f"{key}.{name}: {kind.__name__} has no such parameter. {fix}")
-        options = [_respell_value(kind, name, v, f"{key}.{name}") for v in (value if is_axis(name, value) else [value])]
-        clean[name] = options if is_axis(name, value) else options[0]
+        _check_name(kind, table, name, f"{key}.{name}")
+        axis = step is None and is_axis(name, value)
+        try:
+            options = [_respell_value(kind, name, v, f"{key}.{name}") for v in (value if axis else [value])]
+        except SweepError:
+            raise  # a nested table has named its own key
+        except (ValueError, TypeError) as error:
+            raise SweepError(f"{key}.{name}: {error} {_advice(kind, name, value, step)}".strip()) from None
+        clean[name] = options if axis else options[0]
+    for name, required in _parameters(kind).items():
+        if required and name not in table:
+            raise SweepError(f"{key}: {kind.__name__} lacks its required parameter {name!r}.")
     return clean
+
+
+def _check_name(kind: type, table: dict[str, Any], name: str, key: str) -> None:
+    part, nested, inner = name.partition("__")
+    if not nested and name not in _parameters(kind):
+        fix = likely_fix(name, _parameters(kind)) if _parameters(kind) else "It takes none."
+        raise SweepError(f"{key}: {kind.__name__} has no such parameter. {fix}")
+    if nested and part in _parameters(kind):
+        options: Any = table.get(part)
+        for option in options if isinstance(options, list) else [options]:
+            if not is_estimator_table(option):
+                raise SweepError(f'{key}: {part} has no class. Write {part} = {{ class = "...", {inner} = ... }}.')
+            if inner in option:
+                raise SweepError(f"{key}: the table of {part} sets {inner} too. Keep one of the two.")
+            respell({**option, inner: table[name]}, key.removesuffix(f"__{inner}"))
 
 
 def _respell_value(kind: type, name: str, value: Any, key: str) -> Any:
     if is_estimator_table(value):
         return respell(value, key)
+    if isinstance(value, list):
+        value = [_respell_step(item, key) for item in value]
     complaints = []
     for spelling in _spellings(value):
         try:
@@ -78,10 +99,27 @@ def _respell_value(kind: type, name: str, value: Any, key: str) -> Any:
             complaints.append(error)
         else:
             return spelling
-    several = (
-        " For several values, write a list in square brackets." if "," in str(value) and str(value) == value else ""
-    )
-    raise SweepError(f"{key}: {complaints[0]}{several}")
+    raise complaints[0]
+
+
+def _respell_step(item: Any, key: str) -> Any:
+    if isinstance(item, list) and len(item) > 1 and is_estimator_table(item[1]):
+        name, table, *rest = item
+        return [name, respell(table, f"{key}.{name}", step=str(name)), *rest]
+    return item
+
+
+def _advice(kind: type, name: str, value: Any, step: str | None) -> str:
+    """How to write what a refused value probably meant."""
+    if isinstance(value, list) and step is not None:
+        return f"Give a step's axis in the model's own table: {step}__{name} = {to_json(value)}."
+    if isinstance(value, list):
+        with suppress(ValueError, TypeError):
+            _check_value(kind, name, value)
+            return f"If the whole list is one value, write {name} = [{to_json(value)}]."
+    if name == "estimator":
+        return 'Write an estimator as a table: estimator = { class = "GaussianNB" }.'
+    return "For several values, write a list in square brackets." if isinstance(value, str) and "," in value else ""
 
 
 def _spellings(value: Any) -> Iterator[Any]:
@@ -141,7 +179,7 @@ def build_candidates(grid: Grid, key: str) -> list[Any]:
             raise ValueError(f"{grid.class_name} is not a classifier.")
         for candidate in candidates:
             _check_params(candidate)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:  # the last from set_params on what is no estimator
         raise SweepError(f"{key}: {error}") from None
     return candidates
 

@@ -116,6 +116,8 @@ class Grid:
             if own_name == "random_state" or len(numbers) + unlimited < 2 or not numbers:
                 continue
             lowest, highest = _RANGES.get(own_name, (0, math.inf))
+            if own_name in ("max_features", "max_samples") and all(isinstance(number, int) for number in numbers):
+                lowest, highest = 1, math.inf  # counts, not fractions
             if min(numbers) != lowest:
                 edges.append((name, min(numbers)))
             if max(numbers) != highest and not unlimited:

@@ -22,6 +22,7 @@ MOST_VALUES = 1_000_000_000  # rows times features, in one data set
 
 T = TypeVar("T")
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier"]
+MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
 
 
 class Cell(NamedTuple):
@@ -37,22 +38,23 @@ def _plain(value: Any) -> Any:
     """A value from a TOML file or from Python as JSON data, with ``"none"`` as None and infinity as ``"inf"``."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, np.generic):
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}"
+    if getattr(value, "ndim", None) == 0:
         return _plain(value.item())
-    if isinstance(value, list | tuple | range | np.ndarray):
+    if isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
         if len(value) > MOST_CANDIDATES:
             raise ValueError(f"lists {len(value):,} values; the limit is {MOST_CANDIDATES:,}")
-        return [_plain(item) for item in value]
+        return [_plain(item) for item in (np.asarray(value) if hasattr(value, "__array__") else value)]
     if isinstance(value, str):
         return None if value.strip().lower() in ("none", "null") else value.strip()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if isinstance(value, type):
-        return f"{value.__module__}.{value.__qualname__}"
     if value is None or isinstance(value, int | float):
         return value
     raise ValueError(
-        f"{value!r} is not a number, text, a list or a table. Write an estimator as a table with a 'class'"
+        f"{value!r} is not a number, text, a list or a table. "
+        "Write a flag as its name, and an estimator as a table with a 'class'"
     )
 
 

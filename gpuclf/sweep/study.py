@@ -1,5 +1,6 @@
 """Reading a study, and checking all that can be checked before any work."""
 
+import itertools
 import os
 import re
 import tomllib
@@ -41,7 +42,18 @@ def read_study(source: Source, replicates: int | None = None) -> Study:
         flags = [flag(cell.flag, cell.noise, cell.extra_features) for cell in spec.cells]
     except ValueError as error:
         raise SweepError(f"{'data.noise' if str(error).startswith('noise') else 'data.flag'}: {error}") from None
+    _check_class_counts(spec, flags)
     return Study(spec, flags, {name: _candidates(spec, name) for name in spec.models})
+
+
+def _check_class_counts(spec: Spec, flags: list[Flag]) -> None:
+    """A list with an entry for each class may suit only some of the flags, but not none of them."""
+    counts = {flag.name: flag.n_classes for flag in flags}
+    for name, grid in spec.grids.items():
+        for key, params in itertools.product(("priors", "class_prior", "costs"), grid.candidates):
+            if isinstance(params.get(key), list) and len(params[key]) not in counts.values():
+                needs = ", ".join(f"{flag_name} has {count}" for flag_name, count in counts.items())
+                raise SweepError(f"models.{name}.{key}: is for {len(params[key])} classes, but {needs}.")
 
 
 def _candidates(spec: Spec, name: str) -> Candidates:

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,13 @@ def test_a_misspelt_name_gets_the_likely_fix():
 def test_what_is_not_a_flag_is_refused_uncalled(name, cause):
     with pytest.raises(ValueError, match=cause):
         flag(name)
+
+
+@pytest.mark.parametrize("module", ["this", "pytest.__main__"])
+def test_the_standard_library_and_programs_are_refused_without_being_imported(module):
+    with pytest.raises(ValueError, match="is not a flag"):
+        flag(f"{module}.Flag")
+    assert module not in sys.modules
 
 
 @pytest.mark.parametrize("noise", [-0.1, np.nan, np.inf, "0.1", None, True])

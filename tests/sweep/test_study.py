@@ -3,10 +3,12 @@ import re
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
 import gpuclf
@@ -107,7 +109,7 @@ def test_a_float_that_the_class_accepts_stays_a_float(tmp_path):
         ("class =", "Class =", "models.forest:", "no 'class'"),
         ("ForestClassifier", "Forest", "models.forest.class:", "'RandomForestClassifier'"),
         ("RandomForestClassifier", "SVC", "models.forest.class:", "'sklearn.svm.SVC'"),
-        ("RandomForestClassifier", "sklearn.svm.SVM", "models.forest.class:", "cannot import"),
+        ("RandomForestClassifier", "sklearn.svm.SVM", "models.forest.class:", "Cannot import"),
         ("max_depth", "maxdepth", "models.forest.maxdepth:", "'max_depth'"),
         ("[4,", "[-4,", "models.forest.max_depth:", "-4"),
         ("[4,", "[4.5,", "models.forest.max_depth:", "4.5"),
@@ -143,7 +145,16 @@ def test_files_that_cannot_be_read_say_why(tmp_path):
         ({"class": "sklearn.svm.SVC", "C": [1, 2]}, "needs predict_proba"),
         ({"class": "BaggingClassifier", "estimator": {**KNN, "k": 3}}, "models.m.estimator.k"),
         ({"class": "BaggingClassifier", "estimator": SVC()}, "as a table with a 'class'"),
-        ({"class": "OneVsRestClassifier"}, "required .*'estimator'"),
+        ({"class": "OneVsRestClassifier"}, "OneVsRestClassifier lacks its required .*'estimator'"),
+        ({"class": "BaggingClassifier", "estimator": "GaussianNB"}, "estimator = { class = "),
+        ({"class": "BaggingClassifier", "estimator__max_depth": [1, 2]}, "estimator has no class"),
+        ({"class": "BaggingClassifier", "estimator": KNN, "estimator__n_neighbors": 2}, "sets n_neighbors too"),
+        ({"class": "BaggingClassifier", "estimator": KNN, "estimator__weight": 2}, "Did you mean 'weights'"),
+        ({"class": Pipeline, "steps": [["knn", KNN]]}, r"knn__n_neighbors = \[1, 3, 9\]"),
+        ({"class": Pipeline, "steps": [["svc", {"class": SVC, "c": 1}]]}, "steps.svc.c: .* Did you mean 'C'"),
+        ({"class": Pipeline, "steps": [["a", "passthrough"]], "a__C": 1}, "models.m: "),
+        ({"class": "sklearn.ensemble.VotingClassifier", "weights": [1, 2]}, r"weights = \[\[1, 2\]\]"),
+        ({"class": "GaussianNB", "priors": [0.5, 0.5]}, "priors: is for 2 classes, but czech has 3"),
     ],
 )
 def test_models_that_cannot_work_are_refused(model, message):
@@ -194,7 +205,7 @@ def test_a_study_past_a_limit_is_refused_without_being_listed(content, what):
 
 def test_a_dict_may_hold_arrays_ranges_and_classes():
     models = {"knn": {"class": gpuclf.KNeighborsClassifier, "n_neighbors": np.array([1, 3, 9])}}
-    typed = read_study(study(models, n=range(60, 61), noise=np.float64(0.1), flag=("czech", "norway")))
+    typed = read_study(study(models, n=range(60, 61), noise=np.float64(0.1), flag=pd.Series(["czech", "norway"])))
     assert typed.spec.to_dict() == read_study(study({"knn": KNN})).spec.to_dict()
 
 
@@ -242,6 +253,7 @@ def test_a_pipelines_steps_take_a_grid():
         ("n_neighbors", [1, 3, 9], [False, False, True]),
         ("max_depth", [4, 8, None], [True, False, False]),
         ("reg_param", [0.0, 0.5, 1.0], [False, False, False]),
+        ("max_features", [1, 2, 3], [False, False, True]),
         ("random_state", [3, 4], [False, False]),
         ("weights", ["uniform", "distance"], [False, False]),
     ],
