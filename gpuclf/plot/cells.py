@@ -1,5 +1,6 @@
 """Choosing the cells of a sweep that a picture shows. ``results`` is what `gpuclf.run_sweep` returns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,9 @@ def read_cell(results: Any, cell: Mapping[str, Any], free: Sequence[str] = ()) -
         options = getattr(results.spec.data, axis)
         if isinstance(value, str) and value not in options:
             value = value.strip().lower()
+        elif isinstance(value, float) and axis == "noise":  # 0.1 is also linspace's 0.09999999999999999
+            nearest = min(options, key=lambda option: abs(option - value))
+            value = nearest if math.isclose(nearest, value) else value
         if value not in options:
             raise ValueError(f"The sweep has no {axis} = {value!r}; it has {list(options)}.")
         fixed[axis] = value

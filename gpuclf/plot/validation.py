@@ -1,6 +1,7 @@
 """Validation scores against hyperparameters."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from scipy.special import stdtrit
 
 from gpuclf.backend import is_array, to_host
 from gpuclf.plot import style
-from gpuclf.plot.cells import describe, read_cell, read_model, rows_in
+from gpuclf.plot.cells import AXES, describe, read_cell, read_model, rows_in
 from gpuclf.plot.style import Series, floats, plain
 
 _MOST_LINES = 10
@@ -151,9 +152,10 @@ def _of_search(search: Any) -> _Grid:
 def _of_sweep(results: Any, model: str, fixed: Mapping[str, Any]) -> _Grid:
     labels, metric = results.spec.grids[model].labels, results.spec.select.metric
     rows = rows_in(results.candidates(model), fixed)
-    scores = rows.groupby(["replicate", "params"])["val_score"].agg(["mean", "count", "size"])
+    scores = rows.groupby(["replicate", "params"])["val_score"].agg(["mean", "count"])
     # A replicate counts only if it has a score in every cell that is averaged.
-    whole = scores["mean"].where(scores["count"] == scores["size"].max())
+    cells = math.prod(len(getattr(results.spec.data, axis)) for axis in AXES if axis not in fixed)
+    whole = scores["mean"].where(scores["count"] == cells)
     table = whole.groupby("params").agg(["mean", "sem", "count"]).reindex(labels)
     reach = stdtrit(table["count"].to_numpy() - 1, 0.975) * table["sem"].to_numpy()
     bayes = None

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
 
-from gpuclf.backend import Array, Namespace, host, move, resolve_device
+from gpuclf.backend import Array, Namespace, host, move, resolve_device, to_host
 from gpuclf.flags import Flag, flag
-from gpuclf.models.base import Estimator
+from gpuclf.models.base import Model
+from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.sweep.data import model_seeds, stream_keys
 from gpuclf.sweep.estimators import build
 from gpuclf.sweep.spec import Cell, Spec
@@ -31,7 +33,7 @@ def refit(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Refit:
     if row["params"] not in grid.labels:
         raise ValueError(f"This row has no winner to refit. {row.get('error', '')}".strip())
     model = build(grid.class_name, json.loads(row["params"]))
-    xp = resolve_device(device) if isinstance(model, Estimator) else host
+    xp = resolve_device(device) if isinstance(model, Model) else host
     cell = Cell(str(row["flag"]), float(row["noise"]), int(row["n"]), int(row["extra_features"]))
     replicate, source = np.array([int(row["replicate"])]), flag(cell.flag, cell.noise, cell.extra_features)
 
@@ -46,4 +48,21 @@ def refit(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Refit:
     model.set_params(**dict.fromkeys(unset, seed))
     with xp.active():
         (X, y), (X_test, y_test) = draw("train", cell.n), draw("test", spec.data.n_test)
-    return Refit(model.fit(X, y), X, y, X_test, y_test, source)
+    return Refit(_fit_as_swept(model, X, y, source.n_classes, xp), X, y, X_test, y_test, source)
+
+
+def _fit_as_swept(model: Any, X: Array, y: Array, n_classes: int, xp: Namespace) -> Any:
+    """A sweep's models know every class of the flag, where ``fit`` knows only those that were drawn."""
+    drawn = len(np.unique(to_host(y)))
+    if drawn == n_classes:
+        return model.fit(X, y)
+    if not isinstance(model, Model):
+        return (model if drawn > 1 else DummyClassifier()).fit(X, y)
+    with model._working_on(X):
+        X, schema = model._read(X)
+        seeds = xp.full((1, 1), model._seed(), dtype=xp.int64)
+        batch = Batch(X[None, ...], y[None, None, :], None, seeds, classes=np.arange(n_classes))
+        fitted = Path.over([model]).fit(batch)
+        if int(xp.max(fitted.status)) == Status.FAILED:
+            raise ValueError(fitted.explain(Status.FAILED))
+    return model._adopt(fitted, schema, batch.classes)

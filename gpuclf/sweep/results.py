@@ -3,6 +3,7 @@
 import html
 import itertools
 import json
+import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,8 +17,8 @@ import pyarrow as pa
 from gpuclf.sweep.cautions import Caution, find_cautions
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
-from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, candidate_tables
-from gpuclf.sweep.spec import Cell
+from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, arrange, candidate_tables
+from gpuclf.sweep.spec import MAXIMISED, Cell, parse_spec
 from gpuclf.sweep.statistics import estimate_means, holm
 from gpuclf.sweep.store import Record, RunFolder
 
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from gpuclf.sweep.refit import Refit
 
 CELL = Cell._fields
-_MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
 
 
 class SweepResults:
@@ -59,6 +59,18 @@ class SweepResults:
             rows = rows.filter((self._frame["model"] == self._known(model)).to_numpy())
         table = pa.concat_tables([CANDIDATES.empty_table(), *candidate_tables(rows, self.spec)])
         return _with_params(table.to_pandas(use_threads=False))
+
+    def subset(self, **cells: Any) -> "SweepResults":
+        """The results of a smaller study, as in ``subset(flag="norway", n=[1000, 4000])``."""
+        study = self.spec.to_dict()
+        for axis in cells:
+            if axis not in CELL:
+                raise ValueError(f"Cells have no axis {axis!r}. {likely_fix(axis, CELL)}")
+        spec = parse_spec({**study, "data": {**study["data"], **cells}})
+        for axis in cells:
+            if absent := [value for value in getattr(spec.data, axis) if value not in study["data"][axis]]:
+                raise ValueError(f"The sweep has no {axis} = {absent[0]!r}; it has {study['data'][axis]}.")
+        return SweepResults(Record(spec, self.versions, self.devices), arrange([self._rows], spec), self.folder)
 
     def summary(self, metric: str = "excess_risk", by: str | Sequence[str] = CELL, level: float = 0.95) -> pd.DataFrame:
         """Each model's mean with a t interval over replicates, in each cell.
@@ -98,7 +110,7 @@ class SweepResults:
         estimate = estimate_means((values[:, first] - values[:, second]).reshape(-1, self.spec.replicates), level)
         table = groups.merge(pd.DataFrame(pairs, columns=["a", "b"]), how="cross")
         adjusted = holm(estimate.p_value)
-        maximised = (self.spec.select.metric if metric == "val_score" else metric) in _MAXIMISED
+        maximised = (self.spec.select.metric if metric == "val_score" else metric) in MAXIMISED
         better = table["a"].where((estimate.mean > 0) == maximised, table["b"])
         return table.assign(
             difference=estimate.mean,
@@ -117,14 +129,16 @@ class SweepResults:
 
     def _by_replicate(self, metric: str, by: str | Sequence[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         """Groups of cells, their ``[groups, models, replicates]`` means, and ``[groups, models]`` failed fits."""
-        by = [name for name in ([by] if isinstance(by, str) else by) if name != "model"]
+        by = [name for name in dict.fromkeys([by] if isinstance(by, str) else by) if name != "model"]
+        if metric == "balanced_accuracy":  # its nearest name, bayes_accuracy, is another thing altogether
+            raise ValueError("balanced_accuracy is not a test score. As the [select] metric, it is in 'val_score'.")
         for name, options in [(metric, [*TEST_SCORES, "val_score", "seconds"]), *((name, CELL) for name in by)]:
             if name not in options:
                 raise ValueError(f"Cannot summarise with {name!r}. {likely_fix(name, options)}")
         frame = self._frame
         group = frame.groupby(by, sort=False).ngroup().to_numpy() if by else np.zeros(len(frame), dtype=int)
         groups = frame[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
-        cells = np.bincount(group[~frame.duplicated(list(CELL))], minlength=len(groups))
+        cells = math.prod(len(getattr(self.spec.data, axis)) for axis in CELL if axis not in by)
         shape = (len(groups), len(self.spec.models), self.spec.replicates)
         model = pd.Index(self.spec.models).get_indexer(pd.Index(frame["model"]))
         slots = np.ravel_multi_index((group, model, frame["replicate"].to_numpy()), shape)
@@ -132,8 +146,7 @@ class SweepResults:
         def total(values: Any) -> np.ndarray:
             return np.bincount(slots, values, minlength=int(np.prod(shape))).reshape(shape)
 
-        whole = total(None) == cells[:, None, None]
-        means = np.where(whole, total(frame[metric]) / cells[:, None, None], np.nan)
+        means = np.where(total(None) == cells, total(frame[metric]) / cells, np.nan)
         return groups, means, total(frame["status"] == "failed").sum(axis=2).astype(int)
 
     def cautions(self) -> list[Caution]:
@@ -160,8 +173,11 @@ class SweepResults:
         title = f"Excess risk, averaged over {_count(spec.n_cells, 'cell')} × {_count(spec.replicates, 'replicate')}"
         table = self.summary(by=[]).sort_values("mean", kind="stable")
         means = ["n/a" if np.isnan(mean) else f"{mean:.4f}" for mean in table["mean"]]
-        ends = zip(table["low"], table["high"], strict=True)
-        intervals = ["n/a" if np.isnan(low) else f"{low:.4f} to {high:.4f}" for low, high in ends]
+        intervals = [
+            ("n/a" if np.isnan(low) else f"{low:.4f} to {high:.4f}")
+            + (f" (from {_count(used, 'replicate')})" if 0 < used < spec.replicates else "")
+            for low, high, used in zip(table["low"], table["high"], table["replicates"], strict=True)
+        ]
         return title, pd.DataFrame({"model": list(table["model"]), "excess risk": means, "95% interval": intervals})
 
     def __repr__(self) -> str:

@@ -79,3 +79,9 @@ def test_the_best_of_many_lines_is_among_those_drawn():
     results = made_up({"t": grid}, lambda *_: 0.1, score=lambda params, _: float(params["min_samples_split"] == 4))
     drawn = lines(plot.validation_curves(results, "t", x="max_depth", ax=new_axes()))
     assert len(drawn) == 11 and list(drawn["4"].get_ydata()) == [1, 1]
+
+
+def test_a_noise_is_found_despite_rounding():
+    results = made_up({"t": TREE}, lambda *_: 0.1, noise=np.linspace(0, 0.3, 4))
+    assert 0.1 not in results.spec.data.noise
+    assert "noise 0.1" in plot.validation_curves(results, "t", noise=0.1, ax=new_axes()).get_title()

@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from gpuclf import load_sweep
+from gpuclf.backend import to_host
 from gpuclf.sweep.statistics import estimate_means, holm
-from tests.sweep.samples import BAYES, KNN, run, scripted, study
+from tests.plot.made_up import made_up
+from tests.sweep.samples import BAYES, KNN, assert_same_rows, run, scripted, study
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +81,8 @@ def test_mistyped_names_get_a_suggestion(results):
         results.compare("KNN", "bayes")
     with pytest.raises(ValueError, match="Did you mean 'excess_risk'"):
         results.summary("excess risk")
+    with pytest.raises(ValueError, match="val_score"):
+        results.summary("balanced_accuracy")
     with pytest.raises(ValueError, match=r"0\.95"):
         results.summary(level=95)
 
@@ -96,8 +101,66 @@ def test_parameters_become_typed_columns():
 
 def test_winners_at_an_edge_are_counted(results):
     (caution,) = results.cautions()
-    count = results.to_pandas()["param_n_neighbors"].eq(9).sum()
+    count = len(results.to_pandas().query("param_n_neighbors == 9"))  # the last of the grid never wins a tie
     assert caution.message == f"knn chose an edge of its grid on {count} of 24 data sets: n_neighbors = 9 ({count})."
+
+
+@pytest.mark.parametrize(
+    ("values", "best", "metric", "expected"),
+    [
+        ([1, 10], [1, 10, 10, 10], "accuracy", []),
+        ([1, 10], [10, 10, 10, 10], "accuracy", ["4 of 4 data sets: C = 10 (4)."]),
+        ([1, 10], [10, 10, 10, 10], "brier", ["4 of 4 data sets: C = 1 (4)."]),
+        ([1, 3, 10], [None] * 4, "accuracy", []),
+        ([1, 3, 10], [1, 3, None, 10], "accuracy", ["2 of 4 data sets: C = 1 (1), C = 10 (1)."]),
+    ],
+)
+def test_an_edge_is_no_caution_when_it_ties_or_is_one_of_two_values_by_chance(values, best, metric, expected):
+    models = {"m": {"class": "LogisticRegression", "C": values}}
+    found = made_up(models, lambda *_: 0.1, score=lambda p, replicate: float(p["C"] == best[replicate]), metric=metric)
+    assert [caution.message.partition(" on ")[2] for caution in found.cautions()] == expected
+
+
+def test_a_mean_never_quietly_leaves_out_cells_that_have_no_rows_yet(tmp_path):
+    run(study(flag="czech", n=60), tmp_path)
+    run(study(flag="norway", n=30), tmp_path)
+    whole = load_sweep(tmp_path)
+    assert whole.summary(by=[])["mean"].isna().all()
+    assert whole.summary(by="flag")["mean"].isna().all()
+    assert whole.summary()["replicates"].tolist() == [3] * 4
+    assert "load_sweep(folder).spec" in whole.cautions()[0].message
+
+
+def test_the_closing_table_says_when_a_mean_lost_replicates():
+    lines = repr(made_up(["a", "b"], lambda model, _, replicate: None if (model, replicate) == ("b", 0) else 0.1))
+    assert [line.endswith("(from 3 replicates)") for line in lines.splitlines()[3:5]] == [False, True]
+
+
+def test_a_subset_is_the_smaller_study(results):
+    smaller = run(study({"knn": KNN, "bayes": BAYES, "twin": BAYES}, replicates=6, flag="norway"))
+    subset = results.subset(flag="Norway", n=[60])
+    assert_same_rows(subset, smaller)
+    assert repr(subset) == repr(smaller)
+    with pytest.raises(ValueError, match=r"no n = 61; it has \[60, 300\]"):
+        results.subset(n=61)
+    with pytest.raises(ValueError, match="Did you mean 'flag'"):
+        results.subset(flags="czech")
+
+
+@pytest.mark.parametrize(("flag", "classes"), [("canton", 2), ("stripes", 12)])
+def test_a_row_whose_data_lack_a_class_is_rebuilt(device, flag, classes):
+    priors = {**BAYES, "priors": [1 / classes] * classes}
+    models = {
+        "priors": priors,
+        "costs": {"class": "MinimumCostClassifier", "estimator": priors, "costs": 1 - np.eye(classes)},
+        "forest": {"class": "RandomForestClassifier", "n_estimators": 3},
+        "rival": {"class": "sklearn.linear_model.LogisticRegression"},
+    }
+    results = run(study(models, replicates=1, flag=flag, n=14), device=device)
+    for row in results.to_pandas().itertuples():
+        fit = results.refit(row, device)
+        assert len(np.unique(to_host(fit.y))) < classes
+        assert fit.model.score(fit.X_test, fit.y_test) == pytest.approx(row.accuracy)
 
 
 def test_the_closing_table_ranks_models_by_excess_risk(results):
