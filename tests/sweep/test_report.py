@@ -72,6 +72,18 @@ def test_findings_tell_resolved_leads_from_unresolved_ones(read):
     assert "It beats far. Its lead over near is unresolved." in page.text
 
 
+def test_the_tables_stand_without_the_study(read, monkeypatch):
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+    models = {"m": {**RIVAL, "var_smoothing": [1, 2]}}
+    cells = {"noise": [0.3 / 3, 0.2, 0.3], "n": range(1000, 10_000, 1000)}
+    text = read(made_up(models, lambda *_: 0.1, score=lambda p, r: float(p["var_smoothing"] == r), **cells)).text
+    assert "(flag: norway; noise: 0.1 / 0.2 / 0.3; training rows: 1,000 / " in text
+    assert "chosen by accuracy on 5 validation folds" in text
+    assert "Each row is a mean over training rows: 1,000 / " in text
+    assert "var_smoothing=1 (75% of fits)" in text
+    assert text.index(RIVAL["class"]) < text.index("Spec")
+
+
 def test_one_replicate_of_one_model_claims_nothing_more(read):
     page = read(made_up({"only": RIVAL}, lambda *_: 0.25, replicates=1))
     assert "only has a mean excess risk of 0.2500. One replicate gives no interval" in page.text

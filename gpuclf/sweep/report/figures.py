@@ -19,7 +19,6 @@ from gpuclf.plot.cells import rows_in
 from gpuclf.sweep.grid import Grid, is_estimator_table
 from gpuclf.sweep.results import SweepResults
 from gpuclf.sweep.spec import Cell
-from gpuclf.sweep.store import Record
 
 _MOST_FLAGS = 8
 _MOST_LINES = 8
@@ -51,7 +50,7 @@ class Section(NamedTuple):
 
 def draw_sections(results: SweepResults) -> list[Section]:
     """A section for each of the first flags that have a result."""
-    data, rows = results.spec.data, results._frame
+    data, rows = results.spec.data, results.to_pandas()
     scored = rows[rows["status"] != "failed"]
     present = set(scored["flag"])
     flags = [flag for flag in data.flag if flag in present][:_MOST_FLAGS]
@@ -63,9 +62,9 @@ def draw_sections(results: SweepResults) -> list[Section]:
         for index, flag in enumerate(flags):
             of_flag = rows_in(scored, {"flag": flag})
             cell = _typical(of_flag)
-            galleries = [*_comparisons(_within(results, flag=flag), cell), *_close_up(results, of_flag)]
+            galleries = [*_comparisons(results.subset(flag=flag), cell), *_close_up(results, of_flag)]
             if tuned and (index + 1) * len(tuned) <= _MOST_VALIDATION_CHARTS:
-                galleries.append(_validation(_within(results, **cell._asdict()), tuned, cell))
+                galleries.append(_validation(results.subset(**cell._asdict()), tuned, cell))
             sections.append(Section(flag, galleries))
     return sections
 
@@ -76,12 +75,6 @@ def _typical(rows: pd.DataFrame) -> Cell:
     noises = sorted(set(rows["noise"]))
     row = rows[rows["noise"] == noises[len(noises) // 2]].nlargest(1, "n").iloc[0]
     return Cell(row["flag"], float(row["noise"]), int(row["n"]), int(row["extra_features"]))
-
-
-def _within(results: SweepResults, **fixed: Any) -> SweepResults:
-    """Only some cells' rows, so that a picture of them does not pay for the whole sweep."""
-    kept = rows_in(results._frame, fixed).index.to_numpy()
-    return SweepResults(Record(results.spec), results._rows.take(kept))
 
 
 def _picture(description: str, size: tuple[float, float], draw: Callable[..., Any]) -> Picture:
@@ -115,7 +108,7 @@ def _validation(results: SweepResults, tuned: list[str], cell: Cell) -> Gallery:
         _picture(
             f"Validation scores of {name} on {cell.flag}",
             _CHART,
-            partial(plot.validation_curves, results, name, **cell._asdict()),
+            partial(plot.validation_curves, results, name),
         )
         for name in tuned
     ]
@@ -143,10 +136,7 @@ def _close_up(results: SweepResults, rows: pd.DataFrame) -> Iterator[Gallery]:
     rows = rows_in(rows, cell._asdict())
     name = rows.groupby("model", sort=False)["excess_risk"].mean().idxmin()
     row = rows[rows["model"] == name].iloc[0]
-    try:
-        model, X, y, X_test, y_test, flag = results.refit(row)
-    except ValueError:  # a sweep fits a data set that has only one class, and an estimator refuses it
-        return
+    model, X, y, X_test, y_test, flag = results.refit(row)
     draws = {
         "The first training rows": partial(plot.samples, X[:_MOST_POINTS], y[:_MOST_POINTS], flag),
         f"The regions of {name}": partial(plot.regions, model, flag, resolution=_RESOLUTION),
@@ -159,7 +149,8 @@ def _close_up(results: SweepResults, rows: pd.DataFrame) -> Iterator[Gallery]:
     if hasattr(model, "predict_proba"):
         draws[f"The calibration of {name}"] = partial(plot.calibration, model, flag, n=10_000)
     caption = (
-        f"Replicate {row['replicate']} at noise {cell.noise:g} and n = {cell.n:,}, with {name}, the best there"
+        f"One data set up close: replicate {row['replicate']} at noise {cell.noise:g} and n = {cell.n:,},"
+        f" with {name}, the best there"
         f"{'' if len(own) == len(results.spec.models) else ' of gpuclf’s models'}. Lines over its regions are the"
         " Bayes rule’s borders, and regret is the accuracy that it loses at each point."
     )

@@ -22,6 +22,7 @@ class Standing(NamedTuple):
     replicates: int
     verdict: str  # against the leader: "leader", "behind", "ahead", "unresolved" or "no result"
     usual: str  # the parameters that it chose most often
+    usual_share: float  # of its fits
 
 
 class Group(NamedTuple):
@@ -36,6 +37,7 @@ class Findings(NamedTuple):
     standings: list[Standing]  # best first
     worst: float  # the largest mean or end of an interval, which scales the bars
     axes: list[str]  # what tells the groups apart
+    averaged: list[str]  # the other axes that vary
     groups: list[Group]
     unlisted_groups: int
 
@@ -45,10 +47,12 @@ def find(results: SweepResults) -> Findings:
     ends = [end for standing in standings for end in (standing.mean, standing.high) if end > 0]
     data = results.spec.data
     axes = [axis for axis in CELL if len(getattr(data, axis)) > 1]
+    averaged: list[str] = []
     while len(axes) > 1 and np.prod([len(getattr(data, axis)) for axis in axes]) > _MOST_GROUPS:
-        axes.pop()
+        averaged.append(axes.pop())
     groups = _groups(results, axes) if axes else []
-    return Findings(standings, max(ends, default=1.0), axes, groups[:_MOST_GROUPS], len(groups[_MOST_GROUPS:]))
+    worst = max(ends, default=1.0)
+    return Findings(standings, worst, axes, averaged, groups[:_MOST_GROUPS], len(groups[_MOST_GROUPS:]))
 
 
 def _standings(results: SweepResults) -> list[Standing]:
@@ -63,15 +67,16 @@ def _standings(results: SweepResults) -> list[Standing]:
         if leader in (a, b):
             resolved = "behind" if verdict == leader else "ahead"  # possible on the replicates that both have
             verdicts[b if a == leader else a] = resolved if p_holm < 0.05 else "unresolved"
-    rows = results._frame
-    wins = rows.loc[rows["status"] != "failed", ["model", "params"]].value_counts().reset_index()
-    usual = dict(wins.drop_duplicates("model")[["model", "params"]].to_numpy())
+    rows = results.to_pandas()
+    wins = rows[rows["status"] != "failed"].groupby("model")["params"].value_counts(normalize=True).reset_index()
+    usual = {model: choice for model, *choice in wins.drop_duplicates("model").itertuples(index=False)}
     standings = []
     columns = table[["model", "mean", "low", "high", "replicates"]]
     for model, mean, low, high, replicates in columns.itertuples(index=False):
-        params = _tuned(json.loads(usual.get(model, "{}")), results.spec.grids[model].axes)
+        label, share = usual.get(model, ("{}", np.nan))
+        params = _tuned(json.loads(label), results.spec.grids[model].axes)
         verdict = verdicts[model] if replicates else "no result"
-        standings.append(Standing(model, mean, low, high, replicates, verdict, params))
+        standings.append(Standing(model, mean, low, high, replicates, verdict, params, share))
     return standings
 
 
@@ -88,7 +93,7 @@ def _groups(results: SweepResults, axes: list[str]) -> list[Group]:
 
     def group(values: tuple[Any, ...], rows: pd.DataFrame) -> Group:
         best = rows.dropna(subset="mean").nsmallest(2, "mean")
-        labels = [value if isinstance(value, str) else f"{value:,}" for value in values]
+        labels = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
         return Group(labels, rows["bayes"].mean(), list(zip(best["model"], best["mean"], strict=True)))
 
     return [group(values, rows) for values, rows in table.groupby(axes, sort=False)]
