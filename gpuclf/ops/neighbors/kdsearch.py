@@ -12,7 +12,7 @@ from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.neighbors.distances import FAR, SLACK, Neighbors, pair_total, precedes, root, term
-from gpuclf.ops.neighbors.kdtree import KDTree
+from gpuclf.ops.neighbors.kdtree import KDTree, tilted
 from gpuclf.ops.neighbors.sorting import distribute, shell_sort
 
 _WARP = 32
@@ -48,7 +48,7 @@ def locate(tree: KDTree, queries: Array) -> Located:
     sets, askers, q, features = queries.shape
     run = 1 if xp.wide else 64
     leaves = xp.zeros((sets, askers * q), dtype=xp.int64)
-    by_set = xp.reshape(queries, (sets, askers * q, features))
+    by_set = tilted(xp.reshape(queries, (sets, askers * q, features)))
     _descend(sets * -(-askers * q // run), by_set, tree.axes, tree.cuts, run, leaves, steps=20 * run)
     # One flat sort of integers that hold the group, the leaf and the place is much quicker than argsort.
     bits, n_leaves = leaves.size.bit_length(), tree.axes.shape[1]
@@ -157,14 +157,20 @@ def _search_runs(
         spare = listed + capacity
         begin = team % runs * run * lanes
         guess = FAR
+        bound = FAR
+        count = 0
         for turn in range(begin + item % lanes, min(begin + run * lanes, q), lanes):
             query = ((data_set * homes.shape[1] + asker) * q + turn) * features
-            # Only what precedes (bound, bound_row) matters. While bound_row is n, the bound is a guess.
-            bound = guess
-            bound_row = n
-            count = 0
             node = leaves + homes[data_set, asker, turn]
             trail = 2 * leaves - 1
+            # Only what precedes (bound, bound_row) matters. While bound_row is n, the bound is a guess.
+            bound_row = n
+            earlier = query - lanes * features
+            if turn >= begin + lanes and pair_total(queries, query, queries, earlier, features, False) == 0.0:
+                node = 0  # the same query again, whose answer is still listed
+            else:
+                bound = guess
+                count = 0
             while node > 0:
                 enough = room if bound < FAR else k
                 if features == 2 and squared:  # the same call; as constants they unroll the loops over features

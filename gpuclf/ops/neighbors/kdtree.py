@@ -13,6 +13,7 @@ from gpuclf.ops.neighbors.distances import Space
 
 _INFINITY = math.inf
 _FEW_COPIES = 8
+_TILT = 2.0**-20
 
 
 class KDTree(NamedTuple):
@@ -24,7 +25,19 @@ class KDTree(NamedTuple):
     # so that a parent is the elementwise minimum of its children.
     boxes: Array
     axes: Array  # [D, L] int64: the feature of the cut between each leaf and the one before it
-    cuts: Array  # [D, L] float64: where that cut is
+    cuts: Array  # [D, L] float64: where that cut is, in `tilted` coordinates
+
+
+def tilted(points: Array) -> Array:
+    """``[D, n, d]`` coordinates in which to cut: each feature plus a trace of all, which orders its equal values.
+
+    Otherwise a cut through a flag or a count would part its ties at random, and both sides would span the same
+    box. Cuts decide only where a search starts, so their rounding changes no result.
+    """
+    xp = namespace(points)
+    shares = _TILT * xp.sqrt(xp.arange(1, points.shape[2] + 1, dtype=xp.float64))  # unequal, for lattices
+    bounded = xp.minimum(xp.maximum(points, -1 / _TILT), 1 / _TILT)  # so that a huge feature drowns no other
+    return points + bounded @ shares[:, None]
 
 
 @kernel
@@ -65,7 +78,7 @@ def _boxes_by_level(points: Array, rows: Array, n: int, levels: int) -> list[Arr
 
 
 def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> tuple[Array, ...]:
-    """Points ``[G, N, d]`` and rows ``[G, N]`` of G subtrees in leaf order, and their axes and cuts.
+    """The rows ``[G, N]`` of G subtrees in the leaf order of their points ``[G, N, d]``, and their axes and cuts.
 
     One sort along a subtree's widest feature settles two levels, while enough remain for the other features to
     make the leaves roughly square. More would slice thin clusters the wrong way.
@@ -73,7 +86,7 @@ def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> t
     xp = namespace(points)
     subtrees, size, features = points.shape
     if levels == 0:
-        return points, rows, xp.zeros((subtrees, 1), dtype=xp.int64), xp.zeros((subtrees, 1), dtype=xp.float64)
+        return rows, xp.zeros((subtrees, 1), dtype=xp.int64), xp.zeros((subtrees, 1), dtype=xp.float64)
     settled = 2 if levels > features else 1
     parts = 1 << settled
 
@@ -90,10 +103,10 @@ def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> t
         return _arrange(xp.take(points, places, axis=0), xp.take(rows, places), n, levels - settled, stable)
 
     done = map_blocks(xp, arrange_parts, subtrees * parts, block_size(xp, 32 * (features + 2) * size / parts))
-    points, rows, axes, cuts = done[0] if len(done) == 1 else (xp.concat(arrays) for arrays in zip(*done, strict=True))
+    rows, axes, cuts = done[0] if len(done) == 1 else (xp.concat(arrays) for arrays in zip(*done, strict=True))
     axes[:, 0] = xp.repeat(axis, parts)
     cuts[:, 0] = xp.take(xp.reshape(values, (-1,)), order[:, 0])
-    return xp.reshape(points, (subtrees, size, features)), *(xp.reshape(a, (subtrees, -1)) for a in (rows, axes, cuts))
+    return tuple(xp.reshape(array, (subtrees, -1)) for array in (rows, axes, cuts))
 
 
 def _repeats_values(points: Array) -> bool:
@@ -110,12 +123,14 @@ def build_tree(space: Space, leaf_size: int) -> KDTree:
     levels = (-(-n // leaf_size) - 1).bit_length()
     places = -(-n >> levels) << levels
     points = xp.empty((sets, places, features), dtype=xp.float64)
-    points[:, :n, :] = space.points
+    points[:, :n, :] = tilted(space.points)
     points[:, n:, :] = _INFINITY  # padding sorts last along every feature
     rows = xp.tile(xp.minimum(xp.arange(places), n), (sets, 1))
     # Stable sorts keep duplicates in row order, so that a search finds the lowest rows together. A GPU's sorts
     # are stable anyway; on a CPU they are slow, and so kept for data that may have many duplicates.
-    points, rows, axes, cuts = _arrange(points, rows, n, levels, xp.wide or _repeats_values(space.points))
+    rows, axes, cuts = _arrange(points, rows, n, levels, xp.wide or _repeats_values(points[:, :n, :]))
+    points[:, :n, :] = space.points
+    points = xp.take(xp.reshape(points, (-1, features)), rows + places * xp.arange(sets)[:, None], axis=0)
 
     members = space.present.shape[1]
     first_row = n * xp.reshape(xp.arange(sets * members), (sets, members, 1))

@@ -26,6 +26,7 @@ from gpuclf.ops.neighbors.distances import (
 )
 
 _BUNDLE = 32  # rows whose bounds are tested together
+_FOLD = 8  # the least of so many bounds stands for them in choosing where to start
 _SAMPLE = 63  # rows from which the centre and scale are estimated
 _CLAMP = 2.0**40  # keeps products finite in float32; clamping moves no two points further apart
 _UNDERFLOW = 2.0**-80  # per feature, more than flushing tiny values to zero can change a product
@@ -161,6 +162,7 @@ def _scan_tile(
     bounds: Array,
     query_step: int,
     row_step: int,
+    window: Array,
     offsets: Array,
     scale: Array,
     members: int,
@@ -168,7 +170,10 @@ def _scan_tile(
     totals: Array,
     rows: Array,
 ) -> None:
-    """One item is one query of one member against one part of the tile's rows, with its own heap."""
+    """One item is one query of one member against one part of the tile's rows, with its own heap.
+
+    It takes the rows whose bounds lie above the first and up to the second of its query's pair in ``window``.
+    """
     n = present.shape[2]
     q = offsets.shape[2]
     features = ranges.shape[1]
@@ -184,7 +189,9 @@ def _scan_tile(
         query = (table * q + turn) * features
         start = (table * q * tile.shape[0] if row_step > 0 else int64(0)) + turn * query_step
         unit = scale[data_set] * scale[data_set] * SLACK
-        limit = totals[0, item] * unit - offsets[data_set, asker, turn]
+        low = window[data_set, asker, turn, 0]
+        high = window[data_set, asker, turn, 1]
+        limit = min(totals[0, item] * unit - offsets[data_set, asker, turn], high)
         bundle = part * _BUNDLE
         while True:
             if row_step == 1:  # as a constant, the step lets a CPU test a bundle with vector instructions
@@ -195,7 +202,8 @@ def _scan_tile(
                 break
             for place in range(bundle, min(bundle + _BUNDLE, tile.shape[0])):
                 row = tile[place]
-                if bounds[start + place * row_step] > limit or not present[data_set, owner, row]:
+                bound = bounds[start + place * row_step]
+                if bound > limit or bound <= low or not present[data_set, owner, row]:
                     continue
                 point = (data_set * n + row) * features
                 if metric == _GOWER:
@@ -204,8 +212,17 @@ def _scan_tile(
                     total = pair_total(queries, query, points, point, features, squared)
                 if precedes(total, row, totals[0, item], rows[0, item], squared):
                     _replace_last(totals, rows, item, total, row, squared)
-                    limit = totals[0, item] * unit - offsets[data_set, asker, turn]
+                    limit = min(totals[0, item] * unit - offsets[data_set, asker, turn], high)
             bundle += parts * _BUNDLE
+
+
+def _lowest_first(whole: Array, bounds: Array, k: int) -> list[Array]:
+    """Two windows, the first with a little over k rows. That spares measuring rows that later ones would push out."""
+    xp, count = namespace(bounds), bounds.shape[-1] // _FOLD
+    least = xp.min(xp.reshape(bounds[..., : _FOLD * count], (*bounds.shape[:-1], _FOLD, count)), axis=-2)
+    first, second = whole.copy(), whole.copy()
+    first[..., 1] = second[..., 0] = xp.partition(least, k - 1, axis=-1)[..., k - 1]
+    return [first, second]
 
 
 def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) -> Neighbors:
@@ -227,6 +244,8 @@ def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) ->
     flat_queries, points = xp.reshape(queries, (-1,)), xp.reshape(space.points, (-1,))
     ranges = xp.reshape(space.ranges, (-1, features))
     width = _BUNDLE * block_size(xp, 8 * _BUNDLE * sets * askers * q)  # bounds take half of the budget
+    whole = xp.full((sets, askers, q, 2), math.inf)
+    whole[..., 0] = -math.inf
     for begin in range(0, n, width):
         block = slice(begin, begin + width)
         tile = order[block]
@@ -235,12 +254,14 @@ def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) ->
             factors = screen.factors[:, None, block, :]
             # Neighbouring GPU threads read neighbouring bounds, and so does one CPU thread in turn.
             bounds, steps = (factors @ narrow.mT, (1, q)) if xp.wide else (narrow @ factors.mT, (tile.shape[0], 1))
-        _scan_tile(
-            items,
-            *(flat_queries, points, space.present, ranges, int(space.metric), tile, xp.reshape(bounds, (-1,)), *steps),
-            *(offsets, scale, members, parts, totals, rows),
-            steps=tile.shape[0] * (features if screen is None else 0.2),
-        )
+        seeded = begin == 0 and screen is not None and not xp.wide and tile.shape[0] >= 2 * _FOLD * k
+        for window in _lowest_first(whole, bounds, k) if seeded else [whole]:
+            _scan_tile(
+                items,
+                *(flat_queries, points, space.present, ranges, int(space.metric), tile, xp.reshape(bounds, (-1,))),
+                *(*steps, window, offsets, scale, members, parts, totals, rows),
+                steps=tile.shape[0] * (features if screen is None else 0.2),
+            )
 
     def by_query(heaps: Array) -> Array:
         heaps = xp.permute_dims(xp.reshape(heaps, (k, sets, members, parts, q)), (1, 2, 4, 3, 0))

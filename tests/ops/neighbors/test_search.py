@@ -134,6 +134,18 @@ def test_the_tree_reads_few_of_its_2048_leaves(monkeypatch, shape):
     assert leaves_listed(monkeypatch, points, np.ones(2**15, bool), queries) < 25
 
 
+@pytest.mark.parametrize("constant", [0, 1e30])
+def test_a_flag_beside_a_continuous_feature_costs_no_more_leaves(monkeypatch, constant):
+    rng = np.random.default_rng(6)
+    points = np.c_[rng.integers(0, 2, 2**15), rng.random(2**15), np.full(2**15, constant)]
+    assert leaves_listed(monkeypatch, points, np.ones(2**15, bool), points[:40]) < 5
+
+
+def test_a_repeated_query_is_searched_once(monkeypatch):
+    points = np.random.default_rng(7).random((1000, 2))
+    assert leaves_listed(monkeypatch, points, np.ones(1000, bool), points[[0] * 100]) < 0.5
+
+
 def test_the_tree_skips_regions_where_a_member_has_no_rows(monkeypatch):
     points = np.random.default_rng(4).random((2**15, 2))
     assert leaves_listed(monkeypatch, points, points[:, 0] > 0.9, points[:40]) < 25
