@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import one_hot, safe_divide
-from gpuclf.ops.rows import accumulate, columns, inner, is_sparse, reduce_rows, take_rows, total
+from gpuclf.ops.rows import NARROW, accumulate, inner, is_sparse, lines, reduce_rows, take_rows, total
 from gpuclf.ops.scatter import scatter_sum
 
 Form: TypeAlias = Literal["diagonal", "full", "pooled"]
@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     weight: Array  # [..., K, 1]; or [..., K, d], of the values that are not missing
     mean: Array  # [..., K, d]
     scatter: Array  # sums of centred products: [..., K, d] diagonal, [..., K, d, d] full, [..., 1, d, d] pooled
-    magnitude: Array  # [..., K, d] sums of absolute values
+    magnitude: Array  # [..., 1, d] sums of absolute values, over all classes
 
     def centre(self) -> Array:
         """``[..., 1, d]``: the mean over all classes."""
@@ -46,7 +46,7 @@ class Moments(NamedTuple):
         """The moments, zero for members that are `OUT_OF_RANGE`; and ``[...]``, which members are in range."""
         xp = namespace(self.mean)
         lead = self.mean.ndim - 2
-        good = in_range(safe_divide(xp.sum(self.magnitude, axis=-2), xp.sum(self.weight, axis=-2)))
+        good = in_range(safe_divide(self.magnitude[..., 0, :], xp.sum(self.weight, axis=-2)))
         good = good & xp.all(xp.isfinite(self.scatter), axis=tuple(range(lead, self.scatter.ndim)))
 
         def kept(values: Array) -> Array:
@@ -129,14 +129,17 @@ def class_moments(
     sets, rows, features = X.shape
 
     def block(part: slice) -> Moments:
-        x = columns(take_rows(X, part))
+        x = lines(take_rows(X, part))
         member, shares = class_shares(y, weights, n_classes, part)
         if missing:
             gaps = xp.isnan(x)
             x, observed = xp.where(gaps, 0.0, x), xp.astype(~gaps, xp.float64)
         weight = inner(shares, observed) if missing else total(shares)[..., None]
         rough = safe_divide(inner(shares, x), weight)
-        residual = x - rough.mT @ member
+        if n_classes == 1:
+            residual = x - rough.mT
+        else:  # in the memory order of x
+            residual = x - (rough.mT @ member if features < NARROW else (member.mT @ rough).mT)
         if missing:
             residual *= observed
         drift = safe_divide(inner(shares, residual), weight)
@@ -147,12 +150,15 @@ def class_moments(
             scatter = xp.reshape(inner(by_class, residual), (*lead, n_classes, features, features))
         else:
             weighted = residual if weights is None else residual * weights[..., None, part]
-            scatter = (
-                inner(weighted, residual)[:, :, None, ...] if form == "pooled" else inner(member, weighted * residual)
-            )
+            if form == "pooled":
+                scatter = inner(weighted, residual)[:, :, None, ...]
+            else:
+                weighted *= residual
+                scatter = inner(member, weighted)
         scatter = _without_drift(scatter, _products(weight, drift, scatter), form != "diagonal")
         weight = xp.broadcast_to(weight, (*rough.shape[:-1], weight.shape[-1]))
-        return Moments(weight, rough + drift, scatter, inner(shares, xp.abs(x)))
+        magnitude = inner(xp.sum(shares, axis=-2, keepdims=True), xp.abs(x))
+        return Moments(weight, rough + drift, scatter, magnitude)
 
     fits = sets * max(y.shape[1], 1 if weights is None else weights.shape[1])
     copies = n_classes if form == "full" else 1
@@ -160,7 +166,7 @@ def class_moments(
         xp,
         block,
         rows,
-        row_bytes=8 * fits * ((copies + 4) * features + 2 * n_classes),
+        row_bytes=8 * fits * ((copies + (4 if features < NARROW else 2)) * features + 2 * n_classes),
         result_bytes=8 * fits * features * (n_classes if form == "diagonal" else copies * features),
         combine=merge,
     )

@@ -14,7 +14,7 @@ from gpuclf.backend import Array, Namespace, batch_size, block_size, map_blocks,
 
 R = TypeVar("R")
 
-_NARROW = 16  # NumPy is slow along an axis shorter than this
+NARROW = 16  # NumPy is slow along an axis shorter than this
 _CHUNK = 2048  # rows in one partial product on a GPU
 _LANES = 32  # running totals; fixed, so that rounding does not depend on the number of threads
 
@@ -72,6 +72,12 @@ def columns(X: Array) -> Array:
     return xp.astype(xp.contiguous(X.mT), xp.float64, copy=False)
 
 
+def lines(X: Array) -> Array:
+    """`columns` in whichever order is quicker to pass over: a wide X is not worth transposing."""
+    xp = namespace(X)
+    return columns(X) if X.shape[-1] < NARROW else xp.astype(X, xp.float64, copy=False).mT
+
+
 def inner(left: Array, right: Array) -> Array:
     """``[..., a, b]`` sums of products along the rows of ``[..., a, n]`` and ``[..., b, n]``."""
     xp = namespace(left)
@@ -101,7 +107,7 @@ def project(table: Array, X: Array, centre: Array | None = None) -> Array:
         if centre is not None:
             products = products - flat @ centre[..., None]
     else:
-        x = columns(X) if features < _NARROW else xp.astype(X, xp.float64, copy=False).mT
+        x = lines(X)
         products = flat @ (x if centre is None else x - centre[..., None])
     return xp.reshape(products, (*products.shape[:2], *lead[2:], products.shape[-1]))
 

@@ -10,7 +10,7 @@ from gpuclf.backend import Array
 from gpuclf.models.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, column_moments, in_range, merge
-from gpuclf.ops.rows import accumulate, columns, inner, is_sparse, map_values, reduce_rows, row_width, take_rows, total
+from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, take_rows, total
 
 _FAR = 3  # standard deviations
 _DOMINANT = 100  # far values are set aside if they raise a variance this many times
@@ -60,7 +60,7 @@ def _deviations(batch: Batch, weights: Array, mean: Array) -> Array:
     """``[D, M|1, d]``: Σ w |x − mean|."""
 
     def block(rows: slice) -> Array:
-        return inner(weights[..., None, rows], batch.xp.abs(columns(take_rows(batch.X, rows)) - mean[..., None]))
+        return inner(weights[..., None, rows], batch.xp.abs(lines(take_rows(batch.X, rows)) - mean[..., None]))
 
     return reduce_rows(batch.xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=0)[:, :, 0, :]
 
