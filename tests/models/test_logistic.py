@@ -167,3 +167,14 @@ def test_what_is_not_supported_is_named(params, form, message):
     X, y = blobs(rows=12)
     with pytest.raises(ValueError, match=message):
         LogisticRegression(**params).fit(form(X), y)
+
+
+@pytest.mark.parametrize(("classes", "features"), [(2, 70), (4, 25)])
+def test_defaults_reach_the_optimum_on_many_heavy_tailed_features(put, classes, features):
+    rng = np.random.default_rng(1)
+    X = rng.lognormal(0, 3, (1000, features))
+    y = (np.arcsinh(X) @ rng.normal(0, 0.3, (features, classes)) + rng.gumbel(size=(1000, classes))).argmax(axis=1)
+    model = LogisticRegression().fit(put(X), put(y))
+    assert model.solver_ == "lbfgs"
+    residual = (np.eye(classes)[y] - to_host(model.predict_proba(put(X))))[:, int(classes == 2) :]
+    assert np.abs(residual.T @ X - to_host(model.coef_)).max() < 1e-2  # at the optimum, Σ (y − p) x = coef

@@ -13,7 +13,7 @@ from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.models.features import Accepts
 from gpuclf.models.logistic.coordinates import Coordinates
 from gpuclf.models.logistic.objective import Evaluation, Objective
-from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solver, minimise
+from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
 from gpuclf.models.posterior import LinearFit, LinearMixin, member_status
 from gpuclf.models.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from gpuclf.models.weighting import weigh_classes
@@ -27,7 +27,12 @@ _SOLVERS: dict[str, type[Solver]] = {
     "lbfgs": LimitedMemoryBFGS,
 }
 _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
+_NEWTON_TO_FINISH = 1000  # and up to which it turns to it when L-BFGS is slow
 _NEWTON_AT_MOST = 5000
+
+
+def _unknowns(batch: Batch) -> int:
+    return (batch.n_classes - 1) * (batch.n_features + 1)
 
 
 def _worth_decorrelating(batch: Batch) -> bool:
@@ -50,6 +55,20 @@ def _start(objective: Objective) -> Evaluation:
     return objective(xp.where(misled, start, here.point)) if bool(xp.any(misled)) else here
 
 
+def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_iter: int) -> Solution:
+    """Carry on with the members that have not converged.
+
+    On heavy-tailed features a few rows bend the loss sharply, and L-BFGS needs thousands of steps to learn how.
+    """
+    xp = objective.xp
+    if bool(xp.all(rough.converged)):
+        return rough
+    curved = Objective(objective.batch, objective.coordinates, curved=True)
+    fine = minimise(curved, Newton(curved, tol), curved(rough.point), min(max_iter, Newton.max_iter))
+    fine = fine._replace(iterations=rough.iterations + fine.iterations)
+    return Solution(*(xp.where(rough.converged, old, new) for old, new in zip(rough, fine, strict=True)))
+
+
 @dataclass(frozen=True)
 class LogisticFit(LinearFit):
     iterations: Array  # [D, M|1, P]
@@ -66,8 +85,9 @@ class LogisticRegression(LinearMixin, Classifier):
 
     Every solver works on standardised features and reaches the same optimum, so X needs no scaling. A fit
     stops once the gradient of the mean loss there is no longer than ``tol``. ``"auto"`` takes ``"newton"``
-    for dense X with few unknowns, and ``"lbfgs"`` otherwise. ``max_iter`` defaults to 100 for ``"newton"``,
-    1,000 for ``"lbfgs"`` and 10,000 for ``"gradient_ascent"``. No solver draws random numbers.
+    for dense X with few unknowns, and ``"lbfgs"`` otherwise, which Newton's method finishes if it is slow.
+    ``max_iter`` defaults to 100 for ``"newton"``, 1,000 for ``"lbfgs"`` and 10,000 for ``"gradient_ascent"``.
+    No solver draws random numbers.
     """
 
     _rules: ClassVar = {
@@ -123,7 +143,7 @@ class LogisticRegression(LinearMixin, Classifier):
         return frozenset({"C", "alpha"})
 
     def _choose_solver(self, batch: Batch) -> str:
-        unknowns, sparse = (batch.n_classes - 1) * (batch.n_features + 1), is_sparse(batch.X)
+        unknowns, sparse = _unknowns(batch), is_sparse(batch.X)
         if self.solver == "auto":
             return "newton" if unknowns <= _NEWTON_BY_DEFAULT and not sparse else "lbfgs"
         if _SOLVERS[self.solver] is Newton and (sparse or unknowns > _NEWTON_AT_MOST):
@@ -143,8 +163,13 @@ class LogisticRegression(LinearMixin, Classifier):
             batch = replace(batch, weights=xp.where(place.good[..., None], batch.row_weights(), 0.0))
         objective = Objective(batch, place, curved=method is Newton)
         max_iter = method.max_iter if self.max_iter is None else self.max_iter
+        patience, unknowns = max_iter, _unknowns(batch)
+        if self.solver == "auto" and name == "lbfgs" and unknowns <= _NEWTON_TO_FINISH and not is_sparse(batch.X):
+            patience = min(max_iter, 100 + unknowns // 2)  # by then it has cost about what Newton's method would
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
-            solution = minimise(objective, method(objective, self.tol), _start(objective), max_iter)
+            solution = minimise(objective, method(objective, self.tol), _start(objective), patience)
+            if patience < max_iter:
+                solution = _finished_by_newton(objective, solution, self.tol, max_iter - patience)
 
         coef = place.contrasts @ (solution.point * place.scale)
         return LogisticFit(
