@@ -121,11 +121,31 @@ def positive_label(pos_label: Any, classes: np.ndarray) -> Any:
     return pos_label
 
 
+def _in_class_order(frame: Any, labels: list[Any]) -> Any:
+    """A data frame of costs by its labels, or as it stands if they say nothing of the classes."""
+    import pandas as pd
+
+    def places(axis: Any) -> list[int | None]:
+        known = {name: place for place, name in enumerate(axis)}
+        return [known.get(label, known.get(str(label))) for label in labels]  # a file's header is always text
+
+    rows, columns = found = [places(axis) for axis in frame.axes]
+    if None not in rows + columns:
+        return frame.iloc[rows, columns]
+    for axis, at in zip(frame.axes, found, strict=True):
+        if not isinstance(axis, pd.RangeIndex) and any(place not in (None, i) for i, place in enumerate(at)):
+            raise ValueError(
+                f"costs names classes out of order, so both its rows and its columns must name all of {labels}; "
+                f"got {list(frame.index)} and {list(frame.columns)}."
+            )
+    return frame
+
+
 def read_costs(costs: Any, classes: np.ndarray) -> np.ndarray:
     """``[K, K]`` float64 on the host, as ``costs[true, predicted]``. A labelled data frame is read by label."""
     labels = classes.tolist()
-    if hasattr(costs, "loc") and set(labels) <= set(costs.index) & set(getattr(costs, "columns", ())):
-        costs = costs.reindex(index=labels, columns=labels)
+    if hasattr(costs, "columns"):
+        costs = _in_class_order(costs, labels)
     try:
         table = to_host(costs).astype(np.float64)
     except (TypeError, ValueError) as error:

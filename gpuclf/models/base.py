@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,13 @@ def rows_of(X: Any, rows: slice) -> Any:
     if is_sparse(X):
         return take_rows(X, rows)
     return X[None, None, rows, :] if is_array(X) else X[rows]
+
+
+def threads_for(jobs: int | None) -> AbstractContextManager[Any]:
+    """Cap threads by ``n_jobs``, where -1 is all of them and -2 all but one."""
+    if jobs is None:
+        return nullcontext()
+    return override(threads=min(jobs, thread_count()) if jobs > 0 else max(thread_count() + 1 + jobs, 1))
 
 
 class Estimator(BaseEstimator):
@@ -50,13 +57,8 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _working_on(self, X: Any) -> Iterator[None]:
         """Make X's device current, and cap threads by ``n_jobs`` where the estimator has it."""
-        jobs = getattr(self, "n_jobs", None)
-        with namespace(X).active():
-            if jobs is None:
-                yield
-                return
-            with override(threads=min(jobs, thread_count()) if jobs > 0 else max(thread_count() + 1 + jobs, 1)):
-                yield
+        with namespace(X).active(), threads_for(getattr(self, "n_jobs", None)):
+            yield
 
     def _queries(self, X: Any) -> tuple[Array, Any]:
         """X checked against the fit, and the fitted record, which follows X to its device."""

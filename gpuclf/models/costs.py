@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, move, namespace
 from gpuclf.metrics.reading import read_costs
 from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.rules import ARRAY, ESTIMATOR, NONE, Rule
@@ -73,12 +73,17 @@ class MinimumCostClassifier(Wrapper):
     def _path_params(self) -> frozenset[str]:
         return super()._path_params() | {"costs"}
 
-    def _fit_batch(self, batch: Batch, path: Path) -> CostRule:
-        classes = batch.classes
+    def _costs(self, classes: np.ndarray | None) -> np.ndarray:
         assert classes is not None
-        costs = path.values(
-            batch.xp, lambda m: 1 - np.eye(len(classes)) if m.costs is None else read_costs(m.costs, classes)
-        )
+        return 1 - np.eye(len(classes)) if self.costs is None else read_costs(self.costs, classes)
+
+    def _queries(self, X: Any) -> tuple[Array, CostRule]:
+        """Costs play no part in the fit, so they may be set after it."""
+        X, rule = super()._queries(X)
+        return X, replace(rule, costs=self.costs_[None, None, None, ...])
+
+    def _fit_batch(self, batch: Batch, path: Path) -> CostRule:
+        costs = path.values(batch.xp, lambda model: model._costs(batch.classes))
         inner = inner_path(path).fit(batch)
         return CostRule(inner.status, inner, costs)
 
@@ -92,4 +97,5 @@ class MinimumCostClassifier(Wrapper):
 
     @property
     def costs_(self) -> Array:
-        return self._state.costs[0, 0, 0, ...]
+        xp = namespace(self._state.status)
+        return move(self._costs(self._classes), xp)

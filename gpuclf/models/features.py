@@ -29,6 +29,7 @@ class Schema:
     n_features: int
     names: tuple[str, ...] | None
     categories: Categories  # per column its categories, or None if it is numeric; empty if all are
+    labels: tuple[Any, ...] = ()  # of a data frame's columns where they are not text, such as numbers
 
     @property
     def category_counts(self) -> tuple[int, ...]:
@@ -44,11 +45,14 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
         raise TypeError(f"{owner} takes no sparse input. Pass X.toarray() if it fits in memory.")
     table = _as_table(X, owner)
     names = _column_names(table)
+    labels = tuple(table.columns) if is_frame(table) and names is None else ()
     if schema is None:
         categories = () if is_sparse(table) else find_categories(table, accepts.categorical)
-        schema = Schema(table.shape[1], names, categories)
+        schema = Schema(table.shape[1], names, categories, labels)
     else:
         _check_columns(table.shape[1], names, schema, owner)
+        if labels != schema.labels and set(labels) == set(schema.labels):
+            raise ValueError(f"The columns of X must be in the same order as they were in fit: {list(schema.labels)}.")
     if is_sparse(table):
         matrix = _canonical_csr(table, accepts)
         _check_finite(matrix.data, accepts, owner)

@@ -188,7 +188,8 @@ def _decision(member: _Member, rows: Any) -> np.ndarray:
     return _spread(np.column_stack([-decision, decision]) if decision.ndim == 1 else decision, member, -np.inf)
 
 
-def _has(method: str) -> Callable[[Any], bool]:
+def inner_has(method: str) -> Callable[[Any], bool]:
+    """The condition, for ``available_if``, that the inner estimator has this method."""
     return lambda self: hasattr(self.estimator, method)
 
 
@@ -204,11 +205,11 @@ class Foreign(Model):
     def random_state(self) -> Any:
         return getattr(self.estimator, "random_state", None)
 
-    @available_if(_has("predict_proba"))
+    @available_if(inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
         return self._answer(X, lambda fitted, scores: fitted.to_proba(scores))
 
-    @available_if(_has("decision_function"))
+    @available_if(inner_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
         return self._answer(X, lambda fitted, scores: fitted.to_decision(scores))
 

@@ -14,9 +14,10 @@ from gpuclf.backend import Array, Namespace, batch_size, is_array, move, namespa
 from gpuclf.metrics.reading import is_multilabel, read_indicators
 from gpuclf.models.base import DecisionMixin
 from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.models.foreign import inner_has
 from gpuclf.models.rules import ESTIMATOR, N_JOBS
 from gpuclf.models.weighting import class_totals
-from gpuclf.models.wrapper import Wrapper, inner_has, inner_path
+from gpuclf.models.wrapper import Wrapper, inner_path
 from gpuclf.ops.classwise import best_class, log_softmax, safe_log, softmax
 
 # How a two-class model shows its confidence. "log_odds" is a decision_function from which the probabilities

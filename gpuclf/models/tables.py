@@ -91,10 +91,22 @@ def _codes(column: Any, known: tuple[Any, ...]) -> Array:
         import pandas as pd
 
         codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
+        if (codes < 0).all():
+            _check_kind(column, known)
         return np.where(column.isna(), np.nan, codes)
     column = xp.astype(column, xp.float64)
     codes = encode(column, np.asarray(known or [np.nan]), xp)
     return xp.where(xp.isnan(column), column, xp.astype(codes, xp.float64))
+
+
+def _check_kind(column: Any, known: tuple[Any, ...]) -> None:
+    """A file reader guesses each file's types anew, and 1 for "1" must not pass as an unseen category."""
+    given = _values_in(column)
+    if given and known and not {isinstance(v, str) for v in given} & {isinstance(v, str) for v in known}:
+        raise ValueError(
+            f"Column {column.name!r} holds values such as {given[0]!r}, but at fit its categories were like "
+            f"{known[0]!r}. Give the column the same dtype both times."
+        )
 
 
 def _numbers(column: Any, owner: str) -> Array:
@@ -105,10 +117,12 @@ def _numbers(column: Any, owner: str) -> Array:
         raise ValueError("Complex data not supported in X.")
     if column.dtype.kind in "mM":
         raise ValueError(f"Column {column.name!r} holds dates or durations. Convert it to numbers first.")
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
     try:
         return column.astype(object).where(column.notna(), np.nan).to_numpy(dtype=np.float64)
-    except ValueError as error:
-        raise ValueError(
+    except (TypeError, ValueError) as error:
+        raise type(error)(
             f"{owner} reads column {column.name!r} as numbers, but {error}. Encode the column, or use a "
             "model with categorical features: trees, CategoricalNB, MixedNB or k-NN with metric='gower'."
         ) from error

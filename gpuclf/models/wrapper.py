@@ -1,6 +1,5 @@
 """The bases of models that are built on one other estimator, gpuclf's or not."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -14,11 +13,6 @@ from gpuclf.models.batch import Batch, Path
 from gpuclf.models.features import Accepts, Schema
 from gpuclf.models.foreign import as_model
 from gpuclf.models.rules import ESTIMATOR, Rule
-
-
-def inner_has(method: str) -> Callable[[Any], bool]:
-    """The condition, for ``available_if``, that the inner estimator has this method."""
-    return lambda self: hasattr(self.estimator, method)
 
 
 def inner_path(path: Path) -> Path:

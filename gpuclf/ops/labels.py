@@ -59,7 +59,10 @@ def _read_objects(array: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"Input {name} contains NaN or a missing value, first in row {missing.argmax()}.")
     kind = pd.api.types.infer_dtype(array)
     if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
-        return read_vector(array.tolist(), name)
+        numbers = np.array(array.tolist())
+        if numbers.dtype == object:
+            raise ValueError(f"{name} holds integers that do not fit in 64 bits. Pass them as text.")
+        return read_vector(numbers, name)
     if kind.startswith("mixed"):
         raise ValueError(f"Unknown label type: {name} mixes types, such as text and numbers.")
     return array

@@ -16,7 +16,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from gpuclf.backend import batch_size, host, namespace, override, thread_count, to_device, to_host
+from gpuclf.backend import batch_size, host, namespace, to_device, to_host
+from gpuclf.models.base import threads_for
 from gpuclf.models.features import is_sparse
 from gpuclf.models.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.selection.candidates import Candidates, Group
@@ -142,8 +143,7 @@ def _splits(options: Options, X: Any, y: Any, groups: Any, candidates: int) -> I
 
 def _fill(options: Options, study: Study, estimators: list[Any], groups: list[Group], splits: list[Split]) -> Sheet:
     sheet = Sheet(len(splits), len(estimators), math.nan if study.error_score == "raise" else float(study.error_score))
-    jobs = options.n_jobs or -1
-    with override(threads=min(jobs, thread_count()) if jobs > 0 else max(thread_count() + 1 + jobs, 1)):
+    with threads_for(options.n_jobs):
         for group in groups:
             fit_group(group, study, splits, sheet)
     left = [(split, candidate) for split, candidate in np.argwhere(~sheet.done).tolist()]

@@ -24,7 +24,7 @@ def count_rows(data: Any) -> int | None:
     """The length of anything that has one entry per row; None for other things."""
     if hasattr(data, "shape"):
         return data.shape[0] if data.shape else None
-    return len(data) if isinstance(data, list | tuple) else None
+    return len(data) if isinstance(data, list | tuple) or hasattr(data, "to_pandas") else None
 
 
 def rows_of(data: Any, rows: np.ndarray) -> Any:

@@ -80,3 +80,23 @@ def test_a_search_over_costs_shares_one_fit(monkeypatch):
 def test_bad_parameters_are_named(estimator, costs, cause):
     with pytest.raises(ValueError, match=cause):
         g.MinimumCostClassifier(estimator, costs).fit(*g.flag("czech").sample(30))
+
+
+def test_costs_set_after_the_fit_decide(put):
+    X, y = put(np.zeros((20, 1))), put(np.repeat([0, 1, 2], [12, 5, 3]))
+    model = g.MinimumCostClassifier(g.GaussianNB()).fit(X, y)
+    assert to_host(model.predict(X))[0] == 0
+    assert to_host(model.set_params(costs=COSTS).predict(X))[0] == 1
+    assert_array_equal(to_host(model.costs_), COSTS)
+
+
+def test_a_frame_that_names_classes_out_of_order_is_never_read_by_position():
+    def costs_of(index, columns):
+        costs = pd.DataFrame([[0, 9], [1, 0]], index, columns)
+        return g.MinimumCostClassifier(g.GaussianNB(), costs).fit([[0], [1]], [1, 2]).costs_
+
+    assert_array_equal(costs_of([2, 1], ["2", "1"]), [[0, 1], [9, 0]])  # as read_csv gives it
+    for axes in ((None, None), (["low", "high"], ["low", "high"]), ([1, 2], ["say 1", "say 2"])):
+        assert_array_equal(costs_of(*axes), [[0, 9], [1, 0]])
+    with pytest.raises(ValueError, match="out of order"):
+        costs_of([2, 1], ["say 2", "say 1"])

@@ -78,3 +78,13 @@ def test_columns_with_mixed_names_are_still_caught_when_reordered():
     X = pd.DataFrame([[1.0, 2.0]], columns=["age", 0])
     with pytest.raises(ValueError, match="same order"):
         read(X.iloc[:, ::-1], schema=read(X)[1])
+
+
+@pytest.mark.parametrize("columns", [[0, 1, 2], [2024, 2023, 2025], pd.MultiIndex.from_product([["a"], [1, 2, 3]])])
+def test_reordered_columns_are_caught_whatever_their_names(columns):
+    frame = pd.DataFrame(np.eye(3), columns=columns)
+    schema = read_features(frame, ANYTHING, "Model")[1]
+    for same in (frame, np.eye(3)):
+        assert_array_equal(read_features(same, ANYTHING, "Model", schema)[0], np.eye(3))
+    with pytest.raises(ValueError, match="same order"):
+        read_features(frame.iloc[:, ::-1], ANYTHING, "Model", schema)

@@ -66,3 +66,18 @@ def test_a_column_that_is_all_missing_has_one_empty_category():
 def test_numbers_in_place_of_text_categories_are_named():
     with pytest.raises(ValueError, match="text"):
         read(np.zeros((1, 1)), schema=read(WEATHER[["sky"]])[1])
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(["1", "2", "3+"], [1, 2]), ([True, False], ["True", None])])
+def test_categories_read_as_another_type_are_refused_rather_than_unseen(fitted, asked):
+    accepts = Accepts(missing=True, categorical="from_dtype")
+    schema = read_features(pd.DataFrame({"rooms": fitted}), accepts, "Model")[1]
+    with pytest.raises(ValueError, match=r"'rooms'.*same dtype"):
+        read_features(pd.DataFrame({"rooms": asked}), accepts, "Model", schema)
+    assert np.isnan(read_features(pd.DataFrame({"rooms": [NAN]}), accepts, "Model", schema)[0]).all()
+
+
+@pytest.mark.parametrize("column", [pd.cut([1, 2], 2), pd.date_range("2020", periods=2).date])
+def test_a_column_of_other_objects_is_named(column):
+    with pytest.raises(TypeError, match="column 'when'"):
+        read_features(pd.DataFrame({"when": column}), Accepts(), "Model")

@@ -93,3 +93,8 @@ def test_weights_become_float64_on_the_device(either):
     assert read_weights(None, 2, either) is None
     assert_array_equal(to_host(read_weights([0, 2], 2, either)), np.array([0.0, 2.0]), strict=True)
     assert to_host(read_weights(3, 2, either)).tolist() == [3, 3]
+
+
+def test_integers_past_64_bits_are_refused():
+    with pytest.raises(ValueError, match="64 bits"):
+        read_vector([2**70, 1], "y")

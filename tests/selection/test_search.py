@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -321,3 +322,8 @@ def test_bad_arguments_are_named(options, cause):
 def test_metadata_routing_is_refused_rather_than_ignored():
     with config_context(enable_metadata_routing=True), pytest.raises(ValueError, match="routing"):
         g.GridSearchCV(TREE, CUTS).fit(X, y, sample_weight=WEIGHTS)
+
+
+def test_arrow_labels_are_split_like_any_others():
+    ours = g.cross_validate(g.GaussianNB(), X, pa.array(y))
+    assert_allclose(ours["test_score"], oracle.cross_val_score(GaussianNB(), X, y))

@@ -1,15 +1,16 @@
 """The k-nearest-neighbour estimators."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from gpuclf.backend import Array, namespace
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, Model, Regressor
-from gpuclf.models.batch import Batch, Path
+from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.models.features import Accepts
 from gpuclf.models.neighbors.geometry import Geometry
-from gpuclf.models.neighbors.voting import POWERS, Voters, fit_voters
+from gpuclf.models.neighbors.voting import POWERS, Candidate, Voters, fit_voters
 from gpuclf.models.rules import Rule
 from gpuclf.ops.neighbors import Neighbors
 
@@ -83,15 +84,32 @@ class _KNeighbors(Model):
     def _path_params(self) -> frozenset[str]:
         return frozenset({"n_neighbors", "weights"})
 
+    def _metric(self) -> str:
+        return _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]
+
     def _fit_batch(self, batch: Batch, path: Path) -> Voters:
-        metric = _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]
-        return fit_voters(
-            batch, path, Geometry(metric, batch.categories, _SPATIAL[self.algorithm], int(self.leaf_size))
-        )
+        geometry = Geometry(self._metric(), batch.categories, _SPATIAL[self.algorithm], int(self.leaf_size))
+        return fit_voters(batch, path, geometry)
+
+    def _check_unchanged_metric(self) -> None:
+        self._check_params()
+        if self._metric() != self.effective_metric_:
+            raise ValueError(f"The metric was {self.effective_metric_!r} at fit and is {self._metric()!r}. Fit again.")
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Keep a copy of the rows, on the device that holds X."""
         return super().fit(X, y)
+
+    def _queries(self, X: Any) -> tuple[Array, Voters]:
+        """As in scikit-learn, ``n_neighbors`` and ``weights`` may be set after the fit."""
+        self._check_unchanged_metric()
+        X, voters = super()._queries(X)
+        if (wanted := (Candidate.of(self),)) != voters.candidates:
+            voters = replace(voters, candidates=wanted)
+            if self.n_neighbors > voters.most_rows:
+                raise ValueError(voters.explain(Status.FAILED))
+            self._fitted = voters
+        return X, voters
 
     @property
     def n_samples_fit_(self) -> int:
@@ -113,8 +131,9 @@ class _KNeighbors(Model):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         rules.integer(1).check("kneighbors", "n_neighbors", k)
         k = int(k)
+        self._check_unchanged_metric()
         with self._working_on(self._state.X if X is None else X):
-            queries, voters = (self._state.X[0, ...], self._state) if X is None else self._queries(X)
+            queries, voters = (self._state.X[0, ...], self._state) if X is None else super()._queries(X)
             xp = namespace(queries)
             rows = self.n_samples_fit_ if voters.copies is None else int(xp.count_nonzero(voters.copies))
             if k + (X is None) > rows:

@@ -19,6 +19,10 @@ class Candidate(NamedTuple):
     k: int
     weights: str | Callable[[Array], Array]
 
+    @classmethod
+    def of(cls, model: Any) -> "Candidate":
+        return cls(int(model.n_neighbors), model.weights or "uniform")
+
 
 # A power of the distance serves every k. A user's function may look at the whole list, so it comes with its k.
 Scheme: TypeAlias = int | Candidate
@@ -175,6 +179,6 @@ def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
         status=status,
         n_classes=None if batch.classes is None else batch.n_classes,
         geometry=geometry,
-        candidates=tuple(Candidate(int(model.n_neighbors), model.weights or "uniform") for model in path.models),
+        candidates=tuple(map(Candidate.of, path.models)),
         choices=tuple(map(tuple, np.broadcast_to(path.index, (sets, path.length)).tolist())),
     )

@@ -137,3 +137,16 @@ def test_a_pickle_holds_the_rows_and_not_the_index(put):
     saved = pickle.dumps(model)
     assert len(saved) < 2 * X.nbytes
     assert_allclose(pickle.loads(saved).predict(X), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
+def test_parameters_set_after_the_fit_are_used_or_refused(put, kind):
+    X, y = datasets.load_wine(return_X_y=True)
+    model, changes = kind(1).fit(put(X), put(y)), {"n_neighbors": 40, "weights": "distance"}
+    expected = getattr(neighbors, kind.__name__)(1).fit(X, y).set_params(**changes).predict(X + 9)
+    assert_allclose(to_host(model.set_params(**changes).predict(put(X + 9))), expected)
+    with pytest.raises(ValueError, match="n_neighbors = 179"):
+        model.set_params(n_neighbors=179).predict(put(X))
+    for method in (model.set_params(n_neighbors=3, p=1).predict, model.kneighbors):
+        with pytest.raises(ValueError, match="Fit again"):
+            method(put(X))
