@@ -1,8 +1,8 @@
 """Array namespaces bound to a device, and moving arrays between them."""
 
 import dataclasses
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -47,8 +47,15 @@ class Namespace:
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which this device is the current one. Public entry points work inside it."""
+        return self._on_gpu() if self.is_cupy else nullcontext()
+
+    @contextmanager
+    def _on_gpu(self) -> Iterator[None]:
+        from cupyx import errstate
+
         # A CuPy device object keeps a stack of earlier devices, so threads must not share one.
-        return type(self.device)(self.device.id) if self.is_cupy else nullcontext()
+        with type(self.device)(self.device.id), errstate(linalg="raise"):  # by default, solvers fail in silence
+            yield
 
     @property
     def name(self) -> str:

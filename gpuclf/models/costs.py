@@ -93,7 +93,8 @@ class MinimumCostClassifier(Wrapper):
 
     @property
     def estimator_(self) -> Any:
-        return self._inner._holding(self._state.inner, self._schema, self._classes)
+        inner = self._state.inner
+        return self._inner_at_fit._holding(inner, self._schema, self._classes)
 
     @property
     def costs_(self) -> Array:

@@ -235,7 +235,7 @@ class _Reduction(Wrapper):
     def estimators_(self) -> list[Any]:
         """The fitted two-class models, whose labels are 0 and 1."""
         classes = None if self._state.confidence == "regression" else _BINARY
-        return [self._inner._holding(part, self._schema, classes) for part in self._state.pick(0, 0, 0).parts]
+        return [self._inner_at_fit._holding(part, self._schema, classes) for part in self._state.pick(0, 0, 0).parts]
 
 
 class OneVsRestClassifier(_Reduction):

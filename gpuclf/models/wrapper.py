@@ -1,15 +1,16 @@
 """The bases of models that are built on one other estimator, gpuclf's or not."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
-from sklearn.base import MetaEstimatorMixin
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array
 from gpuclf.models.base import Classifier, Model
-from gpuclf.models.batch import Batch, Path
+from gpuclf.models.batch import Batch, Fitted, Path
 from gpuclf.models.features import Accepts, Schema
 from gpuclf.models.foreign import as_model
 from gpuclf.models.rules import ESTIMATOR, Rule
@@ -49,6 +50,10 @@ class Around(MetaEstimatorMixin, Model):
 
     def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
         return self._inner._read(X, schema)
+
+    def _adopt(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Self:
+        self._inner_at_fit = clone(self._inner)  # `estimator` may be changed before the fitted parts are asked for
+        return super()._adopt(fitted, schema, classes)
 
     def _hands_on_weights(self) -> bool:
         """Whether the estimator is given the user's weights as they are."""

@@ -129,6 +129,32 @@ def add_records(first: Any, second: Any) -> Any:
     return getattr(first, "_make", tuple)(add_records(a, b) for a, b in zip(first, second, strict=True))
 
 
+def row_blocks(xp: Namespace, rows: int, row_bytes: float, result_bytes: float) -> list[slice]:
+    """A block outweighs its result, or combining would cost more than computing.
+
+    On a GPU the blocks follow free memory, so whoever keeps anything by block must keep the blocks too.
+    """
+    return slices(rows, max(block_size(xp, row_bytes), int(4 * result_bytes // row_bytes)))
+
+
+def reduce_blocks(
+    xp: Namespace,
+    function: Callable[[slice], R],
+    blocks: list[slice],
+    result_bytes: float,
+    combine: Callable[[R, R], R] = add_records,
+) -> R:
+    """The function's results over the blocks, combined in an order that no thread count changes."""
+    if len(blocks) == 1:
+        return function(blocks[0])
+    lanes = min(_LANES, max(2, batch_size(xp, result_bytes))) if xp.is_numpy else 1
+
+    def lane(share: slice) -> R:
+        return reduce(combine, map(function, blocks[share]))
+
+    return reduce(combine, map_blocks(xp, lane, len(blocks), -(-len(blocks) // lanes)))
+
+
 def reduce_rows(
     xp: Namespace,
     function: Callable[[slice], R],
@@ -138,14 +164,5 @@ def reduce_rows(
     result_bytes: float,
     combine: Callable[[R, R], R] = add_records,
 ) -> R:
-    """The function's results over blocks of rows, combined in an order that no thread count changes."""
-    # A block outweighs its result, or combining would cost more than computing.
-    blocks = slices(rows, max(block_size(xp, row_bytes), int(4 * result_bytes // row_bytes)))
-    if len(blocks) == 1:
-        return function(blocks[0])
-    lanes = min(_LANES, max(2, batch_size(xp, result_bytes))) if xp.is_numpy else 1
-
-    def lane(share: slice) -> R:
-        return reduce(combine, map(function, blocks[share]))
-
-    return reduce(combine, map_blocks(xp, lane, len(blocks), -(-len(blocks) // lanes)))
+    """`reduce_blocks` over `row_blocks`."""
+    return reduce_blocks(xp, function, row_blocks(xp, rows, row_bytes, result_bytes), result_bytes, combine)

@@ -85,9 +85,9 @@ def attempt_each(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]
 
 def member_bytes(models: Sequence[Model], rows: int, features: float, classes: int) -> float:
     """A rough figure for the memory of one member, fitted and scored, to size batches with."""
-    # The parts of an ensemble all stay in memory, at up to a few words for each row.
+    # The parts of an ensemble all stay in memory, and a tree keeps every class's share in about two nodes a row.
     parts = max(_parts(model, classes) for model in models)
-    return 8 * rows * (features + classes * (1 + len(models) / 4) + 6 * parts)
+    return 8 * rows * (features + classes * (1 + len(models) / 4) + max(6, 2 * classes) * parts)
 
 
 def _parts(model: Any, classes: int) -> int:

@@ -96,7 +96,8 @@ class _Table(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=Fals
 
 class Data(_Table, frozen=True):
     flag: Axis[Annotated[str, BeforeValidator(_lower)]]
-    noise: Axis[Annotated[Number, Field(ge=0)]] = (0.1,)
+    # To 12 digits, so that linspace's 0.09999999999999999 is the cell of a typed 0.1.
+    noise: Axis[Annotated[Number, Field(ge=0), AfterValidator(lambda noise: float(f"{noise:.12g}"))]] = (0.1,)
     n: Axis[Annotated[Integer, Field(ge=2, le=MOST_POINTS)]] = (1000,)
     extra_features: Axis[Annotated[Integer, Field(ge=0, le=10_000)]] = (0,)
     n_test: Integer = Field(10_000, ge=1, le=MOST_POINTS)

@@ -1,11 +1,12 @@
 """The same answers on every device and under every setting, and models that follow their data."""
 
+import itertools
 import pickle
 
 import array_api_strict
 import pytest
 
-from gpuclf.backend import host, kernels, map_arrays, move, namespace, override
+from gpuclf.backend import host, kernels, map_arrays, memory, move, namespace, override
 from tests.contracts.table import BASIC, CASES, answers, assert_same, classifies, each
 
 
@@ -38,6 +39,14 @@ def test_results_do_not_depend_on_threads_or_the_budget(case, xp, monkeypatch):
     assert_same(case.workload(xp), expected, case.tolerance)
     with override(budget=4000):
         assert_same(case.workload(xp), expected, case.tolerance)
+
+
+@each(CASES)
+def test_results_do_not_depend_on_memory_coming_and_going(case, xp, monkeypatch):
+    """A GPU's free memory differs from one call to the next."""
+    expected, budgets = case.workload(host), itertools.cycle([9000, 6000, 14_000, 7500, 11_000, 5000, 12_500])
+    monkeypatch.setattr(memory, "_fitting", lambda xp, item_bytes, _: max(1, int(next(budgets) // max(item_bytes, 1))))
+    assert_same(case.workload(xp), expected, case.tolerance)
 
 
 @each(CASES)

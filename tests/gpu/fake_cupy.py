@@ -285,7 +285,8 @@ def _modules():
     cupy.cuda = SimpleNamespace(runtime=runtime)
     special = Module("cupyx.scipy.special", scipy.special, _real("cupyx.scipy.special"))
     cupyx_scipy = SimpleNamespace(sparse=SimpleNamespace(csr_matrix=csr_matrix))
-    return {"cupy": cupy, "cupyx.scipy": cupyx_scipy, "cupyx.scipy.special": special}
+    cupyx = SimpleNamespace(errstate=lambda linalg: nullcontext())
+    return {"cupy": cupy, "cupyx": cupyx, "cupyx.scipy": cupyx_scipy, "cupyx.scipy.special": special}
 
 
 _STANDARD = Module("array_api_compat.cupy", array_api_compat.numpy, _real("array_api_compat.cupy"))

@@ -270,3 +270,7 @@ def test_the_bundled_studies_are_valid():
     assert (len(midpoint), len(midpoint.groups)) == (170, 1)
     floors = sorted({model.min_impurity for model in midpoint.models})
     np.testing.assert_allclose(floors, np.logspace(-3, 0, 10) / np.log(2))
+
+
+def test_a_computed_noise_is_the_cell_of_the_typed_one():
+    assert read_study(study(noise=np.linspace(0, 0.3, 4))).spec.data.noise == (0, 0.1, 0.2, 0.3)

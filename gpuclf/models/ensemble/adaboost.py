@@ -181,7 +181,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
 
     @property
     def estimators_(self) -> Estimators:
-        fitted, inner, schema, classes = self._state, self._inner, self._schema, self._classes
+        fitted, inner, schema, classes = self._state, self._inner_at_fit, self._schema, self._classes
         return Estimators(
             self._kept(),
             lambda turn: seeded(inner._holding(fitted.rounds[turn], schema, classes), fitted.seeds[0, 0, turn]),

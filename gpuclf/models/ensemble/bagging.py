@@ -123,7 +123,7 @@ class _Bagging(Ensemble, BaggedModel):
     @property
     def estimators_(self) -> Estimators:
         """The fitted estimators. Each takes the columns in its `estimators_features_`."""
-        fitted, inner, schema, classes = self._state, self._inner, self._schema, self._classes
+        fitted, inner, schema, classes = self._state, self._inner_at_fit, self._schema, self._classes
         features = self.estimators_features_
 
         def estimator(position: int) -> Any:

@@ -18,7 +18,8 @@ from gpuclf.ops.rows import (
     is_sparse,
     map_values,
     project,
-    reduce_rows,
+    reduce_blocks,
+    row_blocks,
     row_width,
     take_rows,
     total,
@@ -56,12 +57,13 @@ class Objective:
         members, width = batch.n_sets * batch.n_members, row_width(batch.X) + 1
         fits, classes = members * coordinates.scale.shape[2], batch.n_classes
         pairs = classes * (classes - 1) // 2 if curved else 0
-        self.row_bytes = 8 * (
+        row_bytes = 8 * (
             members * (width + classes)
             + fits * (3 * classes + 3 * pairs)
             + members * width * min(width, pairs * fits // members)
         )
         self.result_bytes = 8 * fits * (batch.n_features + 1) * (classes + pairs * width)
+        self.blocks = row_blocks(xp, batch.n_rows, row_bytes, self.result_bytes)
         # Keeping the blocks costs one member about as much memory as its data.
         keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
         self.kept: dict[int, _Block] | None = {} if keep else None
@@ -80,9 +82,7 @@ class Objective:
     def __call__(self, point: Array) -> Evaluation:
         xp, place = self.xp, self.coordinates
         sums = self._sparse_sums if is_sparse(self.batch.X) else self._dense_sums
-        loss, gradient, *grams = reduce_rows(
-            xp, sums(point * place.scale), self.batch.n_rows, row_bytes=self.row_bytes, result_bytes=self.result_bytes
-        )
+        loss, gradient, *grams = reduce_blocks(xp, sums(point * place.scale), self.blocks, self.result_bytes)
         pull = place.penalty * point
         loss = self.per_weight * loss + 0.5 * xp.sum(pull * point, axis=(-2, -1), keepdims=True)
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)

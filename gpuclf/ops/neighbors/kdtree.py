@@ -94,7 +94,11 @@ def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> t
     axis = xp.argmin(box[:, 1::2] + box[:, 2::2], axis=1)
     subtree = xp.arange(subtrees)
     values = points[subtree, :, axis]
-    order = xp.argsort(values, axis=1, stable=stable) + size * subtree[:, None]
+    if xp.wide:  # a GPU has a radix sort for one long vector only
+        order = xp.argsort(xp.reshape(values, (-1,)), stable=True)
+        order = order[xp.argsort(xp.astype(order // size, xp.int32), stable=True)]
+    else:
+        order = xp.argsort(values, axis=1, stable=stable) + size * subtree[:, None]
     order = xp.reshape(order, (subtrees * parts, size // parts))
     points, rows = xp.reshape(points, (-1, features)), xp.reshape(rows, (-1,))
 

@@ -54,6 +54,12 @@ def unpack(packed: int, totals: Array, row: int) -> None:
 
 
 @helper
+def _ranked(score: float, step: int, allowed: bool) -> Any:
+    """A whole score with its step in the low bits, so that the first of equal scores is the highest."""
+    return (int64(score) << _RUN_BITS | (_RUN - 1 - step)) * int64(allowed)
+
+
+@helper
 def best_packed_cut(
     lists: Array, tags: Array, weights: Array, which: int, start: int, begin: int, end: int, totals: Array,
     node: int, fewest: int, lightest: int, scratch: Array, own: int,
@@ -90,8 +96,7 @@ def best_packed_cut(
             score += (right0 * right0 + right1 * right1 + right2 * right2) / right
             differs = lists[which, start + run + step] >> 32 < lists[which, start + run + step + 1] >> 32
             allowed = differs & (run + step + 1 >= fewest) & (left >= least) & (right >= least)
-            # The low bits make the first of equal scores the highest.
-            highest = max(highest, (int64(score * scale) << _RUN_BITS | (_RUN - 1 - step)) * int64(allowed))
+            highest = max(highest, _ranked(score * scale, step, allowed))
         if highest >> _RUN_BITS > best:
             step = _RUN - 1 - (highest & (_RUN - 1))
             best = highest >> _RUN_BITS

@@ -92,6 +92,11 @@ def test_rows_of_weight_zero_change_nothing(put):
     assert_array_equal(to_host(model.fit(put(X), y, weights).predict_proba(put(X))), expected)
 
 
+def test_the_fitted_estimators_outlive_a_change_of_estimator():
+    model = gpuclf.BaggingClassifier(n_estimators=2).fit(*untied(8)[:2])
+    assert isinstance(model.set_params(estimator=gpuclf.GaussianNB()).estimators_[0], gpuclf.DecisionTreeClassifier)
+
+
 def test_weights_that_the_estimator_cannot_take_are_refused():
     X, y, _, weights = untied(8)
     with pytest.raises(ValueError, match="whole numbers"):
