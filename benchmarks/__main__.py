@@ -38,7 +38,7 @@ def main() -> int:
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"no such job: {', '.join(unknown)}")
     try:
-        options = Options(resolve_device(arguments.device), arguments.quick)
+        options = Options(resolve_device(arguments.device), arguments.quick, runs=1 if arguments.quick else 5)
     except RuntimeError as error:
         parser.error(str(error))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import data, peers
-from benchmarks.models import EVERY_MODEL, FOREST, KNN, Job, czech, norway, time_job
+from benchmarks.models import EVERY_MODEL, FOREST, KNN, Job, czech, norway, time_jobs
 from benchmarks.table import Options, Row, verdict
 from benchmarks.timing import Timing, clock
 from gpuclf.backend import host
@@ -37,12 +37,12 @@ def scaling(options: Options) -> Iterator[Row]:
     library = peers.own(options.xp)
     for job, most in _scaling_jobs():
         test_rows = job.test_rows * (10 if job.test_rows == job.rows else 1)
-        small, _ = time_job(job, library, options)
-        large, accuracy = time_job(job._replace(rows=10 * job.rows, test_rows=test_rows), library, options)
+        larger = job._replace(rows=10 * job.rows, test_rows=test_rows)
+        small, large = time_jobs([(job, library), (larger, library)], options._replace(runs=min(options.runs, 3)))
         time, memory = large.seconds / small.seconds, large.megabytes / max(small.megabytes, NOISE_FLOOR)
         target = verdict(f"at most {most}×, 11×", time <= most and memory <= 11)
         title = f"{job.title}: {job.rows:,} to {10 * job.rows:,} rows"
-        yield Row(title, "gpuclf", large, f"{accuracy:.4f}", f"time {time:.1f}×, memory {memory:.1f}×", target)
+        yield Row(title, "gpuclf", large, large.result, f"time {time:.1f}×, memory {memory:.1f}×", target)
 
 
 # Linux's own record of the peak, in kB. getrusage would count the parent's memory too.

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import data, peers
 from benchmarks.data import Data
 from benchmarks.table import Options, Row
-from benchmarks.timing import Timing, measure
+from benchmarks.timing import Timing, Work, measure
 from gpuclf.backend import to_host
 
 
@@ -24,31 +24,37 @@ class Job(NamedTuple):
     targets: dict[str, float | None]  # by peer: how many times its speed gpuclf should have
 
 
-def time_job(job: Job, library: peers.Library, options: Options) -> tuple[Timing, float] | None:
-    """The timing and the accuracy, or None if the library has no such estimator."""
+def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, Callable[[Any], float]]:
+    """The work to time, and a function from its result to its accuracy."""
     make = partial(library.make, job.estimator, **job.params)
-    if make() is None:
-        return None
     X, y, X_test, y_test = job.source(options.scaled(job.rows), options.scaled(job.test_rows)).on(library.xp)
     fitted = make().fit(X, y) if job.timed == "predict" else None
-    work = {
+    run = {
         "fit": lambda: make().fit(X, y),
         "predict": lambda: fitted.predict(X_test),
         "both": lambda: make().fit(X, y).predict(X_test),
     }[job.timed]
-    timing = measure(work, library.xp, compiles=library.name == "gpuclf" or library.xp.is_cupy, runs=options.runs)
-    labels = timing.result.predict(X_test) if job.timed == "fit" else timing.result
-    return timing._replace(result=None), float(np.mean(to_host(labels) == to_host(y_test)))
+
+    def accuracy(result: Any) -> float:
+        return float(np.mean(to_host(result.predict(X_test) if job.timed == "fit" else result) == to_host(y_test)))
+
+    return Work(run, library.xp, compiles=library.name == "gpuclf" or library.xp.is_cupy), accuracy
+
+
+def time_jobs(entries: list[tuple[Job, peers.Library]], options: Options) -> list[Timing]:
+    """Timings whose results are accuracies, as text."""
+    works, scorers = zip(*(_prepare(job, library, options) for job, library in entries), strict=True)
+    timings = measure(list(works), options.runs)
+    return [t._replace(result=f"{score(t.result):.4f}") for t, score in zip(timings, scorers, strict=True)]
 
 
 def compare(jobs: list[Job], options: Options) -> Iterator[Row]:
     for job in jobs:
-        ours, accuracy = time_job(job, peers.own(options.xp), options)
-        yield Row(job.title, "gpuclf", ours, f"{accuracy:.4f}")
-        for name, target in job.targets.items():
-            library = peers.peer(name, options.xp)
-            if found := library and time_job(job, library, options):
-                yield Row.against(job.title, name, found[0], f"{found[1]:.4f}", ours, target)
+        rivals = [library for name in job.targets if (library := peers.peer(name, options.xp))]
+        ours, *theirs = time_jobs([(job, library) for library in (peers.own(options.xp), *rivals)], options)
+        yield Row(job.title, "gpuclf", ours, ours.result)
+        for library, timing in zip(rivals, theirs, strict=True):
+            yield Row.against(job.title, library.name, timing, timing.result, ours, job.targets[library.name])
 
 
 SK, INTELEX = "scikit-learn", "intelex"

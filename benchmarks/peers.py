@@ -22,7 +22,7 @@ _INTELEX = {
 class Library(NamedTuple):
     name: str
     xp: Namespace
-    make: Callable[..., Any]  # (estimator name, **parameters) to an estimator, or None if it has none
+    make: Callable[..., Any]  # (estimator name, **parameters) to an estimator
 
 
 @cache
@@ -38,8 +38,6 @@ def scikit_learn(name: str, threads: int | None = None, **params: Any) -> Any:
 
 
 def _intelex(name: str, **params: Any) -> Any:
-    if name not in _INTELEX:
-        return None
     return getattr(importlib.import_module(f"sklearnex.{_INTELEX[name]}"), name)(**params)
 
 

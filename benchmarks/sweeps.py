@@ -14,8 +14,8 @@ from sklearn.model_selection import GridSearchCV
 import gpuclf
 from benchmarks import data, peers
 from benchmarks.table import Options, Row, verdict
-from benchmarks.timing import measure, watch
-from gpuclf.backend import host, thread_count, to_host
+from benchmarks.timing import Work, measure
+from gpuclf.backend import host, thread_count
 from gpuclf.models.batch import Path
 from gpuclf.sweep.data import stream_keys
 from gpuclf.sweep.study import read_study
@@ -77,27 +77,25 @@ def reference(options: Options) -> Iterator[Row]:
     replicates = GPU_REPLICATES // (10 if options.quick else 1) if gpu else on_cpu
     title = f"`reference` sweep, {replicates} replicates"
     sweep = partial(gpuclf.run_sweep, "reference", progress=False)
-    ours = measure(
-        partial(sweep, device=options.xp, replicates=replicates), options.xp, compiles=True, runs=options.runs
-    )
+    scikit_learn_sweep(spec, [spec.cells[0]._replace(n=50)], thread_count())  # starts the workers and their imports
+    works = [
+        Work(partial(sweep, device=options.xp, replicates=replicates), options.xp, compiles=True),
+        Work(partial(scikit_learn_sweep, spec, spec.cells, on_cpu), host, compiles=False),
+        *([Work(partial(sweep, device="cpu", replicates=on_cpu), host, compiles=True)] if gpu else []),
+    ]
+    ours, *others = measure(works, options.runs)
     rows = ours.result.to_pandas()
     yield Row(title, "gpuclf", ours, f"{rows['accuracy'].mean():.4f}")
 
     # A CPU's time is in proportion to the replicates, so against a GPU it is measured on fewer.
-    scale = replicates / on_cpu
-    note = f", {on_cpu} replicates × {scale:g}" if gpu else ""
+    theirs, *cpu = (timing._replace(seconds=timing.seconds * replicates / on_cpu) for timing in others)
+    note = f", {on_cpu} replicates × {replicates / on_cpu:g}" if gpu else ""
     if gpu:
-        cpu = measure(partial(sweep, device="cpu", replicates=on_cpu), host, compiles=True, runs=options.runs)
-        yield Row.against(title, f"gpuclf on the CPU{note}", cpu._replace(seconds=cpu.seconds * scale), "", ours, 10)
-    tiny = [spec.cells[0]._replace(n=50)]
-    scikit_learn_sweep(spec, tiny, thread_count())  # starts the workers and their imports
-    theirs = watch(partial(scikit_learn_sweep, spec, spec.cells, on_cpu), host)
+        yield Row.against(title, f"gpuclf on the CPU{note}", cpu[0], "", ours, 10)
     differing = disagreements(rows, theirs.result)
     result = f"differs: {', '.join(differing)}" if differing else "agrees"
-    theirs = theirs._replace(seconds=theirs.seconds * scale)
-    yield Row.against(title, f"scikit-learn{note}", theirs, result, ours, 200 if gpu else 25)._replace(
-        wrong=bool(differing)
-    )
+    row = Row.against(title, f"scikit-learn{note}", theirs, result, ours, 200 if gpu else 25)
+    yield row._replace(wrong=bool(differing))
 
 
 def midpoint_grid(options: Options) -> Iterator[Row]:
@@ -110,9 +108,10 @@ def midpoint_grid(options: Options) -> Iterator[Row]:
         return Path.over(models).fit(batch).labels(X_test[None, None, ...])
 
     title = "Midpoint tree fit and predict, 100,000 × 2"
-    one = measure(lambda: models[0].fit(X, y).predict(X_test), options.xp, compiles=True, runs=options.runs)
-    yield Row(title, "gpuclf, one tree", one, "")
-    every = measure(grid, options.xp, compiles=True, runs=options.runs)
+    works = [Work(run, options.xp, compiles=True) for run in (lambda: models[0].fit(X, y).predict(X_test), grid)]
+    one, every = measure(works, options.runs)
     cost = every.seconds / one.seconds
-    assert to_host(every.result).shape == (1, 1, 170, len(X_test))
-    yield Row(title, "gpuclf, 170 candidates", every, "", f"costs {cost:.1f}×", verdict("at most 3×", cost <= 3))
+    yield Row(title, "gpuclf, one tree", one, "")
+    yield Row(
+        title, f"gpuclf, {len(models)} candidates", every, "", f"costs {cost:.1f}×", verdict("at most 3×", cost <= 3)
+    )

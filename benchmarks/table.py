@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from benchmarks.timing import RUNS, Timing
+from benchmarks.timing import Timing
 from gpuclf.backend import Namespace
 
 HEADER = "| Job | Library | Time | Peak memory | Result | Ratio | Target |\n|---|---|--:|--:|--:|--:|---|"
@@ -11,10 +11,7 @@ HEADER = "| Job | Library | Time | Peak memory | Result | Ratio | Target |\n|---
 class Options(NamedTuple):
     xp: Namespace
     quick: bool
-
-    @property
-    def runs(self) -> int:
-        return 1 if self.quick else RUNS
+    runs: int
 
     def scaled(self, rows: int) -> int:
         """A quick run has a tenth of the rows."""

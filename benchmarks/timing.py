@@ -13,8 +13,7 @@ import psutil
 
 from gpuclf.backend import Namespace
 
-RUNS = 5
-SLOW_SECONDS = 8  # work that takes longer is timed once
+SLOW_SECONDS = 15  # work that takes longer is timed once
 
 
 class Timing(NamedTuple):
@@ -66,13 +65,26 @@ def clock(work: Callable[[], Any], xp: Namespace) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def measure(work: Callable[[], Any], xp: Namespace, *, compiles: bool, runs: int = RUNS) -> Timing:
-    """The median of several warm runs. Work that is slow, and has nothing to compile, is run only once."""
-    if compiles:
-        work()
-    first = watch(work, xp)
-    if first.seconds > SLOW_SECONDS and not compiles:
-        return first
-    if first.seconds < 0.02:
-        runs *= 20
-    return first._replace(seconds=statistics.median(clock(work, xp)[0] for _ in range(runs)))
+class Work(NamedTuple):
+    run: Callable[[], Any]
+    xp: Namespace
+    compiles: bool
+
+
+def measure(works: list[Work], runs: int) -> list[Timing]:
+    """The median of several warm runs of each, taken in turn so that a busy spell slows all alike.
+
+    Work that is slow, and has nothing to compile, is run only once.
+    """
+    firsts = []
+    for work in works:
+        if work.compiles:
+            work.run()
+        firsts.append(watch(work.run, work.xp))
+    once = [first.seconds > SLOW_SECONDS and not work.compiles for first, work in zip(firsts, works, strict=True)]
+    times = [[first.seconds] if slow else [] for first, slow in zip(firsts, once, strict=True)]
+    for _ in range(runs * (20 if max(first.seconds for first in firsts) < 0.02 else 1)):
+        for work, slow, own in zip(works, once, times, strict=True):
+            if not slow:
+                own.append(clock(work.run, work.xp)[0])
+    return [first._replace(seconds=statistics.median(own)) for first, own in zip(firsts, times, strict=True)]

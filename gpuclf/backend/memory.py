@@ -10,7 +10,7 @@ from gpuclf.backend.pool import parallel_map
 R = TypeVar("R")
 
 _CPU_BLOCK_BYTES = 4 << 20  # a block's temporaries stay in the cache, yet Python's share stays small
-_CPU_BATCH_BYTES = 64 << 20  # for one thread
+_CPU_BATCH_BYTES = 128 << 20  # for one thread
 # CuPy's scans and masks go wrong past 2**31 elements, and the narrowest large arrays hold 4-byte items.
 _GPU_MOST_BYTES = 8 << 30
 

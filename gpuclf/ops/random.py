@@ -12,6 +12,7 @@ from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 
 _WORD = 0xFFFFFFFF
 _PARITY = 0x1BD11BDA
+_CPU_RUN = 4096
 
 
 @helper
@@ -62,6 +63,18 @@ def _draw_each(first: int, last: int, keys: Array, counters: Array, out: Array) 
         out[item] = draw(keys[item], counters[item])
 
 
+@kernel
+def _draw_streams(first: int, last: int, keys: Array, counters: Array, run: int, out: Array) -> None:
+    """One item is a run of the counters under one key."""
+    runs = (counters.shape[0] + run - 1) // run
+    for item in range(first + thread(), last, threads()):
+        place = item // runs
+        key = keys[place]
+        begin = (item - place * runs) * run
+        for turn in range(begin, min(begin + run, counters.shape[0])):
+            out[place, turn] = draw(key, counters[turn])
+
+
 def stream(*purpose: str | int | float) -> int:
     """The key of the stream named by what it is for, such as ``stream(seed, "norway", 0.1, "train")``."""
     text = "\0".join(str(part) for part in purpose)
@@ -75,6 +88,12 @@ def bits(keys: Array, counters: Array | int) -> Array:
         counters = xp.full(keys.shape, counters, dtype=xp.int64)
     if not xp.compiled:
         return draw(keys, counters)
+    if counters.ndim == 1 and keys.shape[-1:] == (1,):  # streams side by side, with nothing to broadcast
+        streams, run = math.prod(keys.shape), 1 if xp.wide else _CPU_RUN
+        table = xp.empty((streams, counters.shape[0]), dtype=xp.int64)
+        items = streams * -(-counters.shape[0] // run)
+        _draw_streams(items, xp.reshape(keys, (-1,)), counters, run, table, steps=4 * min(run, counters.shape[0]))
+        return xp.reshape(table, (*keys.shape[:-1], counters.shape[0]))
     if keys.shape != counters.shape:
         keys, counters = (xp.asarray(a, copy=True) for a in xp.broadcast_arrays(keys, counters))
     out = xp.empty(math.prod(keys.shape), dtype=xp.int64)

@@ -14,6 +14,8 @@ from gpuclf.sweep.study import Study
 
 # No batch takes more than this share of one worker's part of what is left, so that all end together.
 _SHARE_OF_REST = 1 / 2
+# Each batch has a fixed cost in Python, so none is cut below this share of a worker's whole part to that end.
+_FINEST_SHARE = 1 / 16
 
 
 class Job(NamedTuple):
@@ -57,10 +59,10 @@ def plan_jobs(study: Study, missing: np.ndarray, workers: int, budget: int) -> l
     # Time follows memory closely enough: both grow with rows, features and trees.
     work = sorted(((set_bytes(study, job), job) for job in _alike(study, missing)), key=lambda pair: -pair[0])
     left = sum(size * len(job.numbers) for size, job in work)
-    jobs = []
+    least, jobs = left * _FINEST_SHARE / workers, []
     for size, (numbers, models) in work:
         while len(numbers):
-            most = min(budget, left * _SHARE_OF_REST / workers) if workers > 1 else budget
+            most = min(budget, max(least, left * _SHARE_OF_REST / workers)) if workers > 1 else budget
             count = math.ceil(len(numbers) / math.ceil(len(numbers) / max(1, most // size)))
             jobs.append(Job(numbers[:count], models))
             numbers, left = numbers[count:], left - count * size
