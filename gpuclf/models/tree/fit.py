@@ -18,7 +18,8 @@ from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.trees import criteria
 from gpuclf.ops.trees.chunks import chunk_length
 from gpuclf.ops.trees.ordering import sort_columns
-from gpuclf.ops.trees.records import Limits
+from gpuclf.ops.trees.packed import can_pack
+from gpuclf.ops.trees.records import Columns, Limits
 from gpuclf.ops.trees.splits import Search
 
 _CRITERIA = {
@@ -92,12 +93,8 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
         population, data_set = batch.of_members(populations, member), member // shape[1]
         counted, unit, total, exact = as_integers(given, population, batch.classes is not None)
         limits = Limits(data_set, _min_rows(model, population), _min_weight(model, total), exact)
-        criterion = _CRITERIA[model.criterion]
-        most = 0 if criterion == criteria.SQUARES else int(xp.max(xp.where(exact, total, 0)))
-        length = chunk_length(xp, math.prod(shape) * drawn, rows)
-        splitter = Splitter(
-            Search(columns, limits, criterion, criteria.entropy_table(xp, most), length), drawn, categorical
-        )
+        search = _search(columns, limits, _CRITERIA[model.criterion], total, batch.n_classes, math.prod(shape) * drawn)
+        splitter = Splitter(search, drawn, categorical)
         stops = stops_for(table, data_set, population)
         classes = 0 if batch.classes is None else batch.n_classes
         seedlings = Seedlings(batch.of_members(batch.y, member), counted, unit, seeds, classes)
@@ -126,7 +123,9 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
     seeds = xp.reshape(xp.concat([part.seeds for part in parts]), shape)
     failed = xp.astype(populations == 0, xp.int64)[..., None] * int(Status.FAILED)
     status = failed + xp.zeros((*shape[:2], path.length), dtype=xp.int64)
-    gaps = xp.any(xp.isnan(columns.values), axis=(0, 2)) if columns.has_missing else xp.zeros(features, dtype=xp.bool)
+    gaps = (
+        ~xp.all(xp.isfinite(columns.values), axis=(0, 2)) if columns.has_missing else xp.zeros(features, dtype=xp.bool)
+    )
     return FittedTrees(
         nodes=nodes,
         roots=xp.reshape(roots, shape),
@@ -139,6 +138,17 @@ def fit_trees(batch: Batch, path: Path, bags: Bags | None = None) -> FittedTrees
         criterion=model.criterion,
         multiway=bool(batch.categories),
     )
+
+
+def _search(columns: Columns, limits: Limits, criterion: int, total: Array, labels: int, lists: int) -> Search:
+    """How to look for the splits of trees with these total weights, of a batch that scans so many lists."""
+    xp, squares = namespace(total), criterion == criteria.SQUARES
+    most = 0 if squares else int(xp.max(xp.where(limits.exact, total, 0)))
+    # A GPU's short chunks are quicker without the packed scan's trip through scratch.
+    packed = squares and columns.presorted and not (columns.has_missing or xp.wide)
+    packed = packed and bool(xp.all(limits.exact)) and can_pack(labels, int(xp.max(total)))
+    length = chunk_length(xp, lists, columns.values.shape[2])
+    return Search(columns, limits, criterion, criteria.entropy_table(xp, most), length, packed)
 
 
 def as_integers(weights: Array, population: Array, classifies: bool) -> tuple[Array, Array, Array, Array]:

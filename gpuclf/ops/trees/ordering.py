@@ -13,34 +13,34 @@ _LONG_COLUMN = 1 << 17  # from here on, a GPU sorts columns faster one by one
 
 
 def sort_columns(X: Array, presorted: bool) -> Columns:
-    """Rank every feature of ``X[D, n, d]``. Equal values share a rank."""
+    """Rank every feature of ``X[D, n, d]``. A value's rank is the number of smaller ones."""
     xp = namespace(X)
     sets, rows, features = X.shape
     flat = xp.reshape(xp.contiguous(xp.permute_dims(X, (0, 2, 1))), (-1, rows))
     has_missing = bool(xp.any(xp.isnan(flat)))
 
-    def rank(block: slice) -> Array:
-        values = flat[block, :]
-        if has_missing:
-            values = xp.where(xp.isnan(values), math.inf, values)
+    def rank(block: slice) -> tuple[Array, Array]:
+        values = xp.where(xp.isnan(flat[block, :]), math.inf, flat[block, :]) if has_missing else flat[block, :]
         count = values.shape[0]
         order = xp.argsort(values[0, :] if count == 1 else values, axis=-1, stable=False)
-        place = xp.reshape(order + xp.arange(count, dtype=xp.int64)[:, None] * rows, (-1,))
+        starts = xp.arange(count, dtype=xp.int64)[:, None] * rows
+        place = xp.reshape(order + starts, (-1,))
         ordered = xp.reshape(values, (-1,))[place]
-        steps = xp.cumulative_sum(xp.astype(ordered[1:] != ordered[:-1], xp.int64), include_initial=True)
-        ranks = xp.reshape(steps, (count, rows))
-        ranks = ranks - ranks[:, :1]
+        is_new = xp.concat([xp.ones(1, dtype=xp.bool), ordered[1:] != ordered[:-1]])
+        firsts = xp.nonzero(is_new)[0][xp.cumulative_sum(xp.astype(is_new, xp.int64)) - 1]
+        ranks, ordered = xp.maximum(xp.reshape(firsts, (count, rows)) - starts, 0), xp.reshape(ordered, (count, rows))
         if has_missing:
-            ranks = xp.where(xp.isinf(xp.reshape(ordered, (count, rows))), MISSING, ranks)
+            ranks = xp.where(xp.isinf(ordered), MISSING, ranks)
         if presorted:
-            return ranks << 32 | order
+            return ordered, ranks << 32 | order
         ranks = xp.astype(xp.reshape(ranks, (-1,)), xp.int32)
-        return xp.reshape(put(ranks, place, ranks), (count, rows))
+        return flat[block, :], xp.reshape(put(ranks, place, ranks), (count, rows))
 
     most = 1 if rows >= _LONG_COLUMN else block_size(xp, 64 * rows)
-    ranks = xp.concat(map_blocks(xp, rank, flat.shape[0], most))
+    values, ranks = zip(*map_blocks(xp, rank, flat.shape[0], most), strict=True)
     shape = (sets, features, rows)
-    return Columns(xp.reshape(flat, shape), xp.reshape(ranks, shape), presorted, has_missing)
+    values = xp.concat(values) if presorted else flat
+    return Columns(xp.reshape(values, shape), xp.reshape(xp.concat(ranks), shape), presorted, has_missing)
 
 
 class Ordered(NamedTuple):

@@ -1,6 +1,7 @@
-"""The Gini scan for up to three classes, whose totals fit in one word. It finds the very cut of the general scan.
+"""Gini trees of up to three classes, whose totals fit in one word. They are the very trees of the general scan.
 
-A running sum is then all that each sample needs in turn, and a CPU scores a run of cuts in vector registers.
+A sample's weight, shifted to its label's field, is then all that there is to move and to add up, and a CPU
+scores a run of cuts in vector registers.
 """
 
 from math import inf
@@ -15,22 +16,25 @@ _CLASSES = 3
 _BITS = 21
 _FIELD = (1 << _BITS) - 1
 _RUN_BITS = 7
-_RUN = 1 << _RUN_BITS
+RUN = 1 << _RUN_BITS
 _SCORE_BITS = 63 - _RUN_BITS
 
 
-def packed_scratch(chunk_length: int) -> int:
-    return _RUN if chunk_length >= _RUN else 0
+def can_pack(labels: int, most_weight: int) -> bool:
+    return labels <= _CLASSES and most_weight <= _FIELD
+
+
+def pack(labels: Array, weights: Array) -> Array:
+    return weights << (_BITS * labels)
 
 
 @helper
-def can_pack(totals: Array, node: int, chunk_length: int) -> bool:
-    """Chunks shorter than a run, as on a GPU, are quicker without the trip through scratch."""
-    return totals.shape[1] <= _CLASSES + 1 and totals[node, totals.shape[1] - 1] <= _FIELD and chunk_length >= _RUN
+def is_packed(tags: Array) -> bool:
+    return tags.shape[0] == 0
 
 
 @helper
-def _pack(totals: Array, row: int, labels: int) -> Any:
+def _pack_row(totals: Array, row: int, labels: int) -> Any:
     return totals[row, 0] | (totals[row, 1] << _BITS) | ((totals[row, 2] << 2 * _BITS) if labels == _CLASSES else 0)
 
 
@@ -56,12 +60,12 @@ def unpack(packed: int, totals: Array, row: int) -> None:
 @helper
 def _ranked(score: float, step: int, allowed: bool) -> Any:
     """A whole score with its step in the low bits, so that the first of equal scores is the highest."""
-    return (int64(score) << _RUN_BITS | (_RUN - 1 - step)) * int64(allowed)
+    return (int64(score) << _RUN_BITS | (RUN - 1 - step)) * int64(allowed)
 
 
 @helper
 def best_packed_cut(
-    lists: Array, tags: Array, weights: Array, which: int, start: int, begin: int, end: int, totals: Array,
+    lists: Array, weights: Array, which: int, start: int, begin: int, end: int, totals: Array,
     node: int, fewest: int, lightest: int, scratch: Array, own: int,
 ) -> Any:  # fmt: skip
     """The best cut after one of the places ``begin:end``: its score, and the rows and packed totals to its left.
@@ -69,9 +73,9 @@ def best_packed_cut(
     ``scratch[own]`` comes in with the totals before ``begin``.
     """
     labels = totals.shape[1] - 1
-    all0, all1, all2 = _fields(_pack(totals, node, labels))
+    all0, all1, all2 = _fields(_pack_row(totals, node, labels))
     least = float64(lightest)
-    packed = _pack(scratch, own, labels)
+    packed = _pack_row(scratch, own, labels)
     # A score lies between a third of the node's weight and all of it, so at this scale it is a whole number.
     scale = float64(1 << _SCORE_BITS)
     rest = totals[node, labels]
@@ -81,11 +85,10 @@ def best_packed_cut(
     best = 0
     best_count = 0
     best_packed = 0
-    for run in range(begin, end, _RUN):
-        size = min(_RUN, end - run)
+    for run in range(begin, end, RUN):
+        size = min(RUN, end - run)
         for step in range(size):
-            sample = lists[which, start + run + step] & LOW
-            packed += weights[sample] << (_BITS * (tags[sample] >> 32))
+            packed += weights[lists[which, start + run + step] & LOW]
             scratch[own, step] = packed
         highest = 0
         for step in range(size):
@@ -98,7 +101,7 @@ def best_packed_cut(
             allowed = differs & (run + step + 1 >= fewest) & (left >= least) & (right >= least)
             highest = max(highest, _ranked(score * scale, step, allowed))
         if highest >> _RUN_BITS > best:
-            step = _RUN - 1 - (highest & (_RUN - 1))
+            step = RUN - 1 - (highest & (RUN - 1))
             best = highest >> _RUN_BITS
             best_count = run + step + 1
             best_packed = scratch[own, step]

@@ -8,6 +8,7 @@ from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.random import bits, draw
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.chunks import WHOLE, Chunks, count_missing, cut_nodes, running_total
+from gpuclf.ops.trees.packed import is_packed, pack
 from gpuclf.ops.trees.records import LOW, MISSING, Level, Rows, Splits, read_column, samples_of
 from gpuclf.ops.trees.splits import Search
 
@@ -47,11 +48,12 @@ def plant(search: Search, data_set: Array, labels: Array, weights: Array) -> tup
     """Rows for trees with ``labels`` and ``weights``, both ``[T, n]``, and each root's start and size."""
     xp = namespace(weights)
     trees, count = weights.shape
-    tags = labels << 32
-    tags |= xp.arange(count, dtype=xp.int64)
-    tags = xp.reshape(tags, (-1,))
     present = weights > 0
     size = xp.count_nonzero(present, axis=1)
+    if search.packed:
+        tags, weights = xp.empty(0, dtype=xp.int64), pack(labels, weights)
+    else:
+        tags = xp.reshape(labels << 32 | xp.arange(count, dtype=xp.int64), (-1,))
     weights, present = xp.reshape(weights, (-1,)), xp.reshape(present, (-1,))
     if not search.columns.presorted:
         rows = Rows(xp.nonzero(present)[0][None, :], tags, weights, weights)
@@ -178,10 +180,10 @@ def _renumber_run(
     for number in range(begin, end):
         entry = lists[which, number + shift]
         sample = entry & LOW
-        tag = tags[sample]
         weight = weights[sample]
+        if not is_packed(tags):
+            new_tags[number] = tags[sample]
         moved[sample] = number
-        new_tags[number] = tag
         new_weights[number] = weight
         new_lists[which, number] = entry - sample + number
 

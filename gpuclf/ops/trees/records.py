@@ -11,7 +11,7 @@ MISSING = 0x7FFFFFFF  # the rank and the category of a missing value, which sort
 class Columns(NamedTuple):
     """The features of D data sets, sorted once for all their trees."""
 
-    values: Array  # [D, d, n] float32 or float64
+    values: Array  # [D, d, n] float32 or float64: by row; or if presorted by rank, with infinity for missing
     # [D, d, n]. If presorted, rank << 32 | row in ascending order; if not, each row's rank.
     ranks: Array
     presorted: bool
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
     # [d, E] rank << 32 | sample, in order within each node; or [1, E] samples, if not presorted.
     lists: Array
-    tags: Array  # [E] label << 32 | row
+    tags: Array  # [E] label << 32 | row; empty if the labels are packed into the weights
     weights: Array  # [E]
     amounts: Array  # [E] what a sample adds to its label's total: its weight, or its weighted residual
 

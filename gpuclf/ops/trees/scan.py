@@ -22,8 +22,8 @@ from gpuclf.ops.trees.criteria import (
     float_score,
     float_term,
 )
-from gpuclf.ops.trees.packed import best_packed_cut, can_pack, unpack
-from gpuclf.ops.trees.records import LOW
+from gpuclf.ops.trees.packed import best_packed_cut, is_packed, unpack
+from gpuclf.ops.trees.records import LOW, MISSING
 
 _CACHED = 8192  # samples that fit in a CPU's inner caches
 _FETCHED = 128
@@ -87,7 +87,13 @@ def sum_chunks(
         which, turn = _lane(lists, features, by_feature, ways, node, lane, starts[node], sizes[node])
         for label in range(labels + 1):
             scratch[own, label] = 0
-        if which >= 0 and begin + length < sizes[node]:  # nothing comes after a node's last chunk
+        is_followed = which >= 0 and begin + length < sizes[node]  # nothing comes after a node's last chunk
+        if is_followed and is_packed(tags):
+            packed = 0
+            for place in range(starts[node] + begin, starts[node] + begin + length):
+                packed += weights[lists[which, place] & LOW]
+            unpack(packed, scratch, own)
+        elif is_followed:
             _add_samples(
                 lists, tags, weights, amounts, which, starts[node], sizes[node], turn,
                 begin, begin + length, scratch, own, labels,
@@ -105,7 +111,7 @@ def scan_chunks(
 ) -> None:  # fmt: skip
     """One item is the best cut in one chunk of one lane: its score, and what is to its left.
 
-    That is the rows, the weight, and the `best_packed_cut` totals or 0 if they are not known.
+    That is the rows, the weight, and for packed rows the totals.
     """
     labels = totals.shape[1] - 1
     lanes = scores.shape[1]
@@ -126,11 +132,21 @@ def scan_chunks(
         packed = 0
         if which >= 0 and begin < end:
             _start_totals(before, lane, chunk, first_chunk[node], scratch, own, labels)
-            if criterion == SQUARES and exact[tree] and turn == 0 and can_pack(totals, node, length):
+            if is_packed(tags):
                 score, count, packed = best_packed_cut(
-                    lists, tags, weights, which, start, begin, end, totals, node, min_rows[tree], min_weight[tree],
-                    scratch, own,
-                )  # fmt: skip
+                    lists,
+                    weights,
+                    which,
+                    start,
+                    begin,
+                    end,
+                    totals,
+                    node,
+                    min_rows[tree],
+                    min_weight[tree],
+                    scratch,
+                    own,
+                )
             elif criterion == SQUARES and not exact[tree]:  # constant arguments spare the loop its tests of them
                 score, count, weight = _best_cut(
                     lists, tags, weights, amounts, which, start, size, turn, begin, end, totals, node,
@@ -272,9 +288,7 @@ def _split_information(left: int, weight: int, is_exact: bool, table: Array) -> 
 
 @helper
 def _between(below: float, above: float) -> Any:
-    """A threshold that parts two values; infinity if the upper one is missing."""
-    if above != above:
-        return inf
+    """A threshold that parts two values."""
     middle = below / 2 + above / 2
     return middle if middle >= below and middle < above else below
 
@@ -317,7 +331,7 @@ def choose_lanes(
             start = starts[node]
             size = sizes[node]
             which, turn = _lane(lists, features, by_feature, ways, node, best, start, size)
-            if cuts[head, best, 2] != 0:
+            if is_packed(tags):
                 unpack(cuts[head, best, 2], left_totals, node)
             else:
                 counts_right = size <= length and 2 * count > size  # the shorter side, of a node in one piece
@@ -329,10 +343,16 @@ def choose_lanes(
                 for label in range(labels + 1 if counts_right else 0):
                     left_totals[node, label] = totals[node, label] - left_totals[node, label]
             column = features[node, best >> (ways - 1)]
-            below = tags[turned(lists, which, start, size, turn, count - 1) & LOW] & LOW
-            above = tags[turned(lists, which, start, size, turn, count) & LOW] & LOW
+            below = turned(lists, which, start, size, turn, count - 1)
+            above = turned(lists, which, start, size, turn, count)
             source = data_set[trees[node]]
             feature[node] = column
-            threshold[node] = _between(float64(values[source, column, below]), float64(values[source, column, above]))
+            threshold[node] = inf
+            if above >> 32 != MISSING:
+                below = below >> 32 if by_feature else tags[below & LOW] & LOW
+                above = above >> 32 if by_feature else tags[above & LOW] & LOW
+                threshold[node] = _between(
+                    float64(values[source, column, below]), float64(values[source, column, above])
+                )
             # With none to learn from, missing values follow the majority.
             missing_left[node] = turn > 0 or (2 * count > size and count_missing(lists, which, start, size) == 0)

@@ -9,7 +9,7 @@ from gpuclf.ops.trees import scan
 from gpuclf.ops.trees.chunks import WHOLE, cut_nodes, running_total
 from gpuclf.ops.trees.criteria import GAIN_RATIO, blunt, branch_scores, split_information
 from gpuclf.ops.trees.ordering import Ordered
-from gpuclf.ops.trees.packed import packed_scratch
+from gpuclf.ops.trees.packed import RUN
 from gpuclf.ops.trees.records import LOW, MISSING, Columns, Level, Limits, Rows, Splits, read_column, spread
 
 
@@ -21,6 +21,7 @@ class Search(NamedTuple):
     criterion: int
     table: Array  # from `entropy_table`
     chunk_length: int
+    packed: bool  # see `gpuclf.ops.trees.packed`
 
 
 def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, ordered: Ordered) -> Splits:
@@ -32,7 +33,7 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     xp = namespace(features)
     if not xp.compiled:
         return _portable(search, rows, nodes, features, ordered)
-    columns, limits, criterion, table, length = search
+    columns, limits, criterion, table, length, _ = search
     count, width = nodes.totals.shape
     ways = 2 if columns.has_missing else 1
     lanes = features.shape[1] * ways
@@ -48,7 +49,7 @@ def best_splits(search: Search, rows: Rows, nodes: Level, features: Array, order
     cuts = xp.empty((chunks, lanes, 3), dtype=xp.int64)
     scan.scan_chunks(
         items, *lanes_of, owner, first_chunk, before, nodes.tree, nodes.totals, *limits[1:],
-        criterion, table, scores, cuts, steps=2, sizes=sizes, scratch=max(width, packed_scratch(length)),
+        criterion, table, scores, cuts, steps=2, sizes=sizes, scratch=RUN if search.packed else width,
     )  # fmt: skip
     if length != WHOLE:
         scan.best_chunk(count * lanes, scores, cuts, nodes.size, length, first_chunk)
@@ -100,7 +101,7 @@ def _best_cut(
 ) -> tuple[Splits, Array]:
     """One feature's best cut in each node and its score, from the nodes' sorted entries laid end to end."""
     xp = namespace(feature)
-    columns, limits, criterion, table, _ = search
+    columns, limits, criterion, table, *_ = search
     owner, place, start = spread(xp.zeros_like(nodes.size), nodes.size)
     size, tree = nodes.size[owner], nodes.tree[owner]
     missing = xp.cumulative_sum(xp.astype(entries >> 32 == MISSING, xp.int64), include_initial=True)
