@@ -15,6 +15,9 @@ from gpuclf.backend.kernels import helper, is_helper, thread, threads, used_glob
 
 _BLOCK = 128
 _MOST_BLOCKS = 1 << 20  # past this, each thread takes several items
+_SCALARS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64}
+
+_loaded: dict[Any, Any] = {}  # CUDA functions by kernel, device and signature
 
 # The transpiler takes an array's shape for int64, but C++ sees another type, for which these are ambiguous.
 OVERLOADS = """
@@ -67,9 +70,13 @@ def _compile(function: Callable[..., Any], *, device: bool) -> Any:
     # The transpiler reads the source from the first line on, and warns about any decorator but its own.
     code = function.__code__.replace(co_firstlineno=function.__code__.co_firstlineno + 1)
     rebound = types.FunctionType(code, {"__name__": function.__module__, **scope})
+    return _raw_kernel(rebound, device=device)
+
+
+def _raw_kernel(function: Callable[..., Any], *, device: bool) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
-        return jit.rawkernel(mode="numpy", device=device)(rebound)
+        return jit.rawkernel(mode="numpy", device=device)(function)
 
 
 def compile_kernel(function: Callable[..., None]) -> Any:
@@ -82,4 +89,15 @@ def launch(compiled: Any, items: int, args: Sequence[Any], scratch: int = 0) -> 
     with cupy.cuda.Device(args[0].device.id):
         ready = [cupy.ascontiguousarray(a) if isinstance(a, cupy.ndarray) else a for a in args]
         ready += [cupy.empty((items, scratch), dtype=cupy.int64)] if scratch else []
-        compiled((min(-(-items // _BLOCK), _MOST_BLOCKS),), (_BLOCK,), (0, items, *ready))
+        ready = [_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in (0, items, *ready)]
+        shape = (min(-(-items // _BLOCK), _MOST_BLOCKS),), (_BLOCK,)
+        kinds = tuple((a.dtype, a.ndim, getattr(a, "_index_32_bits", None)) for a in ready)
+        key = compiled, args[0].device.id, kinds
+        if key in _loaded:
+            _loaded[key](*shape, tuple(ready))
+            return
+        # cupyx.jit spells out every argument's C++ type at every launch, which takes longer than many a kernel.
+        # So it gets only the first launch of each signature, and then its one loaded function is kept.
+        once = _raw_kernel(compiled._func, device=False)
+        once(*shape, tuple(ready))
+        ((_loaded[key], _),) = once._cache.values()
