@@ -83,5 +83,6 @@ def test_the_best_of_many_lines_is_among_those_drawn():
 
 def test_a_noise_is_found_despite_rounding():
     results = made_up({"t": TREE}, lambda *_: 0.1, noise=np.linspace(0, 0.3, 4))
-    assert 0.1 not in results.spec.data.noise
-    assert "noise 0.1" in plot.validation_curves(results, "t", noise=0.1, ax=new_axes()).get_title()
+    computed = np.linspace(0, 0.3, 4)[1]
+    assert computed not in results.spec.data.noise
+    assert "noise 0.1" in plot.validation_curves(results, "t", noise=computed, ax=new_axes()).get_title()
