@@ -17,6 +17,7 @@ _BITS = 21
 _FIELD = (1 << _BITS) - 1
 _RUN_BITS = 7
 RUN = 1 << _RUN_BITS
+_LANES = 8
 _SCORE_BITS = 63 - _RUN_BITS
 
 
@@ -90,15 +91,19 @@ def best_packed_cut(
         for step in range(size):
             packed += weights[lists[which, start + run + step] & LOW]
             scratch[own, step] = packed
+        # Whole vectors, where the lists allow it: a scalar remainder would cost more than all the rest.
+        padded = min((size + _LANES - 1) & -_LANES, lists.shape[1] - 1 - start - run)
+        for step in range(size, padded):
+            scratch[own, step] = packed
         highest = 0
-        for step in range(size):
+        for step in range(padded):
             left0, left1, left2 = _fields(scratch[own, step])
             right0, right1, right2 = all0 - left0, all1 - left1, all2 - left2
             left, right = left0 + left1 + left2, right0 + right1 + right2
             score = (left0 * left0 + left1 * left1 + left2 * left2) / left
             score += (right0 * right0 + right1 * right1 + right2 * right2) / right
             differs = lists[which, start + run + step] >> 32 < lists[which, start + run + step + 1] >> 32
-            allowed = differs & (run + step + 1 >= fewest) & (left >= least) & (right >= least)
+            allowed = differs & (step < size) & (run + step + 1 >= fewest) & (left >= least) & (right >= least)
             highest = max(highest, _ranked(score * scale, step, allowed))
         if highest >> _RUN_BITS > best:
             step = RUN - 1 - (highest & (RUN - 1))

@@ -101,16 +101,16 @@ def partition(
     _bear(count, *nodes[:-1], splits.left_size, splits.left_totals, *born, steps=20)
     if final:
         return rows, spare, Children(born)
-    chunks = cut_nodes(nodes.size, search.chunk_length)
+    # Nothing reads the samples of two pure children, unless they are to give their mean.
+    needed = nodes.size if width == 2 else nodes.size * (born.mixed[0::2] | born.mixed[1::2])
+    chunks = cut_nodes(needed, search.chunk_length)
     settled = xp.empty(chunks.owner.shape[0], dtype=xp.int64)
     _renumber(
-        chunks.owner.shape[0], *rows[:-1], nodes.start, nodes.size, splits.feature, splits.missing_left, *chunks[:3],
+        chunks.owner.shape[0], *rows[:-1], nodes.start, needed, splits.feature, splits.missing_left, *chunks[:3],
         *spare, settled, sizes=chunks.size,
     )  # fmt: skip
     boundary = nodes.start + splits.left_size
-    _move_lists(
-        rows.lists, spare.lists, spare.moved, nodes.start, nodes.size, splits.left_size, boundary, chunks, settled
-    )
+    _move_lists(rows.lists, spare.lists, spare.moved, nodes.start, needed, splits.left_size, boundary, chunks, settled)
     return Rows(*spare[:-1], spare.weights), Spare(*rows[:-1], spare.moved), Children(born)
 
 
@@ -148,13 +148,15 @@ def _bear(
 ) -> None:  # fmt: skip
     """One item is the two children of one node."""
     labels = totals.shape[1] - 1
+    for node in range(first + thread(), last, threads()):  # by itself, this loop is vectorised
+        key = keys[node]
+        child_key[2 * node] = draw(key, 0)
+        child_key[2 * node + 1] = draw(key, 1)
     for node in range(first + thread(), last, threads()):
         left = 2 * node
         right = left + 1
         child_tree[left] = trees[node]
         child_tree[right] = trees[node]
-        child_key[left] = draw(keys[node], 0)
-        child_key[right] = draw(keys[node], 1)
         child_start[left] = starts[node]
         child_start[right] = starts[node] + left_size[node]
         child_size[left] = left_size[node]
@@ -204,6 +206,9 @@ def _renumber(
         start = starts[node]
         size = sizes[node]
         which = feature[node]
+        if size == 0:
+            settled[chunk] = which
+            continue
         turn = count_missing(lists, which, start, size) if missing_left[node] else 0
         begin = start + (chunk - first_chunk[node]) * length
         end = min(begin + length, start + size)
