@@ -189,6 +189,10 @@ class Model(Estimator):
             parts = map_blocks(xp, answer, rows, fitted.block_rows(features + classes))
             return parts[0] if len(parts) == 1 else xp.concat(parts)
 
+    def _decide(self, X: Any) -> Array:
+        decision = self._answer(X, lambda fitted, scores: fitted.to_decision(scores))
+        return decision[:, 0] if decision.shape[1] == 1 else decision
+
 
 class Classifier(ClassifierMixin, Model):
     """Any labels in, the same labels out."""
@@ -238,8 +242,7 @@ class DecisionMixin(Model):
 
     def decision_function(self, X: Any) -> Array:
         """``[q, K]`` class scores; for two classes ``[q]``, positive for the second."""
-        decision = self._answer(X, lambda fitted, scores: fitted.to_decision(scores))
-        return decision[:, 0] if decision.shape[1] == 1 else decision
+        return self._decide(X)
 
 
 class Regressor(RegressorMixin, Model):

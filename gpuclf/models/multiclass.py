@@ -16,7 +16,7 @@ from gpuclf.models.base import DecisionMixin
 from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.foreign import inner_has
 from gpuclf.models.rules import ESTIMATOR, N_JOBS
-from gpuclf.models.weighting import class_totals
+from gpuclf.models.weighting import present_classes
 from gpuclf.models.wrapper import Wrapper, inner_path
 from gpuclf.ops.classwise import best_class, log_softmax, safe_log, softmax
 
@@ -71,12 +71,6 @@ def _fit_problems(
         return inner.fit(problems)
 
     return tuple(map(fit, slices(count, batch_size(xp, 16 * batch.n_sets * members * batch.n_rows))))
-
-
-def _present(batch: Batch) -> Array:
-    """``[D, M, K]``: whether a member has the class. One without rows needs all its fits, and fails with them."""
-    present = class_totals(batch) > 0
-    return present | ~batch.xp.any(present, axis=2, keepdims=True)
 
 
 def _side_by_side(tables: list[Array], members: int) -> Array:
@@ -223,10 +217,6 @@ class _Reduction(Wrapper):
         self.estimator = estimator
         self.n_jobs = n_jobs
 
-    def _decide(self, X: Any) -> Array:
-        decision = self._answer(X, lambda fitted, scores: fitted.to_decision(scores))
-        return decision[:, 0] if decision.shape[1] == 1 else decision
-
     @property
     def n_classes_(self) -> int:
         return self._state.present.shape[2]
@@ -265,7 +255,7 @@ class OneVsRestClassifier(_Reduction):
             table, batch = batch.y[:, None, :, :], replace(batch, y=batch.y[:, :1, :])
             needed = present = xp.ones(table.shape[:3], dtype=xp.bool)
         else:
-            skipped, present = int(batch.n_classes == 2), _present(batch)
+            skipped, present = int(batch.n_classes == 2), present_classes(batch)
             needed = present[..., skipped:]
 
         def pose(some: slice) -> tuple[Array, Array]:
@@ -329,7 +319,7 @@ class OneVsOneClassifier(_Reduction):
     def _fit_batch(self, batch: Batch, path: Path) -> PairsFit:
         xp, y = batch.xp, batch.y[:, :, None, :]
         first, second = _pairs(batch.n_classes, xp)
-        present = _present(batch)
+        present = present_classes(batch)
 
         def pose(some: slice) -> tuple[Array, Array]:
             sides = y == second[some][:, None]

@@ -25,6 +25,12 @@ def class_totals(batch: Batch) -> Array:
     return xp.reshape(xp.astype(totals, xp.float64, copy=False), shape)
 
 
+def present_classes(batch: Batch) -> Array:
+    """``[D, M, K]``: whether a member has the class. One without rows has all, so its scores stay finite."""
+    present = class_totals(batch) > 0
+    return present | ~batch.xp.any(present, axis=2, keepdims=True)
+
+
 def weigh_classes(batch: Batch, class_weight: Any) -> Batch:
     """The batch with ``class_weight`` (None, ``"balanced"`` or a dict by label) in its row weights."""
     if class_weight is None:

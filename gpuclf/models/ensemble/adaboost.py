@@ -14,9 +14,9 @@ from gpuclf.metrics import accuracy_score
 from gpuclf.models import rules
 from gpuclf.models.base import Classifier, DecisionMixin, rows_of
 from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded
+from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded, worst_in_prefix
 from gpuclf.models.tree.estimators import DecisionTreeClassifier
-from gpuclf.models.weighting import class_totals
+from gpuclf.models.weighting import present_classes
 from gpuclf.models.wrapper import estimator_of_kind
 from gpuclf.ops.classwise import log_softmax, one_hot, safe_divide, softmax
 from gpuclf.ops.labels import decode
@@ -99,8 +99,7 @@ def _training_labels(fitted: Fitted, batch: Batch) -> Array:
 def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray) -> FittedBoost:
     """Fit the learner round after round, each time with more weight on the rows that it got wrong."""
     xp, shape = batch.xp, (batch.n_sets, batch.n_members, 1)
-    present = class_totals(batch) > 0
-    present = present | ~xp.any(present, axis=2, keepdims=True)
+    present = present_classes(batch)
     classes = xp.astype(xp.count_nonzero(present, axis=2, keepdims=True), xp.float64)
     weights = batch.row_weights()
     weights = safe_divide(weights, xp.max(weights, axis=2, keepdims=True))
@@ -130,8 +129,7 @@ def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray)
 
     says, errors, all_seeds, statuses = (xp.concat(column, axis=2) for column in zip(*history, strict=True))
     limits = xp.asarray(counts)
-    counted = xp.arange(len(rounds), dtype=xp.int64)[:, None] < limits[:, :, None, :]
-    status = xp.max(xp.where(counted, statuses[..., None], 0), axis=2)
+    status = worst_in_prefix(statuses[..., None], limits)
     return FittedBoost(tuple(rounds), says, errors, all_seeds, present, limits, status)
 
 

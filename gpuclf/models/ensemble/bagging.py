@@ -12,7 +12,7 @@ from gpuclf.models import rules
 from gpuclf.models.base import Classifier, Regressor
 from gpuclf.models.batch import Batch, Fitted, Path
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
-from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded
+from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
 from gpuclf.models.ensemble.voting import FittedBags, Part, own_columns, shared_columns
 from gpuclf.models.features import Schema
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -100,10 +100,9 @@ class _Bagging(Ensemble, BaggedModel):
         parts = tuple(map_blocks(xp, fit_part, bags, most))
         status = xp.concat([xp.reshape(part.fitted.status, (*part.seeds.shape, -1)) for part in parts], axis=2)
         counts = xp.asarray(table)
-        counted = xp.arange(bags, dtype=xp.int64)[:, None] < counts[:, :, None, :]
         classes = 0 if batch.classes is None else batch.n_classes
         hard = getattr(self, "voting", None) == "hard"
-        return FittedBags(parts, counts, xp.max(xp.where(counted, status, 0), axis=2), classes, hard)
+        return FittedBags(parts, counts, worst_in_prefix(status, counts), classes, hard)
 
     def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
         assert isinstance(fitted, FittedBags)

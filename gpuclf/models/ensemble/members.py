@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclf.backend import Array, map_blocks
+from gpuclf.backend import Array, map_blocks, namespace
 from gpuclf.metrics import accuracy_score, r2_score
 from gpuclf.models.base import Model, rows_of
 from gpuclf.models.batch import Batch, Fitted
@@ -32,6 +32,13 @@ class Estimators(Sequence[Any]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} fitted estimators>"
+
+
+def worst_in_prefix(status: Array, counts: Array) -> Array:
+    """``[D, M, P]``: the worst of ``status[D, M, B, P|1]`` among each candidate's first ``counts[D|1, 1, P]``."""
+    xp = namespace(status)
+    counted = xp.arange(status.shape[2], dtype=xp.int64)[:, None] < counts[:, :, None, :]
+    return xp.max(xp.where(counted, status, 0), axis=2)
 
 
 def seeded(estimator: Any, seed: Array) -> Any:
