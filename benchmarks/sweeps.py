@@ -16,7 +16,7 @@ from benchmarks import data, peers
 from benchmarks.table import Options, Row, verdict
 from benchmarks.timing import Work, measure
 from gpuclf.backend import host, thread_count
-from gpuclf.models.batch import Path
+from gpuclf.core.batch import Path
 from gpuclf.sweep.data import stream_keys
 from gpuclf.sweep.study import read_study
 

@@ -61,7 +61,7 @@ class Tally(NamedTuple):
     actual: Array
 
 
-def tally(y: Array, labels: Array, weights: Array | None, n_classes: int) -> Tally:
+def count_outcomes(y: Array, labels: Array, weights: Array | None, n_classes: int) -> Tally:
     xp = namespace(labels)
     both = sum_by(xp.where(labels == y, labels + n_classes, labels), weights, 2 * n_classes)
     hits = both[..., n_classes:]

@@ -41,7 +41,7 @@ class Predictions(NamedTuple):
             return Tally(*(total(table, self.weights) for table in self._indicators(labels)))
         xp, count = namespace(self.truth), len(self.classes)
         places = encode(labels, self.classes, xp) % (count + 1)  # -1 goes to a spare class that no row has
-        counts = formulas.tally(self.truth, self.predicted, self.weights, count + 1)
+        counts = formulas.count_outcomes(self.truth, self.predicted, self.weights, count + 1)
         return Tally(*(xp.take(column, places) for column in counts))
 
     def tally_rows(self, labels: np.ndarray) -> Tally:

@@ -37,7 +37,7 @@ def _averaged(rate: Callable[[Tally], Rate], average: str, classes: np.ndarray) 
         )
 
     def formula(y: Array, labels: Array, weights: Array | None) -> Array:
-        counts = formulas.tally(y, labels, weights, len(classes))
+        counts = formulas.count_outcomes(y, labels, weights, len(classes))
         top, bottom = rate(counts)
         if average == "micro":
             return formulas.ratio(formulas.total(top, None), formulas.total(bottom, None), 0.0)
@@ -51,7 +51,9 @@ def _averaged(rate: Callable[[Tally], Rate], average: str, classes: np.ndarray) 
 
 
 def _balanced_accuracy(classes: np.ndarray) -> Scorer:
-    return Scorer("labels", lambda y, labels, w: formulas.balanced_accuracy(formulas.tally(y, labels, w, len(classes))))
+    return Scorer(
+        "labels", lambda y, labels, w: formulas.balanced_accuracy(formulas.count_outcomes(y, labels, w, len(classes)))
+    )
 
 
 def _log_loss(_: np.ndarray) -> Scorer:

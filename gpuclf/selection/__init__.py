@@ -1,9 +1,9 @@
 """Model selection: the batched engine, and scikit-learn's search tools on top of it."""
 
+from gpuclf.core.folds import Folds, holdout, stratified_folds
 from gpuclf.selection.candidates import Candidates, choose
 from gpuclf.selection.cross_validation import cross_validate, validation_curve
-from gpuclf.selection.engine import Validation, answers, member_bytes, refit, validate
-from gpuclf.selection.folds import Folds, holdout, stratified_folds
+from gpuclf.selection.engine import Validation, answers, fit_winners, member_bytes, validate
 from gpuclf.selection.search import GridSearchCV
 
 __all__ = [
@@ -14,9 +14,9 @@ __all__ = [
     "answers",
     "choose",
     "cross_validate",
+    "fit_winners",
     "holdout",
     "member_bytes",
-    "refit",
     "stratified_folds",
     "validate",
     "validation_curve",

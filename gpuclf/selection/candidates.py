@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpuclf.backend import is_array, to_host
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Path
-from gpuclf.models.foreign import as_model
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Path
+from gpuclf.core.foreign import as_model
 
 TIE = 1e-12  # scores this close are equal
 

@@ -17,13 +17,13 @@ from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from gpuclf.backend import batch_size, host, namespace, to_device, to_host
-from gpuclf.models.base import threads_for
-from gpuclf.models.features import is_sparse
-from gpuclf.models.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
+from gpuclf.core.base import threads_for
+from gpuclf.core.input.features import is_sparse
+from gpuclf.core.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
 from gpuclf.selection.splits import fit_group, is_batchable, read_data
-from gpuclf.selection.trials import Sheet, Split, Study, count_rows
+from gpuclf.selection.trials import Experiment, Sheet, Split, count_rows
 
 _RULES = {
     "estimator": ESTIMATOR,
@@ -58,7 +58,7 @@ class Results(NamedTuple):
     splits: list[Split]  # empty unless asked for
 
 
-def evaluate(
+def run_trials(
     owner: str,
     options: Options,
     settings: Sequence[Mapping[str, Any]],
@@ -72,23 +72,23 @@ def evaluate(
     if params and get_config()["enable_metadata_routing"]:
         raise ValueError(f"{owner} does not follow metadata routing. Turn it off to pass {list(params)}.")
     X, y, groups = map(_indexable, data)
-    study = _study(options, X, y, params, weigh_scores)
+    experiment = _experiment(options, X, y, params, weigh_scores)
     estimators = [clone(options.estimator).set_params(**clone(dict(setting), safe=False)) for setting in settings]
     with namespace(X).active():
-        shared = _groups(estimators, study)
+        shared = _groups(estimators, experiment)
         splits = _splits(options, X, y, groups, len(settings))
         sheets, kept = [], []
         # Splits are drawn a few at a time, because leave-one-out's would take n × n numbers in all.
         while some := list(islice(splits, batch_size(host, 8 * (count_rows(X) or 1)))):
-            sheets.append(_fill(options, study, estimators, shared, some))
+            sheets.append(_fill(options, experiment, estimators, shared, some))
             kept += some if options.return_indices else []
     if not sheets:
         raise ValueError("cv gave no splits.")
     _report_problems(sheets, options.error_score)
-    names = list(study.scorers)
+    names = list(experiment.scorers)
     if names == [SINGLE]:  # a callable may have named several scores
         names = [key.removeprefix("test_") for s in sheets for key in s.tables if key.startswith("test_")] or names
-    keys = ["fit_time", "score_time", *(f"{part}_{name}" for name in dict.fromkeys(names) for part in study.parts)]
+    keys = ["fit_time", "score_time", *(f"{part}_{name}" for name in dict.fromkeys(names) for part in experiment.parts)]
     tables = {key: np.concatenate([sheet.table(key) for sheet in sheets]) for key in keys}
     return Results(tables, [sheet.estimators[at] for sheet in sheets for at in sorted(sheet.estimators)], kept)
 
@@ -99,7 +99,7 @@ def _indexable(data: Any) -> Any:
     return data.tocsr() if is_sparse(data) else data
 
 
-def _study(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_scores: bool) -> Study:
+def _experiment(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_scores: bool) -> Experiment:
     scorers, weighted = read_scoring(options.estimator, options.scoring), frozenset[str]()
     if weigh_scores and count_rows(params.get("sample_weight")) is not None:
         weighted = frozenset(key for key, scorer in scorers.items() if takes_weights(scorer, options.estimator))
@@ -108,17 +108,17 @@ def _study(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_sc
                 f"The scoring of {unweighted} takes no sample_weight, so it counts rows equally.", stacklevel=4
             )
     parts = ("test", "train") if options.return_train_score else ("test",)
-    return Study(X, y, scorers, params, weighted, parts, options.error_score, options.return_estimator)
+    return Experiment(X, y, scorers, params, weighted, parts, options.error_score, options.return_estimator)
 
 
-def _groups(estimators: list[Any], study: Study) -> list[Group]:
+def _groups(estimators: list[Any], experiment: Experiment) -> list[Group]:
     """The candidates that can be batched. Input that none of them can read is refused here, with its cause."""
-    positions = np.flatnonzero([is_batchable(estimator, study) for estimator in estimators])
+    positions = np.flatnonzero([is_batchable(estimator, experiment) for estimator in estimators])
     groups = Candidates.of(estimators[position] for position in positions).groups
     errors = []
     for group in groups if len(positions) == len(estimators) else ():
         try:
-            read_data(group.model, study)
+            read_data(group.model, experiment)
             break
         except (ValueError, TypeError) as error:
             errors.append(error)
@@ -141,16 +141,20 @@ def _splits(options: Options, X: Any, y: Any, groups: Any, candidates: int) -> I
         yield Split._make(rows[to_host(part)] if count_rows(part) != 0 else rows[:0] for part in split)
 
 
-def _fill(options: Options, study: Study, estimators: list[Any], groups: list[Group], splits: list[Split]) -> Sheet:
-    sheet = Sheet(len(splits), len(estimators), math.nan if study.error_score == "raise" else float(study.error_score))
+def _fill(
+    options: Options, experiment: Experiment, estimators: list[Any], groups: list[Group], splits: list[Split]
+) -> Sheet:
+    sheet = Sheet(
+        len(splits), len(estimators), math.nan if experiment.error_score == "raise" else float(experiment.error_score)
+    )
     with threads_for(options.n_jobs):
         for group in groups:
-            fit_group(group, study, splits, sheet)
+            fit_group(group, experiment, splits, sheet)
     left = [(split, candidate) for split, candidate in np.argwhere(~sheet.done).tolist()]
     if left:
-        processes = options.n_jobs if namespace(study.X) is host else 1  # more would only queue for the one GPU
+        processes = options.n_jobs if namespace(experiment.X) is host else 1  # more would only queue for the one GPU
         parallel = Parallel(processes, pre_dispatch=options.pre_dispatch, verbose=max(options.verbose - 1, 0))
-        trials = parallel(delayed(study.run)(estimators[candidate], splits[split]) for split, candidate in left)
+        trials = parallel(delayed(experiment.run)(estimators[candidate], splits[split]) for split, candidate in left)
         for at, trial in zip(left, trials, strict=True):
             sheet.enter(at, trial)
     return sheet
@@ -197,7 +201,7 @@ def cross_validate(
     """
     returns = (return_train_score, return_estimator, return_indices)
     options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, *returns)
-    results = evaluate("cross_validate", options, [{}], (X, y, groups), params or {})
+    results = run_trials("cross_validate", options, [{}], (X, y, groups), params or {})
     out: dict[str, Any] = {key: table[:, 0] for key, table in results.tables.items()}
     if return_estimator:
         out["estimator"] = results.estimators
@@ -231,7 +235,7 @@ def validation_curve(
     if not settings or isinstance(scoring, list | tuple | set | Mapping):
         raise ValueError("validation_curve needs at least one value in param_range, and a single scoring.")
     options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, return_train_score=True)
-    tables = evaluate("validation_curve", options, settings, (X, y, groups), params or {}).tables
+    tables = run_trials("validation_curve", options, settings, (X, y, groups), params or {}).tables
     if f"test_{SINGLE}" not in tables:
         raise ValueError("validation_curve needs a scoring that returns a single number.")
     return tables[f"train_{SINGLE}"].T, tables[f"test_{SINGLE}"].T

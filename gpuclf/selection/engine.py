@@ -6,7 +6,7 @@ C is the number of candidates and F the number of folds. Results are NumPy array
     scorer = get_scorer("accuracy", data.classes)
     validation = validate(candidates, data, stratified_folds(y, keys, 5), scorer)
     choice = choose(validation.means, scorer.greater_is_better)
-    for sets, done in refit(candidates, data, choice.winner, lambda model, fitted, sets: ...):
+    for sets, done in fit_winners(candidates, data, choice.winner, lambda model, fitted, sets: ...):
         ...
 """
 
@@ -21,14 +21,14 @@ import numpy as np
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, move, namespace, slices, to_host
 from gpuclf.backend.devices import is_device_fault
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.folds import Folds, Queries, take_sets
+from gpuclf.core.foreign import ForeignFits
+from gpuclf.core.rules import is_integer
 from gpuclf.metrics.scoring import Needs, Scorer
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.foreign import ForeignFits
-from gpuclf.models.multiclass import OneVsOneClassifier, OneVsRestClassifier
-from gpuclf.models.rules import is_integer
+from gpuclf.models.meta.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from gpuclf.selection.candidates import Candidates, Group
-from gpuclf.selection.folds import Folds, Queries, take_sets
 
 
 class Attempt(NamedTuple):
@@ -166,7 +166,7 @@ def validate(candidates: Candidates, data: Batch, folds: Folds, scorer: Scorer) 
     return out
 
 
-def refit(
+def fit_winners(
     candidates: Candidates, data: Batch, winners: np.ndarray, use: Callable[[Model, Fitted, np.ndarray], Any]
 ) -> Iterator[tuple[np.ndarray, Attempt]]:
     """Fit each data set's winner, of ``winners[D]``, on all its rows: one batch for each group that has any.

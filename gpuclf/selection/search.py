@@ -15,9 +15,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclf.models.rules import BOOLEAN, Rule
+from gpuclf.core.rules import BOOLEAN, Rule
 from gpuclf.selection.candidates import TIE, choose
-from gpuclf.selection.cross_validation import Options, evaluate
+from gpuclf.selection.cross_validation import Options, run_trials
 from gpuclf.selection.scorers import SINGLE, call_scorer, read_scoring
 
 _GRID = Rule(
@@ -83,7 +83,7 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
         params |= {} if sample_weight is None else {"sample_weight": sample_weight}
         settings = list(ParameterGrid(self.param_grid))
         options = Options(**{name: getattr(self, name) for name in Options._fields if hasattr(self, name)})
-        tables = evaluate("GridSearchCV", options, settings, (X, y, groups), params, weigh_scores=True).tables
+        tables = run_trials("GridSearchCV", options, settings, (X, y, groups), params, weigh_scores=True).tables
         results, scorers = _cv_results(settings, tables), read_scoring(self.estimator, self.scoring)
         keys = [key.removeprefix("test_") for key in tables if key.startswith("test_")]
         found = {

@@ -18,58 +18,58 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import batch_size, is_array, map_blocks, move, to_host
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Batch, Fitted, Status
+from gpuclf.core.folds import Queries, gather_rows
+from gpuclf.core.foreign import Verbatim
 from gpuclf.metrics.reading import is_multilabel
 from gpuclf.metrics.scoring import Scorer, get_scorer
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Batch, Fitted, Status
-from gpuclf.models.foreign import Verbatim
 from gpuclf.selection.candidates import Group
 from gpuclf.selection.engine import Attempt, attempt_each, member_bytes, score
-from gpuclf.selection.folds import Queries, take_rows
 from gpuclf.selection.scorers import NamedScorer
-from gpuclf.selection.trials import Sheet, Split, Study, rows_of
+from gpuclf.selection.trials import Experiment, Sheet, Split, subset
 
 _METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
 
 
-def is_batchable(estimator: Any, study: Study) -> bool:
+def is_batchable(estimator: Any, experiment: Experiment) -> bool:
     """Whether a batch does what the estimator's own methods would, which a subclass may have changed."""
-    if not isinstance(estimator, Model) or is_multilabel(study.y) or study.keep_estimators:
+    if not isinstance(estimator, Model) or is_multilabel(experiment.y) or experiment.keep_estimators:
         return False
     methods = [getattr(estimator, name) for name in _METHODS if hasattr(estimator, name)]
     return all(method.__module__.startswith("gpuclf.") for method in methods) and all(
-        name == "sample_weight" and has_fit_parameter(estimator, name) for name in study.params
+        name == "sample_weight" and has_fit_parameter(estimator, name) for name in experiment.params
     )
 
 
-def read_data(model: Model, study: Study) -> Batch:
+def read_data(model: Model, experiment: Experiment) -> Batch:
     """All the rows as this candidate reads them."""
     model._check_params()
-    return model._read_batch(study.X, study.y, study.params.get("sample_weight"))[0]
+    return model._read_batch(experiment.X, experiment.y, experiment.params.get("sample_weight"))[0]
 
 
-def fit_group(group: Group, study: Study, splits: Sequence[Split], sheet: Sheet) -> None:
+def fit_group(group: Group, experiment: Experiment, splits: Sequence[Split], sheet: Sheet) -> None:
     """Enter on the sheet all that batches can give for these candidates, whose positions are its columns."""
     try:
-        data = read_data(group.model, study)
+        data = read_data(group.model, experiment)
     except (ValueError, TypeError):
         return
-    with group.model._working_on(study.X):
-        scorers = _batched_scorers(group.model, study, data)
+    with group.model._working_on(experiment.X):
+        scorers = _batched_scorers(group.model, experiment, data)
         together = _sees_everything(data, splits) if scorers else np.zeros(len(splits), dtype=bool)
         in_order = np.array([np.all(split.train[1:] > split.train[:-1]) for split in splits])
         ways = [(_as_members, together & in_order), (_as_data_sets, together & ~in_order & is_array(data.X))]
         for way, chosen in ways:
             if chosen.any():
-                _fit_together(group, study, data, scorers, way, splits, np.flatnonzero(chosen), sheet)
+                _fit_together(group, experiment, data, scorers, way, splits, np.flatnonzero(chosen), sheet)
         if len(group.positions) > 1:
             for place in np.flatnonzero(~(ways[0][1] | ways[1][1])).tolist():
-                _fit_alone(group, study, splits[place], place, sheet)
+                _fit_alone(group, experiment, splits[place], place, sheet)
 
 
-def _batched_scorers(model: Model, study: Study, data: Batch) -> list[Scorer]:
+def _batched_scorers(model: Model, experiment: Experiment, data: Batch) -> list[Scorer]:
     """One for each score, or none at all."""
-    names = [s.batched_name(model) if isinstance(s, NamedScorer) else None for s in study.scorers.values()]
+    names = [s.batched_name(model) if isinstance(s, NamedScorer) else None for s in experiment.scorers.values()]
     if isinstance(data.X, Verbatim) or None in names:
         return []
     return [get_scorer(str(name), data.classes) for name in names]
@@ -95,7 +95,7 @@ def _gather(data: Batch, row_sets: Sequence[np.ndarray], weigh: bool) -> Queries
     if is_array(data.X):
         counted = np.arange(lengths.max()) < lengths[:, None]
         rows = move(np.stack([np.resize(rows, lengths.max()) for rows in row_sets])[None], xp)
-        X = take_rows(data.X, rows)
+        X = gather_rows(data.X, rows)
     else:  # all members are asked about the same sparse rows, and each counts its own
         used = np.unique(np.concatenate(row_sets))
         counted = np.stack([np.bincount(np.searchsorted(used, rows), minlength=len(used)) for rows in row_sets])
@@ -103,9 +103,9 @@ def _gather(data: Batch, row_sets: Sequence[np.ndarray], weigh: bool) -> Queries
         X = data.X[rows[0, 0, :]]
     counts = None if np.all(counted == 1) else move(counted[None].astype(np.float64), xp)
     if weights is not None:
-        weights = take_rows(weights[:, 0, :], rows)
+        weights = gather_rows(weights[:, 0, :], rows)
         counts = weights if counts is None else counts * weights
-    return Queries(X, take_rows(data.y[:, 0, :], rows), counts)
+    return Queries(X, gather_rows(data.y[:, 0, :], rows), counts)
 
 
 def _as_members(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tuple[Batch, list[Queries]]:
@@ -126,7 +126,7 @@ def _as_data_sets(data: Batch, splits: Sequence[Split], held: list[Queries]) -> 
 
 def _fit_together(
     group: Group,
-    study: Study,
+    experiment: Experiment,
     data: Batch,
     scorers: list[Scorer],
     arrange: Callable[[Batch, Sequence[Split], list[Queries]], tuple[Batch, list[Queries]]],
@@ -134,11 +134,14 @@ def _fit_together(
     places: np.ndarray,
     sheet: Sheet,
 ) -> None:
-    keys = [f"{part}_{key}" for part in study.parts for key in study.scorers]
+    keys = [f"{part}_{key}" for part in experiment.parts for key in experiment.scorers]
 
     def fit(chosen: np.ndarray) -> None:
         some = [splits[place] for place in chosen]
-        held = [_gather(data, [getattr(split, part) for split in some], bool(study.weighted)) for part in study.parts]
+        held = [
+            _gather(data, [getattr(split, part) for split in some], bool(experiment.weighted))
+            for part in experiment.parts
+        ]
         batch, held = arrange(data, some, held)
 
         def use(group: Group, fitted: Fitted) -> np.ndarray:
@@ -176,10 +179,12 @@ def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> 
     sheet.not_converged.update(done.errors[done.status == Status.NOT_CONVERGED])
 
 
-def _fit_alone(group: Group, study: Study, split: Split, place: int, sheet: Sheet) -> None:
-    weights = study.params_at(split.train).get("sample_weight")
+def _fit_alone(group: Group, experiment: Experiment, split: Split, place: int, sheet: Sheet) -> None:
+    weights = experiment.params_at(split.train).get("sample_weight")
     try:
-        batch, schema = group.model._read_batch(rows_of(study.X, split.train), rows_of(study.y, split.train), weights)
+        batch, schema = group.model._read_batch(
+            subset(experiment.X, split.train), subset(experiment.y, split.train), weights
+        )
     except (ValueError, TypeError):
         return
     for done in attempt_each(group, batch, lambda _, fitted: fitted):
@@ -188,5 +193,5 @@ def _fit_alone(group: Group, study: Study, split: Split, place: int, sheet: Shee
             fitted = done.result.pick(0, 0, step)
             estimator = done.group.path.models[step]._holding(fitted, schema, batch.classes)
             estimator._inspect(batch, fitted)
-            trial = study.score(estimator, split, done.fit_seconds / done.status.size)
+            trial = experiment.score(estimator, split, done.fit_seconds / done.status.size)
             sheet.enter((place, done.group.positions[step]), trial)

@@ -27,7 +27,7 @@ def count_rows(data: Any) -> int | None:
     return len(data) if isinstance(data, list | tuple) or hasattr(data, "to_pandas") else None
 
 
-def rows_of(data: Any, rows: np.ndarray) -> Any:
+def subset(data: Any, rows: np.ndarray) -> Any:
     """Some rows of an array, a sparse matrix, a data frame or a list, in the same form and on the same device."""
     xp = namespace(data)
     if xp is host:
@@ -46,7 +46,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """What all the trials of a search have in common."""
 
     X: Any
@@ -59,21 +59,19 @@ class Study:
     keep_estimators: bool = False
 
     def features(self, estimator: Any, rows: np.ndarray, split: Split) -> Any:
-        X = rows_of(self.X, rows)
-        return rows_of(X.T, split.train).T if get_tags(estimator).input_tags.pairwise else X
+        X = subset(self.X, rows)
+        return subset(X.T, split.train).T if get_tags(estimator).input_tags.pairwise else X
 
     def params_at(self, rows: np.ndarray) -> dict[str, Any]:
         count = count_rows(self.X)
-        return {
-            key: rows_of(value, rows) if count_rows(value) == count else value for key, value in self.params.items()
-        }
+        return {key: subset(value, rows) if count_rows(value) == count else value for key, value in self.params.items()}
 
     def run(self, estimator: Any, split: Split) -> Trial:
         """Fit a copy of the estimator on the training rows alone, and score it."""
         estimator, start = clone(estimator), time.perf_counter()
         data = [
             self.features(estimator, split.train, split),
-            *([] if self.y is None else [rows_of(self.y, split.train)]),
+            *([] if self.y is None else [subset(self.y, split.train)]),
         ]
         try:
             estimator.fit(*data, **self.params_at(split.train))
@@ -89,7 +87,7 @@ class Study:
         trial, start = Trial(fit_time=fit_time), time.perf_counter()
         for part in self.parts:
             rows = getattr(split, part)
-            X, y = self.features(estimator, rows, split), rows_of(self.y, rows)
+            X, y = self.features(estimator, rows, split), subset(self.y, rows)
             for key, scorer in self.scorers.items():
                 weighting = {"sample_weight": self.params_at(rows)["sample_weight"]} if key in self.weighted else {}
                 try:

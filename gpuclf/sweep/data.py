@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, move
-from gpuclf.models.batch import Batch
+from gpuclf.core.batch import Batch
+from gpuclf.core.folds import take_sets
 from gpuclf.ops.random import draw, stream
 from gpuclf.selection import Folds, holdout, stratified_folds
-from gpuclf.selection.folds import take_sets
 from gpuclf.sweep.spec import Cell
 from gpuclf.sweep.study import Study
 

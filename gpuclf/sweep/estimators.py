@@ -12,8 +12,8 @@ from sklearn.utils import all_estimators
 from sklearn.utils._param_validation import validate_parameter_constraints
 
 import gpuclf
+from gpuclf.core.base import Estimator
 from gpuclf.flags.dotted import find_subclass
-from gpuclf.models.base import Estimator
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import Grid, Params, is_axis, is_estimator_table, to_json
 

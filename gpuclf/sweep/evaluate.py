@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from gpuclf.backend import Array, move, to_host
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Fitted, Status
 from gpuclf.metrics.scoring import Needs, get_scorer
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Fitted, Status
-from gpuclf.selection import answers, choose, refit, validate
+from gpuclf.selection import answers, choose, fit_winners, validate
 from gpuclf.sweep.data import DataSets
 from gpuclf.sweep.rows import ROWS
 from gpuclf.sweep.study import Study
@@ -52,7 +52,7 @@ def evaluate(study: Study, name: str, data: DataSets) -> Outcome:
     outcome = Outcome.blank(len(data.numbers), len(candidates))
     if len(candidates) > 1:
         _select(study, name, data, outcome)
-    for sets, done in refit(candidates, data.train, outcome.winner, partial(_test, data)):
+    for sets, done in fit_winners(candidates, data.train, outcome.winner, partial(_test, data)):
         status = done.status[:, 0, 0]
         trouble = status != Status.OK
         outcome.status[sets[trouble]], outcome.errors[sets[trouble]] = status[trouble], done.errors[trouble, 0, 0]

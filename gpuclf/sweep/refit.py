@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from gpuclf.backend import Array, Namespace, host, move, resolve_device, to_host
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.flags import Flag, flag
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Batch, Path, Status
 from gpuclf.sweep.data import model_seeds, stream_keys
 from gpuclf.sweep.estimators import build
 from gpuclf.sweep.spec import Cell, Spec
@@ -27,7 +27,7 @@ class Refit(NamedTuple):
     flag: Flag
 
 
-def refit(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Refit:
+def refit_row(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Refit:
     """Fit a row's parameters on its data set. Another library's model, and its data, stay on the CPU."""
     grid = spec.grids[row["model"]]
     if row["params"] not in grid.labels:

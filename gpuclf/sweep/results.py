@@ -158,7 +158,7 @@ class SweepResults:
 
         ``row`` is a row of `to_pandas` or `candidates`, or a position in `to_pandas`.
         """
-        from gpuclf.sweep.refit import refit
+        from gpuclf.sweep.refit import refit_row
 
         if isinstance(row, int | np.integer):
             row = self._frame.iloc[int(row)]
@@ -166,7 +166,7 @@ class SweepResults:
             if len(row) != 1:
                 raise ValueError(f"refit takes one row; got a table of {len(row)}.")
             row = row.iloc[0]
-        return refit(self.spec, row._asdict() if hasattr(row, "_asdict") else row, device)
+        return refit_row(self.spec, row._asdict() if hasattr(row, "_asdict") else row, device)
 
     def _overview(self) -> tuple[str, pd.DataFrame]:
         spec = self.spec

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuclf.backend import Namespace, override, slices
-from gpuclf.models.foreign import Foreign
+from gpuclf.core.foreign import Foreign
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.evaluate import Outcome, as_rows, evaluate
 from gpuclf.sweep.plan import Job, set_bytes

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from gpuclf.backend import move
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
 from tests.contracts.table import classifies
 
 SETS, ROWS = 2, 120

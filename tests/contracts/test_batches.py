@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import host, move, override, to_host
-from gpuclf.models.batch import Path, Status
+from gpuclf.core.batch import Path, Status
 from tests.contracts.batches import SETS, batch_scores, build, grid, placed
 from tests.contracts.table import CASES, assert_same, batched, classifies, each
 

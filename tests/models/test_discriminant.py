@@ -6,7 +6,7 @@ from gpuclf import GaussianNB
 from gpuclf import LinearDiscriminantAnalysis as LDA
 from gpuclf import QuadraticDiscriminantAnalysis as QDA
 from gpuclf.backend import to_host
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, Path, Status
 from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
 
 

@@ -8,9 +8,9 @@ from sklearn.base import clone
 
 import gpuclf as g
 from gpuclf.backend import host, move, override, to_host
+from gpuclf.core.batch import Batch, Status
 from gpuclf.metrics.scoring import get_scorer
-from gpuclf.models.batch import Batch, Status
-from gpuclf.selection import Candidates, answers, choose, refit, stratified_folds, validate
+from gpuclf.selection import Candidates, answers, choose, fit_winners, stratified_folds, validate
 
 KEYS = np.array([5, 6, 7])
 X, y = g.flag("czech", noise=0.2).draw(KEYS, 62)
@@ -106,7 +106,7 @@ def test_each_data_set_is_refitted_with_its_winner_in_one_batch_per_group(winner
     def predict(model, fitted, sets):
         return to_host(answers(model, fitted, move(X[sets, None], xp), ["proba"], 3)["proba"])
 
-    parts = list(refit(Candidates.of(ESTIMATORS), data_on(xp), np.array(winners), predict))
+    parts = list(fit_winners(Candidates.of(ESTIMATORS), data_on(xp), np.array(winners), predict))
     assert [sets.tolist() for sets, _ in parts] == batches
     for sets, done in parts:
         for data_set, proba in zip(sets, done.result[:, 0, 0], strict=True):

@@ -23,7 +23,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import gpuclf as g
 from gpuclf.backend import move, override, to_host
-from gpuclf.selection.trials import Study
+from gpuclf.selection.trials import Experiment
 from tests.contracts.table import BASIC, batched, each
 
 X, y = g.flag("czech", noise=0.25).sample(62, seed=1)
@@ -116,7 +116,7 @@ def test_splits_are_one_batch_and_a_path_is_one_fit(options, expected, batches):
 
 @each(BASIC, batched)
 def test_no_model_falls_back_to_single_fits(case, put, monkeypatch):
-    monkeypatch.delattr(Study, "run")  # which would hide a fault in the batch
+    monkeypatch.delattr(Experiment, "run")  # which would hide a fault in the batch
     X, y, _ = case.data(rows=60)
     weights = WEIGHTS[:60] if has_fit_parameter(case.make(), "sample_weight") else None
     runs = [(X, oracle.KFold(7)), (X, oracle.ShuffleSplit(2, random_state=0))]

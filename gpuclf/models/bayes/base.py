@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from gpuclf.backend import Array, host, move, namespace, to_host
-from gpuclf.models.base import Classifier
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.features import Schema, read_features
-from gpuclf.models.posterior import LogFit, member_status, refuse_overflow
-from gpuclf.models.weighting import class_totals
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.input.features import Schema, read_features
+from gpuclf.core.posterior import LogFit, member_status, refuse_overflow
+from gpuclf.core.weighting import class_totals
 from gpuclf.ops.classwise import safe_log
 from gpuclf.ops.labels import distinct, encode, read_vector, read_weights
 from gpuclf.ops.rows import is_sparse

@@ -11,11 +11,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace, to_host
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.rules import ARRAY, NONE, integer, number
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
 from gpuclf.models.bayes.smoothing import DISCRETE_RULES, DiscreteBayes, Outcomes, Smoothing
-from gpuclf.models.features import Accepts
-from gpuclf.models.rules import ARRAY, NONE, integer, number
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.rows import columns, reduce_rows, take_rows
 from gpuclf.ops.scatter import scatter_sum

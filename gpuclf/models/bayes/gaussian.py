@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from gpuclf.backend import Array, map_arrays, namespace, to_host
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.gaussians import DiagonalGaussians
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.posterior import class_priors
+from gpuclf.core.rules import ARRAY, NONE, number
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
-from gpuclf.models.features import Accepts
-from gpuclf.models.gaussians import DiagonalGaussians
-from gpuclf.models.posterior import class_priors
-from gpuclf.models.rules import ARRAY, NONE, number
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments, merge

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.rules import ARRAY, NONE, number, one_of
 from gpuclf.models.bayes.base import Evidence
 from gpuclf.models.bayes.categorical import CategoricalMixin, CategoryCounts, CategoryLikelihood
 from gpuclf.models.bayes.gaussian import GaussianMixin, NumericCounts, NumericLikelihood
-from gpuclf.models.features import Accepts
-from gpuclf.models.rules import ARRAY, NONE, number, one_of
 
 
 def _columns_where(X: Array, kinds: tuple[bool, ...], categorical: bool) -> Array:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, namespace, to_host
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.posterior import class_priors
+from gpuclf.core.rules import ARRAY, BOOLEAN, NONE
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
-from gpuclf.models.posterior import class_priors
-from gpuclf.models.rules import ARRAY, BOOLEAN, NONE
 from gpuclf.ops.classwise import safe_log
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.moments import class_sums
@@ -64,7 +64,7 @@ class Outcomes(NamedTuple):
             return (self.log if self.never is None else xp.where(self.never > 0, -xp.inf, self.log))[0, 0, 0, ...]
 
 
-def tally(batch: Batch, function: Callable[[Array], Array]) -> Array:
+def sum_by_class(batch: Batch, function: Callable[[Array], Array]) -> Array:
     """``[D, M|1, 1, K, d]``: each class's weighted sum of ``function(X)``, which is elementwise and keeps zeros."""
     xp, classes = batch.xp, batch.n_classes
 
@@ -79,7 +79,7 @@ def tally(batch: Batch, function: Callable[[Array], Array]) -> Array:
 
 def members_holding(batch: Batch, test: Callable[[Array], Array]) -> Array:
     """``[D, M|1, 1]``: whether a member's rows hold a value that passes the test, which 0 does not."""
-    return batch.xp.any(tally(batch, test) > 0, axis=(-2, -1))
+    return batch.xp.any(sum_by_class(batch, test) > 0, axis=(-2, -1))
 
 
 class DiscreteBayes(NaiveBayes):

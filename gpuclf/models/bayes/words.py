@@ -4,12 +4,19 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.rules import ARRAY, NONE, number
+from gpuclf.core.weighting import class_totals
 from gpuclf.models.bayes.base import Evidence
-from gpuclf.models.bayes.smoothing import DISCRETE_RULES, DiscreteBayes, Outcomes, Smoothing, members_holding, tally
-from gpuclf.models.features import Accepts
-from gpuclf.models.rules import ARRAY, NONE, number
-from gpuclf.models.weighting import class_totals
+from gpuclf.models.bayes.smoothing import (
+    DISCRETE_RULES,
+    DiscreteBayes,
+    Outcomes,
+    Smoothing,
+    members_holding,
+    sum_by_class,
+)
 from gpuclf.ops.rows import map_values, project, stored
 
 
@@ -89,7 +96,7 @@ class MultinomialNB(DiscreteBayes):
             clean = False
             return _without_gaps(values)
 
-        counts = tally(batch, checked)
+        counts = sum_by_class(batch, checked)
         invalid = xp.zeros((1, 1, 1), dtype=xp.bool) if clean else members_holding(batch, lambda x: x < 0)
         return WordCounts(counts, invalid, rule)
 
@@ -174,8 +181,8 @@ class BernoulliNB(DiscreteBayes):
     def _count(self, batch: Batch) -> WordCounts:
         xp = batch.xp
         rows = class_totals(batch)[:, :, None, :, None]
-        present = tally(batch, lambda x: _presence(x, self._threshold))
-        absent = rows - present - (tally(batch, xp.isnan) if _has_gaps(batch.X) else 0.0)
+        present = sum_by_class(batch, lambda x: _presence(x, self._threshold))
+        absent = rows - present - (sum_by_class(batch, xp.isnan) if _has_gaps(batch.X) else 0.0)
         absent = xp.where(absent > 1e-12 * rows, absent, 0.0)  # fractional weights leave rounding error
         invalid = xp.zeros((1, 1, 1), dtype=xp.bool)
         if self.binarize is None:

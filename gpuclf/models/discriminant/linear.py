@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpuclf.backend import Array, block_size, map_blocks, namespace
-from gpuclf.models.base import Classifier
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.posterior import LinearFit, LinearMixin, class_priors, member_status
+from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrink
-from gpuclf.models.posterior import LinearFit, LinearMixin, class_priors, member_status
-from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, class_moments
 from gpuclf.ops.whitening import whiten

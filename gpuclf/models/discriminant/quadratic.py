@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, namespace, to_host
-from gpuclf.models.base import Classifier, DecisionMixin
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.base import Classifier, DecisionMixin
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
+from gpuclf.core.posterior import LogFit, class_priors, member_status, refuse_overflow
+from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, number, one_of
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
-from gpuclf.models.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
-from gpuclf.models.posterior import LogFit, class_priors, member_status, refuse_overflow
-from gpuclf.models.rules import ARRAY, BOOLEAN, NONE, number, one_of
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
 from gpuclf.ops.whitening import whiten

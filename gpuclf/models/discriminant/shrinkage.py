@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.batch import Batch, Path
-from gpuclf.models.rules import NONE, number, one_of
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.rules import NONE, number, one_of
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, class_shares
 from gpuclf.ops.rows import columns, inner, reduce_rows, take_rows

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array, is_array, map_blocks, namespace, to_host
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier, DecisionMixin, as_queries
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.weighting import present_classes
+from gpuclf.core.wrapper import estimator_of_kind
 from gpuclf.metrics import accuracy_score
-from gpuclf.models import rules
-from gpuclf.models.base import Classifier, DecisionMixin, rows_of
-from gpuclf.models.batch import Batch, Fitted, Path, Status
 from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded, worst_in_prefix
 from gpuclf.models.tree.estimators import DecisionTreeClassifier
-from gpuclf.models.weighting import present_classes
-from gpuclf.models.wrapper import estimator_of_kind
 from gpuclf.ops.classwise import log_softmax, one_hot, safe_divide, softmax
 from gpuclf.ops.labels import decode
 from gpuclf.ops.random import seeds
@@ -211,7 +211,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
     def _staged(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Iterator[Array]:
         with self._working_on(X):
             X, fitted = self._queries(X)
-            stages = fitted.stages(rows_of(X, slice(0, X.shape[0])))
+            stages = fitted.stages(as_queries(X, slice(0, X.shape[0])))
         for _ in range(self._kept()):
             with self._working_on(X):
                 table = interpret(fitted, fitted.margins(next(stages)))[0, 0, 0, ...]

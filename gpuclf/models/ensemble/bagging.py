@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, thread_count, to_host
-from gpuclf.models import rules
-from gpuclf.models.base import Classifier, Regressor
-from gpuclf.models.batch import Batch, Fitted, Path
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier, Regressor
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.input.features import Schema
+from gpuclf.core.wrapper import estimator_of_kind, inner_path
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
 from gpuclf.models.ensemble.voting import FittedBags, Part, own_columns, shared_columns
-from gpuclf.models.features import Schema
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from gpuclf.models.wrapper import estimator_of_kind, inner_path
 from gpuclf.ops.random import bits
 from gpuclf.ops.trees.ordering import shuffle_features
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gpuclf.backend import Array
-from gpuclf.models.batch import Batch
-from gpuclf.models.rules import BOOLEAN, N_JOBS, NONE, RANDOM_STATE, Rule, integer, is_integer, number
+from gpuclf.core.batch import Batch
+from gpuclf.core.rules import BOOLEAN, N_JOBS, NONE, RANDOM_STATE, Rule, integer, is_integer, number
 from gpuclf.ops.random import bits, uniform
 from gpuclf.ops.scatter import scatter_sum
 

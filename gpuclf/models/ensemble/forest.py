@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, namespace, slices
-from gpuclf.models import rules
-from gpuclf.models.base import Classifier
-from gpuclf.models.batch import Batch, Fitted, Path
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.weighting import weigh_classes
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters
 from gpuclf.models.tree.estimators import CLASS_CRITERIA, TREE_RULES, DecisionTreeClassifier, TreeModel
 from gpuclf.models.tree.fit import Bags, fit_trees
 from gpuclf.models.tree.fitted import FittedTrees
 from gpuclf.models.tree.stopping import PATH_PARAMS
-from gpuclf.models.weighting import weigh_classes
 
 
 class RandomForestClassifier(Classifier, TreeModel, BaggedModel):

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import Array, map_blocks, namespace
+from gpuclf.core.base import Model, as_queries
+from gpuclf.core.batch import Batch, Fitted
+from gpuclf.core.wrapper import MetaModel
 from gpuclf.metrics import accuracy_score, r2_score
-from gpuclf.models.base import Model, rows_of
-from gpuclf.models.batch import Batch, Fitted
 from gpuclf.models.ensemble.bags import RowDraws, bag_keys
-from gpuclf.models.wrapper import Around
 from gpuclf.ops.classwise import best_class, safe_divide
 
 
@@ -48,7 +48,7 @@ def seeded(estimator: Any, seed: Array) -> Any:
     return estimator
 
 
-class Ensemble(Around):
+class Ensemble(MetaModel):
     """Many copies of one estimator."""
 
     @property
@@ -95,11 +95,11 @@ class BaggedModel(Model):
             bag = xp.arange(bags.start, bags.stop, dtype=xp.int64)
             unseen = xp.astype(draws.weights(0 * bag, bag_keys(batch, 0 * bag, bag)) == 0, xp.float64)
 
-            def tally(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> Array:
-                return xp.sum(vote(rows_of(X, rows))[0, :, 0, ...] * unseen[:, None, rows], axis=0)
+            def unseen_votes(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> Array:
+                return xp.sum(vote(as_queries(X, rows))[0, :, 0, ...] * unseen[:, None, rows], axis=0)
 
             most = fitted.block_rows(batch.n_features + batch.n_classes)
-            total = total + xp.concat(map_blocks(xp, tally, batch.n_rows, most), axis=1)
+            total = total + xp.concat(map_blocks(xp, unseen_votes, batch.n_rows, most), axis=1)
             votes = votes + xp.sum(unseen, axis=0)
         estimate = safe_divide(total, votes)
         weights = xp.where(votes > 0, batch.row_weights()[0, 0, :], 0.0)

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from gpuclf.backend import Array, is_array, namespace
-from gpuclf.models.batch import Fitted, Status
-from gpuclf.models.foreign import Verbatim
+from gpuclf.core.batch import Fitted, Status
+from gpuclf.core.foreign import Verbatim
 from gpuclf.ops.classwise import one_hot
 
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models import rules
-from gpuclf.models.base import Classifier, Model, Regressor
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.features import Accepts
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier, Model, Regressor
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.rules import Rule
 from gpuclf.models.neighbors.geometry import Geometry
-from gpuclf.models.neighbors.voting import POWERS, Candidate, Voters, fit_voters
-from gpuclf.models.rules import Rule
+from gpuclf.models.neighbors.voting import POWERS, Candidate, FittedNeighbors, fit_neighbors
 from gpuclf.ops.neighbors import Neighbors
 
 _METRICS = {
@@ -87,9 +87,9 @@ class _KNeighbors(Model):
     def _metric(self) -> str:
         return _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]
 
-    def _fit_batch(self, batch: Batch, path: Path) -> Voters:
+    def _fit_batch(self, batch: Batch, path: Path) -> FittedNeighbors:
         geometry = Geometry(self._metric(), batch.categories, _SPATIAL[self.algorithm], int(self.leaf_size))
-        return fit_voters(batch, path, geometry)
+        return fit_neighbors(batch, path, geometry)
 
     def _check_unchanged_metric(self) -> None:
         self._check_params()
@@ -100,7 +100,7 @@ class _KNeighbors(Model):
         """Keep a copy of the rows, on the device that holds X."""
         return super().fit(X, y)
 
-    def _queries(self, X: Any) -> tuple[Array, Voters]:
+    def _queries(self, X: Any) -> tuple[Array, FittedNeighbors]:
         """As in scikit-learn, ``n_neighbors`` and ``weights`` may be set after the fit."""
         self._check_unchanged_metric()
         X, voters = super()._queries(X)

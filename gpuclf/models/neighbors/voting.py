@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, move, namespace, to_host
-from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.models.neighbors.geometry import Geometry
-from gpuclf.ops.neighbors import Index, Neighbors, map_neighbors, repeat_copies, tally
+from gpuclf.ops.neighbors import Index, Neighbors, map_neighbors, repeat_copies, sum_votes
 
 POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
 
@@ -58,7 +58,7 @@ def _weigh(distances: Array, scheme: Scheme) -> Array:
 
 
 @dataclass(frozen=True)
-class Voters(Fitted):
+class FittedNeighbors(Fitted):
     """The training rows of a batch. The index over them is built at the first query on each device."""
 
     X: Array  # [D, n, d]
@@ -94,7 +94,7 @@ class Voters(Fitted):
             for place, scheme in enumerate(schemes):
                 influence[place, ...] = _weigh(distances, scheme)
             targets = self.targets[block, ...]
-            votes = tally(
+            votes = sum_votes(
                 found.rows, influence, targets, counts[block, :], scheme_of[block, :], members, self.n_classes
             )
             return xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
@@ -151,7 +151,7 @@ class Voters(Fitted):
         )
 
 
-def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
+def fit_neighbors(batch: Batch, path: Path, geometry: Geometry) -> FittedNeighbors:
     """Keep a batch's rows. A candidate fails for a member that has fewer than k of them."""
     xp, sets = batch.xp, batch.n_sets
     geometry.check(batch.X, training=True)
@@ -170,7 +170,7 @@ def fit_voters(batch: Batch, path: Path, geometry: Geometry) -> Voters:
         most_rows, most_copies = to_host(xp.stack([xp.max(rows), xp.max(copies)])).tolist()
     status = xp.zeros((sets, batch.n_members, path.length), dtype=xp.int64)
     status = xp.where(path.values(xp, lambda model: model.n_neighbors) > rows, int(Status.FAILED), status)
-    return Voters(
+    return FittedNeighbors(
         X=own(batch.X, batch.X.dtype),
         targets=own(batch.y, xp.float64),
         copies=copies,

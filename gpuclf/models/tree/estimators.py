@@ -8,16 +8,16 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models import rules
-from gpuclf.models.base import Classifier, Model, Regressor
-from gpuclf.models.batch import Batch, Fitted, Path
-from gpuclf.models.features import Accepts
-from gpuclf.models.rules import NONE, Rule, fraction, integer, number, one_of
-from gpuclf.models.tables import Categories
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier, Model, Regressor
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.input.tables import Categories
+from gpuclf.core.rules import NONE, Rule, fraction, integer, number, one_of
+from gpuclf.core.weighting import weigh_classes
 from gpuclf.models.tree.fit import fit_trees
 from gpuclf.models.tree.stopping import PATH_PARAMS, pruning_path
 from gpuclf.models.tree.structure import Tree
-from gpuclf.models.weighting import weigh_classes
 
 TREE_RULES: Mapping[str, Rule] = {
     "splitter": one_of("best", "midpoint"),

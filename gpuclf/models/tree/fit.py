@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, thread_count
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.rules import is_integer
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.fitted import FittedTrees
 from gpuclf.models.tree.grow import Seedlings, grow
 from gpuclf.models.tree.nodes import Nodes, extract, join

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from gpuclf.backend import Array, batch_size, namespace
-from gpuclf.models.batch import Fitted, Status
+from gpuclf.core.batch import Fitted, Status
 from gpuclf.models.tree.nodes import Nodes, extract
 from gpuclf.ops.classwise import best_class, safe_divide
 from gpuclf.ops.scatter import scatter_sum

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
-from gpuclf.models.batch import Path
-from gpuclf.models.rules import is_integer
+from gpuclf.core.batch import Path
+from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.nodes import Nodes
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.records import gather

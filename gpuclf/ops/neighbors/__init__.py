@@ -2,7 +2,7 @@
 
 from gpuclf.ops.neighbors.distances import LARGEST_VALUE, Metric, Neighbors, Space
 from gpuclf.ops.neighbors.search import Index, build_index, map_neighbors
-from gpuclf.ops.neighbors.votes import repeat_copies, tally
+from gpuclf.ops.neighbors.votes import repeat_copies, sum_votes
 
 __all__ = [
     "LARGEST_VALUE",
@@ -13,5 +13,5 @@ __all__ = [
     "build_index",
     "map_neighbors",
     "repeat_copies",
-    "tally",
+    "sum_votes",
 ]

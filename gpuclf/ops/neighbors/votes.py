@@ -93,7 +93,7 @@ def _tally_runs(
                 out[fit, candidate, label, query] /= wholes[fit, candidate, query]
 
 
-def tally(
+def sum_votes(
     rows: Array, influence: Array, targets: Array, counts: Array, schemes: Array, members: int, classes: int | None
 ) -> Array:
     """``[D, M, P, K, q]``: each class's share of the vote, or with ``classes=None`` the mean target.

@@ -1,7 +1,7 @@
 import numpy as np
 
 from gpuclf.backend import move, override
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
 from gpuclf.models.neighbors import KNeighborsClassifier
 
 

@@ -5,7 +5,7 @@ from sklearn import naive_bayes
 
 from gpuclf import BernoulliNB, CategoricalNB, MultinomialNB
 from gpuclf.backend import override, to_host
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, Path, Status
 from tests.models.bundled import close, each_data_set, load, same_attributes
 
 both = pytest.mark.parametrize("kind", [BernoulliNB, MultinomialNB])

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclf import KNeighborsClassifier, KNeighborsRegressor
 from gpuclf.backend import move, override, to_host
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, Path, Status
 
 SEEDS = np.zeros((1, 1), np.int64)
 SETTINGS = [{}, {"kernels": False}, {"gpu_shapes": True}, {"budget": 30_000}]

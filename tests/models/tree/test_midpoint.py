@@ -5,7 +5,7 @@ from scipy.stats import entropy
 
 import gpuclf
 from gpuclf.backend import to_host
-from gpuclf.models.batch import Path
+from gpuclf.core.batch import Path
 from gpuclf.sweep.study import read_study
 
 TEXTBOOK = {"splitter": "midpoint", "criterion": "entropy", "min_samples_split": 6}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, namespace, to_host
-from gpuclf.models.base import DecisionMixin
-from gpuclf.models.batch import Batch, Fitted, Path, Status
+from gpuclf.core.base import DecisionMixin
+from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.ops.classwise import log_softmax, safe_divide, softmax
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.rows import project

@@ -11,13 +11,13 @@ from sklearn.base import is_regressor
 from sklearn.utils.metaestimators import available_if
 
 from gpuclf.backend import Array, Namespace, batch_size, is_array, move, namespace, slices
+from gpuclf.core.base import DecisionMixin
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.foreign import inner_has
+from gpuclf.core.rules import ESTIMATOR, N_JOBS
+from gpuclf.core.weighting import present_classes
+from gpuclf.core.wrapper import Wrapper, inner_path
 from gpuclf.metrics.reading import is_multilabel, read_indicators
-from gpuclf.models.base import DecisionMixin
-from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.foreign import inner_has
-from gpuclf.models.rules import ESTIMATOR, N_JOBS
-from gpuclf.models.weighting import present_classes
-from gpuclf.models.wrapper import Wrapper, inner_path
 from gpuclf.ops.classwise import best_class, log_softmax, safe_log, softmax
 
 # How a two-class model shows its confidence. "log_odds" is a decision_function from which the probabilities

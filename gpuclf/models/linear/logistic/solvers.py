@@ -9,7 +9,7 @@ from collections import deque
 from typing import ClassVar, NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.logistic.objective import Evaluation, Objective
+from gpuclf.models.linear.logistic.objective import Evaluation, Objective
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.whitening import ROUNDING
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.batch import Batch
+from gpuclf.core.batch import Batch
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import put
 
@@ -20,7 +20,7 @@ class Queries(NamedTuple):
     weights: Array | None  # [D|1, M|1, q], with 0 for padding
 
 
-def take_rows(table: Array, rows: Array) -> Array:
+def gather_rows(table: Array, rows: Array) -> Array:
     """``[D, M, q, ...]``: the ``rows[D, M, q]`` of each data set of ``table[D, n, ...]``."""
     xp, (sets, count, *rest) = namespace(table), table.shape
     flat = xp.reshape(rows + xp.arange(sets)[:, None, None] * count, (-1,))
@@ -57,7 +57,7 @@ class Folds:
         xp, data, rows = data.xp, take_sets(data, sets), self.rows[sets, folds, :]
         present = self.fold_of[sets, None, :] != xp.arange(folds.start, folds.stop)[:, None]
         counted = None if self.counted is None else self.counted[:, folds, :]
-        held = Queries(take_rows(data.X, rows), take_rows(data.y[:, 0, :], rows), counted)
+        held = Queries(gather_rows(data.X, rows), gather_rows(data.y[:, 0, :], rows), counted)
         return replace(data, weights=xp.astype(present, xp.float64)), held
 
 

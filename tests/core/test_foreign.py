@@ -19,8 +19,8 @@ from sklearn.random_projection import GaussianRandomProjection
 
 import gpuclf
 from gpuclf.backend import host, move, namespace, parallel_map, to_host
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.foreign import as_model
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.foreign import as_model
 
 CLASSES = np.array(["ant", "bee", "cow"])
 rng = np.random.default_rng(0)

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.base import Regressor
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.posterior import LinearFit, member_status
-from gpuclf.models.rules import BOOLEAN, N_JOBS, number
+from gpuclf.core.base import Regressor
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.posterior import LinearFit, member_status
+from gpuclf.core.rules import BOOLEAN, N_JOBS, number
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import OUT_OF_RANGE, column_moments
 from gpuclf.ops.rows import inner, lines, reduce_rows, take_rows, total

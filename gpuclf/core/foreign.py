@@ -16,11 +16,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array, batch_size, host, is_array, move, namespace, to_device, to_host
-from gpuclf.models.base import Model
-from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.features import Accepts, Schema
-from gpuclf.models.rules import ESTIMATOR
-from gpuclf.models.tables import is_frame
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.input.features import Accepts, Schema
+from gpuclf.core.input.tables import is_frame
+from gpuclf.core.rules import ESTIMATOR
 from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.labels import encode
 

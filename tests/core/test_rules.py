@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from gpuclf.models import rules
+from gpuclf.core import rules
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 import gpuclf as g
 from gpuclf.backend import to_host
-from gpuclf.models.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, Path, Status
 from tests.models.bundled import blobs, close
 
 MODELS = [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, move
-from gpuclf.models.batch import Batch
+from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import scatter_sum
 

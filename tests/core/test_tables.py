@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclf.backend import move, to_host
-from gpuclf.models.features import Accepts, read_features
+from gpuclf.core.input.features import Accepts, read_features
 
 NAN = np.nan
 WEATHER = pd.DataFrame(

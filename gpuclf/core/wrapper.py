@@ -9,11 +9,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array
-from gpuclf.models.base import Classifier, Model
-from gpuclf.models.batch import Batch, Fitted, Path
-from gpuclf.models.features import Accepts, Schema
-from gpuclf.models.foreign import as_model
-from gpuclf.models.rules import ESTIMATOR, Rule
+from gpuclf.core.base import Classifier, Model
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.foreign import as_model
+from gpuclf.core.input.features import Accepts, Schema
+from gpuclf.core.rules import ESTIMATOR, Rule
 
 
 def inner_path(path: Path) -> Path:
@@ -25,7 +25,7 @@ def estimator_of_kind(kind: str) -> Rule:
     return Rule(f"a {kind}", lambda value: ESTIMATOR.accepts(value) and get_tags(value).estimator_type == kind)
 
 
-class Around(MetaEstimatorMixin, Model):
+class MetaModel(MetaEstimatorMixin, Model):
     """It takes the input that its estimator takes, and inherits its path."""
 
     estimator: Any
@@ -73,7 +73,7 @@ class Around(MetaEstimatorMixin, Model):
         return tags
 
 
-class Wrapper(Classifier, Around):
+class Wrapper(Classifier, MetaModel):
     """A classifier with no randomness of its own: it inherits its estimator's seed."""
 
     @property

@@ -12,14 +12,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import Array, Namespace, host, is_array, map_blocks, move, namespace, override, thread_count
-from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.features import Accepts, Schema, is_sparse, read_features
-from gpuclf.models.rules import Rule
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.input.features import Accepts, Schema, is_sparse, read_features
+from gpuclf.core.rules import Rule
 from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector, read_weights
 from gpuclf.ops.rows import take_rows
 
 
-def rows_of(X: Any, rows: slice) -> Any:
+def as_queries(X: Any, rows: slice) -> Any:
     """Some rows of a table ``[n, d]``, as the queries of a batch of one."""
     if is_sparse(X):
         return take_rows(X, rows)
@@ -179,7 +179,7 @@ class Model(Estimator):
             xp, rows = namespace(X), X.shape[0]
 
             def answer(block: slice) -> Array:
-                queries = rows_of(X, block)
+                queries = as_queries(X, block)
                 result = fitted.labels(queries) if interpret is None else interpret(fitted, fitted.scores(queries))
                 result = result[0, 0, 0, ...]
                 return result if result.ndim == 1 else xp.contiguous(result.T)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, move
-from gpuclf.models.batch import Batch
-from gpuclf.models.logistic.coordinates import Coordinates
+from gpuclf.core.batch import Batch
+from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import class_shares
 from gpuclf.ops.rows import (

@@ -7,7 +7,7 @@ from all the other rows would look like nothing, and the fit would stop with tha
 from typing import NamedTuple
 
 from gpuclf.backend import Array
-from gpuclf.models.batch import Batch
+from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, column_moments, in_range, merge
 from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, take_rows, total

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
+from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.rules import ARRAY, ESTIMATOR, NONE, Rule
+from gpuclf.core.wrapper import Wrapper, inner_path
 from gpuclf.metrics.reading import read_costs
-from gpuclf.models.batch import Batch, Fitted, Path, Status
-from gpuclf.models.rules import ARRAY, ESTIMATOR, NONE, Rule
-from gpuclf.models.wrapper import Wrapper, inner_path
 from gpuclf.ops.classwise import best_class
 
 _PROBABILISTIC = Rule(

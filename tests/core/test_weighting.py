@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.utils.class_weight import compute_class_weight
 
 from gpuclf.backend import move, to_host
-from gpuclf.models.batch import Batch
-from gpuclf.models.weighting import class_totals, weigh_classes
+from gpuclf.core.batch import Batch
+from gpuclf.core.weighting import class_totals, weigh_classes
 
 Y = np.array([0, 0, 0, 1, 2, 2])
 WEIGHTS = np.array([[1.0, 2, 0, 1, 1, 4], [1, 1, 1, 0, 1, 0]])  # the second member lacks class 1

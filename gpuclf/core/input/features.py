@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, block_size, host, is_array, map_blocks, namespace
-from gpuclf.models.tables import Categories, encode_columns, find_categories, is_frame
+from gpuclf.core.input.tables import Categories, encode_columns, find_categories, is_frame
 from gpuclf.ops.rows import is_sparse
 
 

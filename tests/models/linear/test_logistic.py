@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclf import LogisticRegression
 from gpuclf.backend import override, to_host
-from gpuclf.models.batch import Batch, Path
+from gpuclf.core.batch import Batch, Path
 from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
 
 SOLVERS = ["newton", "lbfgs", "gradient_ascent"]

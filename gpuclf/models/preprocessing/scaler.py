@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from gpuclf.backend import Array, block_size, map_blocks, move, namespace
-from gpuclf.models.base import Estimator
-from gpuclf.models.features import Accepts
-from gpuclf.models.rules import BOOLEAN
+from gpuclf.core.base import Estimator
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.rules import BOOLEAN
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import read_weights
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments, merge

@@ -8,15 +8,15 @@ import numpy as np
 
 from gpuclf.backend import Array
 from gpuclf.backend.pool import single_threaded_blas
-from gpuclf.models.base import Classifier
-from gpuclf.models.batch import Batch, Path, Status
-from gpuclf.models.features import Accepts
-from gpuclf.models.logistic.coordinates import Coordinates
-from gpuclf.models.logistic.objective import Evaluation, Objective
-from gpuclf.models.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
-from gpuclf.models.posterior import LinearFit, LinearMixin, member_status
-from gpuclf.models.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
-from gpuclf.models.weighting import weigh_classes
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.input.features import Accepts
+from gpuclf.core.posterior import LinearFit, LinearMixin, member_status
+from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from gpuclf.core.weighting import weigh_classes
+from gpuclf.models.linear.logistic.coordinates import Coordinates
+from gpuclf.models.linear.logistic.objective import Evaluation, Objective
+from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
 from gpuclf.ops.moments import OUT_OF_RANGE
 from gpuclf.ops.rows import is_sparse
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gpuclf.backend import move, namespace, to_host
-from gpuclf.models.features import Accepts, read_features
+from gpuclf.core.input.features import Accepts, read_features
 
 ANYTHING = Accepts(missing=True, sparse=True, categorical="from_dtype")
 NAN = np.nan

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.batch import Batch
-from gpuclf.models.logistic.spread import measure
-from gpuclf.models.weighting import class_totals
+from gpuclf.core.batch import Batch
+from gpuclf.core.weighting import class_totals
+from gpuclf.models.linear.logistic.spread import measure
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.whitening import whiten
 

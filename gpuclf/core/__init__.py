@@ -1,0 +1,1 @@
+"""What every model stands on: the batch contract, base estimators, parameter rules, folds and input."""

@@ -1,0 +1,1 @@
+"""Classifiers that change what another classifier is asked, or how its answer is read."""
