@@ -1,8 +1,8 @@
 """Compiling kernels for the CPU, with Numba."""
 
 import ast
+import copy
 import hashlib
-import inspect
 import types
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +11,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuclf.backend.kernels import is_helper, used_globals
+from gpuclf.backend.kernels import used_globals
+from gpuclf.backend.records import flatten, is_helper
 
 # Kernels allocate nothing, so they need no reference counts; and they divide by zero as a GPU does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -43,14 +44,13 @@ class _UnsignedIndices(ast.NodeTransformer):
 @cache
 def _rebuild(function: Callable[..., Any]) -> tuple[types.FunctionType, str]:
     """The function as Numba should see it, and a digest of all the source and constants behind it."""
-    source = inspect.getsource(function)
-    digest = hashlib.sha256(f"{source}{_OPTIONS}".encode())
+    definition = copy.deepcopy(flatten(function).definition)
+    digest = hashlib.sha256(f"{ast.unparse(definition)}{_OPTIONS}".encode())
     scope: dict[str, Any] = {"__name__": function.__module__, "_unsigned": np.uint64}
     for name, value in used_globals(function).items():
         scope[name] = _compile_helper(value) if is_helper(value) else value
         digest.update((_rebuild(value)[1] if is_helper(value) else repr(value)).encode())
-    tree = ast.fix_missing_locations(_UnsignedIndices().visit(ast.parse(source)))
-    ast.increment_lineno(tree, function.__code__.co_firstlineno - 1)
+    tree = ast.fix_missing_locations(_UnsignedIndices().visit(ast.Module([definition], [])))
     module = compile(tree, function.__code__.co_filename, "exec")
     codes = (c for c in module.co_consts if isinstance(c, types.CodeType))
     code = next(c for c in codes if c.co_name == function.__name__)

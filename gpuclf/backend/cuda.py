@@ -1,6 +1,7 @@
 """Compiling and launching kernels on a GPU. Every use of ``cupyx.jit`` is in this file."""
 
-import types
+import ast
+import linecache
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -11,7 +12,8 @@ import numpy as np
 from cupyx import jit
 from cupyx.jit._internal_types import BuiltinFunc, Constant
 
-from gpuclf.backend.kernels import helper, is_helper, thread, threads, used_globals
+from gpuclf.backend.kernels import helper, thread, threads, used_globals
+from gpuclf.backend.records import flatten, is_helper
 
 _BLOCK = 128
 _MOST_BLOCKS = 1 << 20  # past this, each thread takes several items
@@ -67,10 +69,12 @@ def _threads() -> Any:
 @cache
 def _compile(function: Callable[..., Any], *, device: bool) -> Any:
     scope = {name: _for_gpu(value) for name, value in used_globals(function).items()}
-    # The transpiler reads the source from the first line on, and warns about any decorator but its own.
-    code = function.__code__.replace(co_firstlineno=function.__code__.co_firstlineno + 1)
-    rebound = types.FunctionType(code, {"__name__": function.__module__, **scope})
-    return _raw_kernel(rebound, device=device)
+    # The transpiler asks `inspect` for the source, which finds it in the line cache.
+    source = ast.unparse(flatten(function).definition) + "\n"
+    file = f"<{function.__module__}.{function.__name__}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec"), scope)
+    return _raw_kernel(scope[function.__name__], device=device)
 
 
 def _raw_kernel(function: Callable[..., Any], *, device: bool) -> Any:
@@ -85,14 +89,15 @@ def compile_kernel(function: Callable[..., None]) -> Any:
 
 
 def launch(compiled: Any, items: int, args: Sequence[Any], scratch: int = 0) -> None:
-    """Start one thread per work item on the device of the first argument."""
-    with cupy.cuda.Device(args[0].device.id):
+    """Start one thread per work item on the device of the first array."""
+    device = next(a.device.id for a in args if isinstance(a, cupy.ndarray))
+    with cupy.cuda.Device(device):
         ready = [cupy.ascontiguousarray(a) if isinstance(a, cupy.ndarray) else a for a in args]
         ready += [cupy.empty((items, scratch), dtype=cupy.int64)] if scratch else []
         ready = [_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in (0, items, *ready)]
         shape = (min(-(-items // _BLOCK), _MOST_BLOCKS),), (_BLOCK,)
         kinds = tuple((a.dtype, a.ndim, getattr(a, "_index_32_bits", None)) for a in ready)
-        key = compiled, args[0].device.id, kinds
+        key = compiled, device, kinds
         if key in _loaded:
             _loaded[key](*shape, tuple(ready))
             return

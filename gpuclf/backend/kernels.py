@@ -3,11 +3,11 @@
 A kernel's first two parameters are ``first`` and ``last``. It handles the independent work items
 ``range(first + thread(), last, threads())``. It may call functions marked `helper`, NumPy's ufuncs and
 scalar types imported by name (``from numpy import int64, sqrt``), ``min`` and ``max``, and may read
-numeric module constants. Indices are never negative.
+numeric module constants. Indices are never negative. A parameter may be a record; see ``records.py``.
 """
 
-import types
-from collections.abc import Callable
+import ast
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ import numpy as np
 
 from gpuclf.backend.memory import slices
 from gpuclf.backend.pool import parallel_map, thread_count
+from gpuclf.backend.records import argument_reader, flatten
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,12 +48,10 @@ def threads() -> int:
 
 def used_globals(function: Callable[..., Any]) -> dict[str, Any]:
     """The module-level names that a kernel or helper refers to."""
-    names = function.__code__.co_names
-    return {name: function.__globals__[name] for name in names if name in function.__globals__}
-
-
-def is_helper(value: Any) -> bool:
-    return isinstance(value, types.FunctionType) and hasattr(value, "is_kernel_helper")
+    # A field's name may also be a global's, so the names are taken from the source, not from the code object.
+    names = sorted({node.id for node in ast.walk(flatten(function).definition) if isinstance(node, ast.Name)})
+    known, local = function.__globals__, function.__code__.co_varnames
+    return {name: known[name] for name in names if name in known and name not in local}
 
 
 class Kernel:
@@ -61,6 +60,11 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
         registry.append(self)
+
+    @cached_property
+    def flat_arguments(self) -> Callable[[Sequence[Any]], list[Any]]:
+        """From a call's arguments to the compiled kernel's, with each record replaced by the fields in use."""
+        return argument_reader(self.function, skip=2)
 
     @cached_property
     def on_cpu(self) -> Callable[..., None]:
@@ -79,18 +83,19 @@ class Kernel:
 
         Where items are uneven, ``sizes`` scales the steps of each equal run of them.
         ``scratch`` adds a last argument, in which ``scratch[thread(), :]`` is that many private ``int64``.
-        The first argument must be an array. Arrays that the kernel writes must be C-contiguous.
+        Arrays that the kernel writes must be C-contiguous.
         Scalars are Python's ``int``, ``float`` and ``bool``.
         """
         if items == 0:
             return
-        if not isinstance(args[0], np.ndarray):
+        flat = self.flat_arguments(args)
+        if not isinstance(next(a for a in flat if getattr(a, "ndim", 0)), np.ndarray):
             from gpuclf.backend.cuda import launch
 
-            launch(self.on_gpu, items, args, scratch)
+            launch(self.on_gpu, items, flat, scratch)
             return
         # One layout means one compilation.
-        ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in args]
+        ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in flat]
 
         def run(block: slice) -> None:
             private = [np.empty((1, scratch + _CACHE_LINES), dtype=np.int64)] if scratch else []

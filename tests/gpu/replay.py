@@ -1,6 +1,5 @@
 """Running each launch both as the CPU does and as a GPU would, and comparing."""
 
-import inspect
 from contextlib import contextmanager
 from unittest import mock
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from gpuclf.backend import override
 from gpuclf.backend.kernels import Kernel
+from gpuclf.backend.records import flatten
 from tests.gpu import toolchain
 
 
@@ -16,7 +16,7 @@ class KernelFault(AssertionError):
 
 
 def _name(kernel, position):
-    return list(inspect.signature(kernel.function).parameters)[position + 2]
+    return ".".join(flatten(kernel.function).places[position + 2])
 
 
 def _fault(kernel, position, what):
@@ -82,7 +82,8 @@ def launches(*, replay):
 
     def launch(kernel, items, *args, **options):
         if items:
-            whole = [*args, np.zeros((items, options["scratch"]), np.int64)] if options.get("scratch") else args
+            whole = kernel.flat_arguments(args)
+            whole += [np.zeros((items, options["scratch"]), np.int64)] if options.get("scratch") else []
             seen.append((kernel, toolchain.signature(whole)))
             checked_launch(kernel, items, *whole) if replay else plain(kernel, items, *args, **options)
 
