@@ -81,6 +81,7 @@ def _show(facts: Mapping[str, str]) -> None:
 @contextmanager
 def _explained(afterwards: str) -> Iterator[None]:
     """Turn what a user can put right into a message and an exit status."""
+    from gpuclf.backend.devices import is_machine_fault
     from gpuclf.sweep import SweepError
 
     try:
@@ -89,8 +90,10 @@ def _explained(afterwards: str) -> Iterator[None]:
         _fail(2, str(error))
     except KeyboardInterrupt:
         _fail(130, f"Interrupted.{afterwards}")
-    except OSError as error:
-        _fail(1, f"{str(error).rstrip('.')}.{afterwards}")
+    except Exception as error:
+        if not is_machine_fault(error):
+            raise
+        _fail(1, f"{str(error).rstrip('.') or type(error).__name__}.{afterwards}")
 
 
 def _fail(status: int, message: str) -> NoReturn:

@@ -2,6 +2,8 @@
 
 import platform
 import sys
+import traceback
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,25 @@ _INSTALL = (
     'From the gpuclf folder, run pip install ".[cuda13]" (or ".[cuda12]" for a CUDA 12 driver) '
     "on a machine with an NVIDIA GPU and its driver."
 )
+_MACHINE_PACKAGES = ("cupy", "cupyx", "cupy_backends", "cuda", "numba", "llvmlite")
+
+
+def _multiply_sparse(cupy: Any) -> Any:
+    from cupyx.scipy import sparse
+    from scipy.sparse import eye_array
+
+    return sparse.csr_matrix(eye_array(2, format="csr")) @ cupy.eye(2)
+
+
+# CuPy loads each library at its first use, so counting devices proves nothing about them.
+_PROBES: dict[str, Callable[[Any], Any]] = {
+    "the CUDA driver": lambda cupy: cupy.zeros(2),
+    "NVRTC": lambda cupy: cupy.ones(2).sum(),
+    "cuBLAS": lambda cupy: cupy.eye(2) @ cupy.eye(2),
+    "Thrust": lambda cupy: cupy.argsort(cupy.ones(2)),
+    "cuSOLVER": lambda cupy: cupy.linalg.eigh(cupy.eye(2)[None, ...])[0],
+    "cuSPARSE": _multiply_sparse,
+}
 
 
 @cache
@@ -22,13 +43,12 @@ def cuda_problem() -> str | None:
         import cupy
     except ImportError:
         return "CuPy is not installed"
-    try:
-        # Counting devices proves nothing about NVRTC or cuBLAS, so use both.
-        square = cupy.ones((2, 2))
-        float((square @ square + 1).sum())
-    except Exception as error:  # drivers, loaders and the compiler each raise their own kind
-        first_line = str(error).partition("\n")[0]
-        return f"CuPy cannot use a GPU ({first_line})"
+    for library, probe in _PROBES.items():
+        try:
+            probe(cupy).get()
+        except Exception as error:  # drivers, loaders and the compiler each raise their own kind
+            first_line = str(error).strip().partition("\n")[0]
+            return f"CuPy cannot use {library} ({first_line})"
     return None
 
 
@@ -52,9 +72,19 @@ def resolve_device(device: str | Namespace) -> Namespace:
     return namespace(cupy.empty(0))
 
 
-def is_device_fault(error: BaseException) -> bool:
-    """Whether the GPU, its driver or its compiler raised this, so that it says nothing about a model."""
-    return type(error).__module__.partition(".")[0] in ("cupy", "cupy_backends")
+def is_machine_fault(error: BaseException) -> bool:
+    """Whether an error says nothing about a model: memory, a file, a library, a compiler or the GPU has failed.
+
+    Such an error must stop the work. It is never recorded as a failed fit.
+    """
+    if isinstance(error, MemoryError | ImportError | OSError | SystemError):
+        return True
+    modules = [type(error).__module__]
+    if isinstance(error, RuntimeError):  # as Thrust's and CUB's errors are; only their place tells them apart
+        modules += [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if any(module.partition(".")[0] in _MACHINE_PACKAGES for module in modules):
+        return True
+    return error.__cause__ is not None and is_machine_fault(error.__cause__)
 
 
 def hardware_name(xp: Namespace) -> str:

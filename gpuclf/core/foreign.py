@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array, batch_size, host, is_array, move, namespace, to_device, to_host
+from gpuclf.backend.devices import is_machine_fault
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.input.features import Accepts, Schema
@@ -259,9 +260,9 @@ class Foreign(Model):
         try:
             with _listener.listening() as heard:
                 estimator.fit(_plain(X[rows]), y[rows] if classes is None else classes[y[rows]], **extra)
-        except MemoryError:
-            raise
         except Exception as error:
+            if is_machine_fault(error):
+                raise
             return _Member(None, classes, Status.FAILED, f"{type(error).__name__}: {error}")
         return _Member(estimator, classes, Status.NOT_CONVERGED if heard else Status.OK, heard[0] if heard else "")
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, move, namespace, slices, to_host
-from gpuclf.backend.devices import is_device_fault
+from gpuclf.backend.devices import is_machine_fault
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.folds import Folds, Queries, take_sets
@@ -54,7 +54,7 @@ def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> 
         middle = time.perf_counter()
         result = use(group, fitted)
     except Exception as error:
-        if isinstance(error, MemoryError) or is_device_fault(error):
+        if is_machine_fault(error):
             raise
         shape = (batch.n_sets, batch.n_members, group.path.length)
         errors = np.full(shape, f"{type(error).__name__}: {error}", dtype=object)

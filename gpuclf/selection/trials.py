@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
 from gpuclf.backend import host, is_array, move, namespace, to_host
+from gpuclf.backend.devices import is_machine_fault
 from gpuclf.selection.scorers import SINGLE, call_scorer
 
 
@@ -101,7 +102,7 @@ class Experiment:
         return trial
 
     def _describe(self, error: Exception) -> str:
-        if self.error_score == "raise" or isinstance(error, MemoryError):
+        if self.error_score == "raise" or is_machine_fault(error):
             raise error
         return "".join(traceback.format_exception_only(error)).strip()
 

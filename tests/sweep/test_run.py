@@ -190,17 +190,28 @@ def test_running_out_of_memory_shrinks_the_batch_and_goes_on(monkeypatch):
     assert max(sizes[4:]) <= 3
 
 
-def test_a_gpu_fault_stops_the_run_and_leaves_no_failed_rows_behind(tmp_path, monkeypatch):
-    fault = type("CUDARuntimeError", (RuntimeError,), {"__module__": "cupy_backends.cuda.api.runtime"})
-
-    def lose_the_gpu(*_):
-        raise fault("cudaErrorLaunchFailure")
-
+@pytest.mark.parametrize(
+    ("fault", "raised_in"),
+    [
+        (type("CUDARuntimeError", (RuntimeError,), {"__module__": "cupy_backends.cuda.api.runtime"}), "gpuclf"),
+        (ImportError, "cupy.linalg"),
+        (RuntimeError, "cupy.cuda.thrust"),
+        (OSError, "numba.core.caching"),
+    ],
+    ids=["the driver", "a missing library", "Thrust", "a full disk"],
+)
+@pytest.mark.parametrize("method", ["gpuclf.KNeighborsClassifier._fit_batch", "sklearn.naive_bayes.GaussianNB.fit"])
+def test_a_fault_of_the_machine_stops_the_run_and_leaves_no_failed_rows(
+    fault, raised_in, method, tmp_path, monkeypatch
+):
+    content = study({"knn": KNN, "rival": {"class": "sklearn.naive_bayes.GaussianNB"}})
+    module = {"__name__": raised_in, "fault": fault}
+    exec("def fail(self, X, y): raise fault('broken')", module)
     with monkeypatch.context() as patch:
-        patch.setattr("gpuclf.KNeighborsClassifier._fit_batch", lose_the_gpu)
-        with pytest.raises(fault):
-            run(study(), tmp_path)
-    assert_same_rows(run(study(), tmp_path), run(study()))
+        patch.setattr(method, module["fail"])
+        with pytest.raises(fault, match="broken"):
+            run(content, tmp_path)
+    assert_same_rows(run(content, tmp_path), run(content))
 
 
 def test_a_data_set_that_never_fits_is_a_failed_row_which_the_next_run_tries_again(tmp_path, monkeypatch):
