@@ -1,11 +1,25 @@
-"""Inverting small covariance matrices, whatever their units and rank."""
+"""Diagonalising and inverting small covariance matrices, whatever their units and rank."""
 
+import math
 from typing import NamedTuple
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, batch_size, namespace, slices
 from gpuclf.ops.classwise import safe_divide
 
 ROUNDING = 1e-14  # an eigenvalue this far below the largest is rounding error
+_SOLVER_BYTES = 8 << 10  # cuSOLVER's workspace for each matrix of a batch, however small the matrix
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """``linalg.eigh`` of ``[..., d, d]``, in batches whose workspace stays within the memory budget."""
+    xp, (*lead, size, _) = namespace(matrices), matrices.shape
+    count = math.prod(lead)
+    most = batch_size(xp, _SOLVER_BYTES + 24 * size * size) if xp.wide and count > 1 else count
+    if count <= most:
+        return xp.linalg.eigh(matrices)
+    stack = xp.reshape(matrices, (count, size, size))
+    values, vectors = zip(*(xp.linalg.eigh(stack[some, ...]) for some in slices(count, most)), strict=True)
+    return xp.reshape(xp.concat(values), (*lead, size)), xp.reshape(xp.concat(vectors), matrices.shape)
 
 
 class Whitening(NamedTuple):
@@ -23,7 +37,7 @@ def whiten(covariance: Array, cutoff: Array | float = 0.0, noise: Array | None =
     xp = namespace(covariance)
     spread = xp.sqrt(xp.linalg.diagonal(covariance))
     scale = safe_divide(xp.ones_like(spread), spread)
-    values, vectors = xp.linalg.eigh(covariance * scale[..., :, None] * scale[..., None, :])
+    values, vectors = eigh(covariance * scale[..., :, None] * scale[..., None, :])
     floor = xp.maximum(ROUNDING * values[..., -1:], cutoff)
     if noise is not None:
         floor = xp.maximum(floor, ((noise * scale * scale)[..., None, :] @ vectors**2)[..., 0, :])

@@ -13,7 +13,7 @@ from gpuclf.core.batch import Batch
 from gpuclf.core.weighting import class_totals
 from gpuclf.models.linear.logistic.spread import measure
 from gpuclf.ops.classwise import safe_divide, safe_log
-from gpuclf.ops.whitening import whiten
+from gpuclf.ops.whitening import eigh, whiten
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Coordinates:
             basis = scale.mT * identity[:, :-1]
             curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + identity[-1, :]) * identity
             basis = whiten(curvature).basis
-            values, vectors = xp.linalg.eigh((basis.mT * penalty) @ basis)
+            values, vectors = eigh((basis.mT * penalty) @ basis)
             basis, share = basis @ vectors, xp.maximum(values[..., None, :], 0.0)
         priors = safe_divide(weight, xp.sum(weight, axis=-2, keepdims=True))
         entropy = 1e-300 - xp.sum(priors * xp.log(xp.where(priors > 0, priors, 1.0)), axis=-2, keepdims=True)

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective
 from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.whitening import ROUNDING
+from gpuclf.ops.whitening import ROUNDING, eigh
 
 
 def _dot(first: Array, second: Array) -> Array:
@@ -119,7 +119,7 @@ class Newton(Solver):
         xp = self.xp
         # A far outlier's curvature must not pass the other directions off as rounding error.
         scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(here.hessian), 1.0))[..., None, :]
-        values, vectors = xp.linalg.eigh(here.hessian * scale * scale.mT)
+        values, vectors = eigh(here.hessian * scale * scale.mT)
         values = values[..., None, :] + self.damping
         inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)
         gradient = xp.reshape(here.gradient, scale.shape) * scale
