@@ -15,6 +15,7 @@ from gpuclf.backend import Array, Namespace, host, is_array, map_blocks, move, n
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.input.features import Accepts, Schema, is_sparse, read_features
 from gpuclf.core.rules import Rule
+from gpuclf.ops.classwise import level_ties
 from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector, read_weights
 from gpuclf.ops.rows import take_rows
 
@@ -224,11 +225,11 @@ class Classifier(ClassifierMixin, Model):
 
     def predict_proba(self, X: Any) -> Array:
         """``[q, K]`` float64 probabilities, in the order of ``classes_``."""
-        return self._answer(X, lambda fitted, scores: fitted.to_proba(scores))
+        return self._answer(X, lambda fitted, scores: level_ties(fitted.to_proba(scores)))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        return self._answer(X, lambda fitted, scores: fitted.to_log_proba(scores))
+        return self._answer(X, lambda fitted, scores: level_ties(fitted.to_log_proba(scores)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""

@@ -7,6 +7,12 @@ import math
 
 from gpuclf.backend import Array, kernel, namespace, thread, threads
 
+# Scores that are equal on paper differ by rounding, in a way that depends on the order of their sums and so on the
+# device. A score ties with the highest if it falls short by at most _TIE_GAP + _TIE_SHARE * |highest|.
+_TIE_GAP = 1e-12
+_TIE_SHARE = 1e-14
+_CPU_RUN = 1024  # neighbouring sums that one CPU thread takes together
+
 
 @kernel
 def _best_of_each(first: int, last: int, scores: Array, out: Array) -> None:
@@ -18,26 +24,78 @@ def _best_of_each(first: int, last: int, scores: Array, out: Array) -> None:
         if row >= rows:
             table += row // rows
             row = row % rows
-        best = 0
         highest = scores[table, 0, row]
         for label in range(1, scores.shape[1]):
             score = scores[table, label, row]
-            best = label if score > highest else best
             highest = score if score > highest else highest
+        least = highest * (1 - _TIE_SHARE if highest > 0 else 1 + _TIE_SHARE) - _TIE_GAP
+        best = 0
+        for label in range(scores.shape[1] - 1, -1, -1):
+            best = label if scores[table, label, row] >= least else best
         out[item] = best
         row += threads()
 
 
+def _ties(scores: Array) -> tuple[Array, Array]:
+    """Which scores tie with the highest of their row, and that highest."""
+    xp = namespace(scores)
+    highest = xp.max(scores, axis=-2, keepdims=True)
+    least = xp.minimum(highest * (1 - _TIE_SHARE), highest * (1 + _TIE_SHARE)) - _TIE_GAP
+    return scores >= least, highest
+
+
+def level_ties(scores: Array) -> Array:
+    """The scores with ties for the lead made exact, so that a plain ``argmax`` gives `best_class`."""
+    tied, highest = _ties(scores)
+    return namespace(scores).where(tied, highest, scores)
+
+
 def best_class(scores: Array) -> Array:
-    """``[..., q]``: the class with the highest ``float64`` score; the first on a tie."""
+    """``[..., q]``: the first class whose ``float64`` score is the highest, up to rounding.
+
+    Scores must be on a scale where 1e-12 is nothing, as probabilities, their logarithms and votes are.
+    """
     xp = namespace(scores)
     if not xp.compiled:
-        return xp.argmax(scores, axis=-2)
+        return xp.argmax(xp.astype(_ties(scores)[0], xp.int8), axis=-2)
     *lead, classes, rows = scores.shape
     tables = math.prod(lead)
     out = xp.empty(tables * rows, dtype=xp.int64)
     _best_of_each(tables * rows, xp.reshape(scores, (tables, classes, rows)), out, steps=classes)
     return xp.reshape(out, (*lead, rows))
+
+
+@kernel
+def _add_each(first: int, last: int, votes: Array, run: int, totals: Array) -> None:
+    """One item is a run of neighbouring totals."""
+    runs = (votes.shape[2] + run - 1) // run
+    for item in range(first + thread(), last, threads()):
+        table = item // runs
+        begin = (item - table * runs) * run
+        for voter in range(votes.shape[1]):
+            for place in range(begin, min(begin + run, votes.shape[2])):
+                totals[table, place] += votes[table, voter, place]
+
+
+def add_votes(totals: Array | None, votes: Array, axis: int) -> Array:
+    """``totals``, if any, plus the ``float64`` votes along an axis, one after another.
+
+    Unlike ``sum``, this rounds alike on every device, and however the votes are divided between calls.
+    """
+    xp, lead, rest = namespace(votes), votes.shape[:axis], votes.shape[axis + 1 :]
+    tables, voters, places = math.prod(lead), votes.shape[axis], math.prod(rest)
+    votes = xp.reshape(votes, (tables, voters, places))
+    if totals is None:
+        totals = xp.zeros((tables, places), dtype=xp.float64)
+    else:
+        totals = xp.reshape(totals, (tables, places), copy=True)
+    if xp.compiled:
+        run = 1 if xp.wide else _CPU_RUN
+        _add_each(tables * -(-places // run), votes, run, totals, steps=voters * min(run, places))
+    else:
+        for voter in range(voters):
+            totals += votes[:, voter, :]
+    return xp.reshape(totals, (*lead, *rest))
 
 
 def one_hot(codes: Array, n_classes: int) -> Array:

@@ -27,3 +27,21 @@ def test_zero_is_safe_in_logarithms_and_quotients(either):
 
 def test_one_hot_puts_classes_before_rows(either):
     assert to_host(classwise.one_hot(either.asarray([[2, 0]]), 3)).tolist() == [[[0, 1], [0, 0], [1, 0]]]
+
+
+def test_scores_that_are_equal_on_paper_tie_and_no_others(either):
+    pairs = [(0.3, 0.1 + 0.2), (-1e-17, 1e-17), (-1e6, np.nextafter(-1e6, 0)), (np.inf, np.inf)]
+    apart = [(0.5, 0.5 + 1e-10), (-1e13, -1e13 + 1), (0.0, np.inf)]
+    scores = move(np.array(pairs + apart).T, either)
+    expected = [0] * len(pairs) + [1] * len(apart)
+    assert to_host(classwise.best_class(scores)).tolist() == expected
+    assert to_host(classwise.level_ties(scores)).argmax(axis=0).tolist() == expected
+
+
+@pytest.mark.parametrize("shape", [(2, 40, 1), (1, 40, 1500), (3, 40, 2, 5)])
+def test_votes_are_added_one_after_another_however_they_are_divided(either, shape):
+    votes = np.random.default_rng(0).random(shape)
+    expected, votes = np.cumsum(votes, axis=1)[:, -1], move(votes, either)
+    assert_array_equal(to_host(classwise.add_votes(None, votes, axis=1)), expected)
+    first = classwise.add_votes(None, votes[:, :7, ...], axis=1)
+    assert_array_equal(to_host(classwise.add_votes(first, votes[:, 7:, ...], axis=1)), expected)

@@ -13,7 +13,7 @@ from gpuclf.core.batch import Batch, Fitted
 from gpuclf.core.wrapper import MetaModel
 from gpuclf.metrics import accuracy_score, r2_score
 from gpuclf.models.ensemble.bags import RowDraws, bag_keys
-from gpuclf.ops.classwise import best_class, safe_divide
+from gpuclf.ops.classwise import add_votes, best_class, level_ties, safe_divide
 
 
 class Estimators(Sequence[Any]):
@@ -95,13 +95,14 @@ class BaggedModel(Model):
             bag = xp.arange(bags.start, bags.stop, dtype=xp.int64)
             unseen = xp.astype(draws.weights(0 * bag, bag_keys(batch, 0 * bag, bag)) == 0, xp.float64)
 
-            def unseen_votes(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> Array:
-                return xp.sum(vote(as_queries(X, rows))[0, :, 0, ...] * unseen[:, None, rows], axis=0)
+            def count_in(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> None:
+                said = vote(as_queries(X, rows))[0, :, 0, ...] * unseen[:, None, rows]
+                total[:, rows] = add_votes(total[:, rows], said, axis=0)
 
             most = fitted.block_rows(batch.n_features + batch.n_classes)
-            total = total + xp.concat(map_blocks(xp, unseen_votes, batch.n_rows, most), axis=1)
+            map_blocks(xp, count_in, batch.n_rows, most)
             votes = votes + xp.sum(unseen, axis=0)
-        estimate = safe_divide(total, votes)
+        estimate = level_ties(safe_divide(total, votes))
         weights = xp.where(votes > 0, batch.row_weights()[0, 0, :], 0.0)
         if not bool(xp.all(votes > 0)):
             message = "Some rows are in every bag, so oob_score_ leaves them out. Use more estimators."

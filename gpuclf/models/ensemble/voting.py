@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 from gpuclf.backend import Array, is_array, namespace
 from gpuclf.core.batch import Fitted, Status
 from gpuclf.core.foreign import Verbatim
-from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.classwise import add_votes, one_hot
 
 
 class Part(NamedTuple):
@@ -82,15 +82,13 @@ class FittedBags(Fitted):
 
     def scores(self, X: Array) -> Array:
         xp = namespace(self.status)
-        total: list[Array] = []
+        total: Array = None
         for bags, part in self.numbered():
             votes = self.vote(part, X)
             votes = xp.reshape(votes, (*part.seeds.shape, *votes.shape[2:]))
             counted = xp.arange(bags.start, bags.stop, dtype=xp.int64)[:, None] < self.counts[:, :, None, :]
-            # Carrying the total as a first term adds the bags in order, however they were cut into parts.
-            terms = xp.concat([*total, xp.where(counted[..., None, None], votes, 0.0)], axis=2)
-            total = [xp.sum(terms, axis=2, keepdims=True)]
-        return total[0][:, :, 0, ...] / xp.astype(self.counts, xp.float64)[..., None, None]
+            total = add_votes(total, xp.where(counted[..., None, None], votes, 0.0), axis=2)
+        return total / xp.astype(self.counts, xp.float64)[..., None, None]
 
     def explain(self, status: Status) -> str:
         xp = namespace(self.status)

@@ -1,5 +1,6 @@
 """Decisions that minimise expected cost."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -33,7 +34,11 @@ class CostRule(Fitted):
         return namespace(proba).matmul(self.costs.mT, proba)
 
     def to_labels(self, scores: Array) -> Array:
-        return best_class(-self.to_costs(scores))
+        # Costs have no natural scale, so ties are judged by the ratio of regrets: what a prediction costs beyond
+        # the best one for the true class. These are never negative, so their sums do not cancel.
+        xp = namespace(scores)
+        regrets = xp.matmul((self.costs - xp.min(self.costs, axis=-1, keepdims=True)).mT, scores)
+        return best_class(-xp.log(xp.maximum(regrets, sys.float_info.min)))
 
     def explain(self, status: Status) -> str:
         return self.inner.explain(status)
