@@ -6,7 +6,7 @@ CUDA ?= 13
 INSTALL ?= $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint bench gpu-check
+.PHONY: sweep test lint docs bench gpu-check
 
 sweep: $(VENV)/has-gpuclf
 	$(BIN)/gpuclf sweep quick $(ARGS)
@@ -19,6 +19,12 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The API reference. Sphinx writes a source page for each name, so it works on a copy of docs/api.
+docs: $(VENV)/has-docs
+	rm -rf build/api build/api-source && mkdir -p build && cp -R docs/api build/api-source
+	$(BIN)/sphinx-build --quiet --fail-on-warning build/api-source build/api $(ARGS)
+	@echo "Open build/api/index.html"
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
