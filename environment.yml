@@ -21,4 +21,4 @@ dependencies:
   - typer>=0.20
   - pip
   - pip:
-      - --editable .  # also brings the array API packages, in versions that conda-forge may lack
+      - --editable .  # also brings array-api-compat, in a version that conda-forge may lack

@@ -1,6 +1,7 @@
 """Time gpuclf and its peers in turn, on the same data and all cores, and print a Markdown table.
 
 A peer that is not installed is skipped. The exit status is 1 only if answers disagree.
+`python -m benchmarks counts` counts what jobs ask of a GPU instead, and needs none.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from importlib.metadata import version
 # scikit-learn's array API mode, a peer on the GPU, needs this before SciPy is imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
-from benchmarks import growth, models, sweeps
+from benchmarks import counts, growth, models, sweeps
 from benchmarks.table import HEADER, Options
 from gpuclf.backend import host, resolve_device, thread_count
 from gpuclf.backend.devices import hardware_name
@@ -57,4 +58,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(counts.main(sys.argv[2:]) if sys.argv[1:2] == ["counts"] else main())

@@ -1,12 +1,12 @@
 """``pytest --device cuda`` runs every test that takes ``xp`` or ``put`` on a real GPU.
 
-``pytest --device stand-in`` rehearses that without one, on ``tests/gpu/fake_cupy.py``.
+``pytest --device emulated`` does so on real CuPy with no GPU; see ``tests/emulator``. ``-m on_device`` leaves out
+the other tests.
 """
 
 import importlib
 import os
 import sys
-from contextlib import ExitStack
 
 # scikit-learn's array API checks need this before SciPy is first imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
@@ -16,6 +16,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpuclf import backend
+from tests import emulator
 from tests.gpu import toolchain
 
 settings.register_profile(
@@ -25,26 +26,25 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", choices=["cpu", "cuda", "stand-in"], default="cpu", help="where the suite computes")
+    parser.addoption("--device", choices=["cpu", "cuda", "emulated"], default="cpu", help="where the suite computes")
     parser.addoption("--require-cuda-tools", action="store_true", help="fail, not skip, without CuPy, NVRTC or g++")
 
 
 def pytest_configure(config):
-    if config.getoption("--device") == "stand-in":
-        from tests.gpu import fake_cupy
-
-        stack = ExitStack()
-        config.add_cleanup(stack.close)
-        stack.enter_context(fake_cupy.installed())
-        config.option.ignore = [*(config.option.ignore or []), config.rootpath / "tests" / "gpu"]  # needs real CuPy
-        return
+    chosen = config.getoption("--device")
     try:
-        backend.resolve_device(config.getoption("--device"))
+        if chosen == "emulated":
+            emulator.install()
+        backend.resolve_device("cpu" if chosen == "cpu" else "cuda")
     except RuntimeError as error:
         raise pytest.UsageError(str(error)) from error
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "device" in getattr(item, "fixturenames", ()):
+            item.add_marker("on_device")
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
@@ -73,11 +73,29 @@ def strict():
 
 
 @pytest.fixture(scope="session")
+def gpu(xp):
+    """The namespace of a real or an emulated GPU, for tests that mean nothing on a CPU."""
+    if not xp.is_cupy:
+        pytest.skip("needs --device emulated or --device cuda")
+    return xp
+
+
+@pytest.fixture(scope="session")
+def emulated(request, xp):
+    """The emulator's namespace, for tests that count what a GPU is asked for."""
+    if request.config.getoption("--device") != "emulated":
+        pytest.skip("needs --device emulated")
+    return xp
+
+
+@pytest.fixture(scope="session")
 def cuda_tools(request):
     """For tests that compile kernels for a GPU without having one."""
+    if request.config.getoption("--device") == "emulated":
+        pytest.skip("the emulator has taken NVRTC's place")
     if tool := toolchain.missing():
         stop = pytest.fail if request.config.getoption("--require-cuda-tools") else pytest.skip
-        stop(f'{tool} is not installed; pip install ".[nvrtc]" brings all but g++')
+        stop(f'{tool} is not installed; pip install ".[nvrtc13]" brings all but g++')
 
 
 @pytest.fixture(params=["compiled", "portable"])

@@ -28,7 +28,7 @@ def _bits(array):
     return array.view(f"u{array.itemsize}")
 
 
-def _emulate(kernel, items, args, blocks, block):
+def _replay(kernel, items, args, blocks, block):
     """What the generated CUDA leaves in each array, by position. The arrays are then put back."""
     arrays = {position: a for position, a in enumerate(args) if isinstance(a, np.ndarray)}
     before = {position: a.copy() for position, a in arrays.items()}
@@ -61,7 +61,7 @@ def checked_launch(kernel, items, *args):
             raise _fault(kernel, position, "has no axes, and CuPy's launch would give it one")
     ready = [np.ascontiguousarray(a) if isinstance(a, np.ndarray) else a for a in args]
     # One item per thread with idle threads at the end, as usual; then few threads, as in a huge launch.
-    outcomes = [_emulate(kernel, items, ready, *grid) for grid in ((-(-items // 128), 128), (1, 3))]
+    outcomes = [_replay(kernel, items, ready, *grid) for grid in ((-(-items // 128), 128), (1, 3))]
     kernel.on_cpu(0, items, *ready)
     for outcome in outcomes:
         for position, on_gpu in outcome.items():

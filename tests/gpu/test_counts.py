@@ -9,14 +9,14 @@ import pytest
 
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.study import read_study
-from tests.gpu import fake_cupy
+from tests.emulator.counting import counted
 
 evaluation = importlib.import_module("gpuclf.sweep.evaluate")
 REFERENCE = tomllib.loads(files("gpuclf.sweep").joinpath("studies/reference.toml").read_text("utf-8"))
 
 
 @pytest.fixture
-def count(monkeypatch):
+def count(emulated, monkeypatch):
     """Counts for drawing one batch and taking one model through selection, refit and test."""
 
     def first_and_last_in_turn(scores, _):
@@ -38,12 +38,11 @@ def count(monkeypatch):
             "models": {name: REFERENCE["models"][name] | limits.get(name, {})},
         }
         study = read_study(REFERENCE | changes, replicates=sets)
-        with fake_cupy.installed() as xp:
-            for _ in range(2):  # the first round fills tables that last
-                fake_cupy.counts.clear()
-                outcome = evaluation.evaluate(study, name, draw_sets(study, np.arange(sets), xp, with_folds=True))
+        for _ in range(2):  # the first round fills tables that last
+            with emulated.active(), counted() as counts:
+                outcome = evaluation.evaluate(study, name, draw_sets(study, np.arange(sets), emulated, with_folds=True))
         assert np.isfinite(outcome.test_scores).all(), outcome.errors
-        return dict(fake_cupy.counts)
+        return {kind: counts.total[kind] for kind in ("launches", "waits")}
 
     return count
 
@@ -51,7 +50,7 @@ def count(monkeypatch):
 @pytest.mark.parametrize("name", REFERENCE["models"])
 def test_counts_do_not_grow_with_data_sets_folds_or_trees(name, count):
     small = count(name)
-    assert min(small["calls"], small["launches"], small["syncs"]) > 0
+    assert min(small.values()) > 0
     for more in ({"sets": 16}, {"folds": 12}, {"trees": 40}):
         large = count(name, **more)
         assert {kind: (small[kind], large[kind]) for kind in large if large[kind] > small[kind]} == {}, more
@@ -60,6 +59,6 @@ def test_counts_do_not_grow_with_data_sets_folds_or_trees(name, count):
 @pytest.mark.parametrize(("name", "limit"), [("tree", "depth"), ("forest", "depth"), ("logistic", "iterations")])
 def test_each_level_or_iteration_waits_for_the_device_a_few_times(name, limit, count):
     shallow, deep = count(name, **{limit: 2}), count(name, **{limit: 4})
-    assert deep["calls"] > shallow["calls"]
+    assert deep["launches"] > shallow["launches"]
     steps = 2 * (4 - 2)  # in validation, and again in the refit
-    assert deep["syncs"] - shallow["syncs"] <= 4 * steps
+    assert deep["waits"] - shallow["waits"] <= 4 * steps

@@ -40,15 +40,18 @@ def all_launches():
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_kernels_give_what_the_portable_ops_give(name, xp):
+def test_kernels_give_what_the_portable_ops_give(name):
     with override(kernels=False):
         expected = WORKLOADS[name](host)
     narrow, wide, _ = compiled_run(name)
     tolerance = tolerance_of(name)
     assert_same(narrow, expected, tolerance)
     assert_same(wide, expected, tolerance)
-    if xp is not host:
-        assert_same(WORKLOADS[name](xp), expected, tolerance)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_gpu_gives_what_the_cpu_gives(name, gpu):
+    assert_same(WORKLOADS[name](gpu), WORKLOADS[name](host), tolerance_of(name))
 
 
 def test_every_kernel_is_launched_by_a_workload():

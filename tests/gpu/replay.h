@@ -1,4 +1,5 @@
 // Enough of CUDA and of CuPy's headers to run a transpiled kernel on the host, one thread at a time.
+// Unlike CuPy's own arrays, which the emulator uses, these check every index and note which thread uses an element.
 #include <math.h>
 #include <stddef.h>
 #include <tuple>

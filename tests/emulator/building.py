@@ -1,0 +1,80 @@
+"""Building the CUDA source that CuPy generates, with ``g++`` in place of NVRTC."""
+
+import ctypes
+import importlib.util
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tests import compiler
+
+HERE = Path(__file__).parent
+INCLUDE = Path(importlib.util.find_spec("cupy").origin).parent / "_core" / "include"
+OPTIONS = ("-O1", "-DNDEBUG", "-fno-strict-aliasing", "-fno-exceptions", "-fno-gnu-unique", f"-I{INCLUDE}")
+LINKING = ("-nostdlib", "-Wl,-Bsymbolic")  # a kernel finds the C library in the process, and keeps its own statics
+
+# cuda.h has these, or stand-ins for them.
+_KNOWN_HEADERS = re.compile(r'#include [<"]cupy/(complex|carray|atomics|math_constants|float16|cuda_workaround)\..*')
+_DYNAMIC_SHARED = re.compile(r"extern __shared__ ([\w ]+) (\w+)\[\];")
+_KERNEL = re.compile(r"__global__\s+void\s+(?P<name>\w+)\s*\((?P<parameters>.*?)\)\s*\{", re.DOTALL)
+
+
+class Built(NamedTuple):
+    name: str
+    parameters: list[str]  # as they are declared
+    source: str
+    is_ours: bool  # one of gpuclf's kernels, not one of CuPy's
+    threads_wait: bool  # for one another, at barriers or shuffles
+    entry: int  # the address of a function that takes a pointer to each argument
+
+
+kernels: list[Built] = []  # a kernel's handle is its position plus one
+
+
+@cache
+def grid():
+    """``grid.cpp``. Calls into it keep the interpreter lock, so only one kernel runs at a time."""
+    for name in ("libm.so.6", "libgcc_s.so.1"):  # kernels are not linked to these
+        ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
+    library = ctypes.PyDLL(compiler.shared_library((HERE / "grid.cpp").read_text(), "-O2"), ctypes.RTLD_GLOBAL)
+    library.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint, ctypes.c_bool]
+    return library
+
+
+@cache
+def _header():
+    import cupy
+
+    return compiler.precompiled_header(f"// CuPy {cupy.__version__}\n{(HERE / 'cuda.h').read_text()}", *OPTIONS)
+
+
+def _build(source, options):
+    (found,) = _KERNEL.finditer(source)
+    code = _DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)dynamic_shared_memory;", _KNOWN_HEADERS.sub("", source))
+    code += f'\nextern "C" void entry(void** arguments) {{ call_with({found["name"]}, arguments); }}\n'
+    library = ctypes.CDLL(compiler.shared_library(_header() + code, *OPTIONS, *LINKING))
+    return Built(
+        name=found["name"],
+        parameters=re.split(r",(?![^<]*>)", found["parameters"]),  # at the commas outside angle brackets
+        source=source,
+        is_ours="--fmad=false" in options,
+        threads_wait="__sync" in source or "__shfl" in source,
+        entry=ctypes.cast(library.entry, ctypes.c_void_p).value,
+    )
+
+
+def _compile_module(source, options=(), **_):
+    """A module whose "binary" is the handle of its one kernel."""
+    from cupy.cuda.function import Module
+
+    built, module = _build(source, options), Module()
+    kernels.append(built)
+    module.load(str(kernels.index(built) + 1).encode())
+    return module
+
+
+def install():
+    from cupy.cuda import compiler as cupy_compiler
+
+    cupy_compiler._compile_module_with_cache = _compile_module

@@ -1,0 +1,142 @@
+// Enough of CUDA for g++ to build the kernels that CuPy generates, against CuPy's own headers.
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <tuple>
+#include <type_traits>
+
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __noinline__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __shared__ static  // one block runs at a time
+#define __align__(bytes) alignas(bytes)
+#define CUPY_JIT_MODE
+
+// ---- Threads. grid.cpp defines these.
+
+struct Index { unsigned x, y, z; };
+extern "C" {
+extern Index threadIdx, blockIdx, blockDim, gridDim;
+extern uint64_t shuffled_values[];
+extern char dynamic_shared_memory[];
+void wait_for_warp();
+void wait_for_block();
+}
+constexpr int warpSize = 32;
+
+inline void __syncthreads() { wait_for_block(); }
+inline void __syncwarp(unsigned = 0) { wait_for_warp(); }
+inline int own_lane() { return threadIdx.x % warpSize; }
+
+// The value that another lane of the warp passes, or this thread's own if there is no such lane.
+template <class T> T value_of_lane(T value, int lane) {
+  memcpy(&shuffled_values[threadIdx.x], &value, sizeof value);
+  wait_for_warp();
+  if (0 <= lane && lane < warpSize) memcpy(&value, &shuffled_values[threadIdx.x - own_lane() + lane], sizeof value);
+  wait_for_warp();
+  return value;
+}
+template <class T> T __shfl_sync(unsigned, T value, int lane, int = 0) { return value_of_lane(value, lane % warpSize); }
+template <class T> T __shfl_up_sync(unsigned, T value, int by, int = 0) { return value_of_lane(value, own_lane() - by); }
+template <class T> T __shfl_down_sync(unsigned, T value, int by, int = 0) { return value_of_lane(value, own_lane() + by); }
+template <class T> T __shfl_xor_sync(unsigned, T value, int by, int = 0) { return value_of_lane(value, own_lane() ^ by); }
+
+// ---- Atomics, for the types that CUDA has them for. No other thread runs meanwhile.
+
+#define ATOMIC(name, T, result) \
+  inline T name(T* place, T value) { T old = *place; *place = result; return old; }
+#define INTEGER_ATOMICS(T)                       \
+  ATOMIC(atomicAdd, T, old + value)              \
+  ATOMIC(atomicMin, T, value < old ? value : old) \
+  ATOMIC(atomicMax, T, value > old ? value : old)
+INTEGER_ATOMICS(int)
+INTEGER_ATOMICS(unsigned)
+INTEGER_ATOMICS(unsigned long long)
+ATOMIC(atomicMin, long long, value < old ? value : old)
+ATOMIC(atomicMax, long long, value > old ? value : old)
+ATOMIC(atomicAdd, float, old + value)
+ATOMIC(atomicAdd, double, old + value)
+
+template <class T> T atomicCAS(T* place, T expected, T value) {
+  T old = *place;
+  if (old == expected) *place = value;
+  return old;
+}
+
+// ---- Arithmetic. min and max have CUDA's overloads and no others, so that the same calls are ambiguous.
+
+#define INTEGER_EXTREMES(T)                        \
+  inline T min(T a, T b) { return a < b ? a : b; } \
+  inline T max(T a, T b) { return a > b ? a : b; }
+INTEGER_EXTREMES(int)
+INTEGER_EXTREMES(unsigned)
+INTEGER_EXTREMES(long)
+INTEGER_EXTREMES(unsigned long)
+INTEGER_EXTREMES(long long)
+INTEGER_EXTREMES(unsigned long long)
+
+#define FLOAT_EXTREMES(A, B, Result)                                  \
+  inline Result min(A a, B b) { return fmin((Result)a, (Result)b); } \
+  inline Result max(A a, B b) { return fmax((Result)a, (Result)b); }
+FLOAT_EXTREMES(float, float, float)
+FLOAT_EXTREMES(float, double, double)
+FLOAT_EXTREMES(double, float, double)
+FLOAT_EXTREMES(double, double, double)
+
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
+
+using std::isfinite, std::isinf, std::isnan, std::signbit;
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline double normcdf(double x) { return 0.5 * erfc(-x * M_SQRT1_2); }
+inline float normcdff(float x) { return normcdf(x); }
+
+// ---- CuPy's headers. Its complex and half types need NVIDIA's headers, so they have minimal stand-ins.
+
+namespace thrust {
+template <class T> struct complex {
+  T re, im;
+  complex(T re = 0, T im = 0) : re(re), im(im) {}
+  T real() const { return re; }
+  T imag() const { return im; }
+};
+}  // namespace thrust
+using thrust::complex;
+
+#include <cupy/carray.cuh>
+// carray.cuh must come first.
+#include <cupy/atomics.cuh>
+#include <cupy/math_constants.h>
+
+class float16 {
+  _Float16 value;
+
+ public:
+  float16() {}
+  float16(float value) : value(value) {}
+  operator float() const { return value; }
+};
+
+// ---- Calling a kernel as the driver does, with a pointer to each argument.
+
+template <class... Parameter, size_t... position>
+void call_with(void (*kernel)(Parameter...), void** arguments, std::index_sequence<position...>) {
+  kernel(*(Parameter*)arguments[position]...);
+}
+
+template <class... Parameter> void call_with(void (*kernel)(Parameter...), void** arguments) {
+  call_with(kernel, arguments, std::index_sequence_for<Parameter...>());
+}

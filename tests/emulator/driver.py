@@ -1,0 +1,128 @@
+"""Stubs for the CUDA runtime and driver: one device, one stream, and ordinary memory.
+
+CuPy's compiled modules call each other through a table of function pointers that Cython exports. They read it
+when they are first imported, so a pointer that is changed before then takes the place of the real function.
+"""
+
+import ctypes
+import os
+import re
+import sys
+import traceback
+
+from tests.emulator import building, counting
+
+MEMORY_BYTES = 78 * 10**9  # as an H100 reports, so that work is cut as it would be there
+_ATTRIBUTES = {10: 32, 16: 132, 75: 9}  # by cudaDeviceAttr: the warp size, multiprocessors, and major version
+_CUDA_VERSION = 13_000
+_HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
+
+_C_TYPES = {
+    "int": ctypes.c_int,
+    "unsigned int": ctypes.c_uint,
+    "size_t": ctypes.c_size_t,
+    "intptr_t": ctypes.c_ssize_t,
+    "PyObject *": ctypes.py_object,
+}
+_signature_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_point_at = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCapsule_SetPointer", ctypes.pythonapi)
+)
+
+
+def _copy(target, source, size, kind, stream=0):
+    ctypes.memmove(target, source, size)
+    if kind == _DEVICE_TO_HOST:
+        counting.note(waits=1)
+    elif kind != _HOST_TO_DEVICE:
+        counting.note(launches=1, array_bytes=2 * size)
+
+
+def _fill(target, value, size, stream=0):
+    ctypes.memset(target, value, size)
+    counting.note(launches=1, array_bytes=size)
+
+
+def _free_and_total_memory():
+    return max(MEMORY_BYTES - sys.modules["cupy"].get_default_memory_pool().total_bytes(), 0), MEMORY_BYTES
+
+
+def _launch(handle, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, stream, arguments, extra):
+    kernel = building.kernels[handle - 1]
+    assert blocks_y == blocks_z == threads_y == threads_z == 1, f"{kernel.name} has a grid of several dimensions"
+    building.grid().run_grid(kernel.entry, arguments, blocks, threads, kernel.threads_wait)
+    counting.note_kernel(kernel, arguments, blocks * threads)
+
+
+# A string names a function of grid.cpp.
+_RUNTIME = {
+    "getDeviceCount": lambda: 1,
+    "getDevice": "return_zero",
+    "setDevice": "return_none",
+    "_ensure_context": "return_none",
+    "deviceGetAttribute": lambda attribute, device: _ATTRIBUTES.get(attribute, 0),
+    "getDeviceProperties": lambda device: {"name": b"emulator", "warpSize": 32},
+    "runtimeGetVersion": lambda: _CUDA_VERSION,
+    "driverGetVersion": lambda: _CUDA_VERSION,
+    "malloc": "allocate",
+    "hostAlloc": "allocate",
+    "free": "release",
+    "freeHost": "release",
+    "memGetInfo": _free_and_total_memory,
+    "pointerGetMemoryType": lambda pointer: 0,
+    "memcpy": _copy,
+    "memcpyAsync": _copy,
+    "memset": _fill,
+    "memsetAsync": _fill,
+    # All work is done by the time that its launch returns.
+    "deviceSynchronize": "return_none",
+    "streamSynchronize": "return_none",
+    "streamIsCapturing": lambda stream: 0,
+    "eventCreateWithFlags": lambda flags: 1,
+    "eventRecord": "return_none",
+    "eventQuery": lambda event: 0,
+    "eventSynchronize": "return_none",
+    "eventDestroy": "return_none",
+}
+_DRIVER = {
+    "moduleLoadData": int,  # see `building._compile_module`
+    "moduleGetFunction": lambda handle, name: handle,
+    "moduleUnload": "return_none",
+    "launchKernel": _launch,
+}
+
+
+def _prototype(capsule):
+    """The ctypes class of a function in Cython's table."""
+    result, parameters = re.fullmatch(r"(.*?) ?\((.*)\)", _signature_of(capsule).decode()).groups()
+    kinds = [kind for kind in parameters.split(", ") if kind != "void" and "skip_dispatch" not in kind]
+    return ctypes.PYFUNCTYPE(_C_TYPES[result], *(_C_TYPES[kind] for kind in kinds))
+
+
+def _or_abort(stub):
+    """ctypes cannot pass an exception on to CuPy, which would then go on with a result that was never computed."""
+
+    def call(*args):
+        try:
+            return stub(*args)
+        except BaseException:
+            traceback.print_exc(file=sys.__stderr__)
+            os.abort()
+
+    return call
+
+
+def _replace(module, name, stub):
+    capsule = module.__pyx_capi__[name]
+    function = _prototype(capsule)((stub, building.grid()) if isinstance(stub, str) else _or_abort(stub))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))  # the table keeps only its address
+    _point_at(capsule, ctypes.cast(function, ctypes.c_void_p))
+    setattr(module, name, function if isinstance(stub, str) else stub)  # for CuPy's Python
+
+
+def install():
+    from cupy_backends.cuda.api import driver, runtime
+
+    for module, stubs in ((runtime, _RUNTIME), (driver, _DRIVER)):
+        for name, stub in stubs.items():
+            _replace(module, name, stub)
