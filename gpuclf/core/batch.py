@@ -15,10 +15,10 @@ An axis written ``D|1`` or ``M|1`` may have length one, and then broadcasts.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -123,6 +123,15 @@ class Path:
         return self.models[0]._fit_batch(batch, self)
 
 
+class MemberSize(NamedTuple):
+    """The size of one member's problem, from which a model estimates its memory."""
+
+    rows: int
+    features: int
+    classes: int  # 1 for regression
+    candidates: int  # along the path
+
+
 class Status(IntEnum):
     """How one member's fit ended. A failed member still gives finite scores, and spoils no other."""
 
@@ -166,6 +175,14 @@ class Fitted(ABC):
         """What went wrong in a member with this status, and what the user can do about it."""
         return "The fit failed." if status is Status.FAILED else "The fit did not converge."
 
+    def explain_each(self, status: np.ndarray) -> np.ndarray:
+        """``[D, M, P]`` objects: `explain` for each fit, or "" if it is OK, given `status` on the host."""
+        messages = np.full(status.shape, "", dtype=object)
+        for kind in (Status.NOT_CONVERGED, Status.FAILED):
+            if np.any(status == kind):
+                messages[status == kind] = self.explain(kind)
+        return messages
+
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
         """One fit, as a batch of one. This default needs arrays that start ``[D|1, M|1, P|1]``."""
 
@@ -179,3 +196,11 @@ class Fitted(ABC):
         """How many query rows to score at once, where ``width`` is features plus classes."""
         sets, members, candidates = self.status.shape
         return block_size(namespace(self.status), 24 * sets * members * candidates * width)
+
+
+def explain_first(parts: Iterable[Fitted], status: Status, otherwise: str = "") -> str:
+    """For a fit that is made of other fits: the explanation of the first part in which this status occurs."""
+    for part in parts:
+        if bool(namespace(part.status).any(part.status == int(status))):
+            return part.explain(status)
+    return otherwise

@@ -1,29 +1,50 @@
-"""Any scikit-learn estimator under the batch contract: one fit at a time, on the host."""
+"""Any scikit-learn estimator under the batch contract: one fit at a time, on the host.
 
-import threading
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+What gpuclf's models declare for themselves is declared here for the others: `Foreign` reads it from their tags and
+parameters, and `usual_domain` from the names of their parameters.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array, batch_size, host, is_array, move, namespace, to_device, to_host
 from gpuclf.backend.devices import is_machine_fault
-from gpuclf.core.base import Model
-from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status
+from gpuclf.core.convergence import catch_convergence_warnings
+from gpuclf.core.estimator import Estimator
 from gpuclf.core.input.features import Accepts, Schema
 from gpuclf.core.input.tables import is_frame
-from gpuclf.core.rules import ESTIMATOR
+from gpuclf.core.model import Model
+from gpuclf.core.rules import ESTIMATOR, Domain, is_integer
 from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.labels import encode
+
+_PUBLIC_METHODS = ("fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score")
+
+# What these names mean throughout scikit-learn. Run folders that hold no domains are read by this table.
+USUAL_DOMAINS = {
+    **dict.fromkeys(["max_depth", "min_samples_leaf", "n_estimators", "n_neighbors"], Domain(integers=(1, None))),
+    **dict.fromkeys(["max_leaf_nodes", "min_samples_split"], Domain(integers=(2, None))),
+    **dict.fromkeys(["max_features", "max_samples"], Domain(integers=(1, None), reals=(0, 1))),
+    **dict.fromkeys(["l1_ratio", "reg_param", "shrinkage", "subsample"], Domain(reals=(0, 1))),
+    **dict.fromkeys(["categorical_features", "hidden_layer_sizes", "monotonic_cst"], Domain(list_levels=1)),
+    **dict.fromkeys(["priors", "class_prior"], Domain(list_levels=1, per_class=True)),
+    **dict.fromkeys(["estimators", "steps"], Domain(list_levels=2)),
+    "costs": Domain(list_levels=2, per_class=True),
+    "p": Domain(reals=(1, None)),
+}
+
+
+def usual_domain(name: str) -> Domain:
+    """The domain of a parameter that has no rule. An unknown one is taken for a number that is not negative."""
+    return USUAL_DOMAINS.get(name, Domain(reals=(0, None)))
 
 
 class Verbatim:
@@ -40,51 +61,6 @@ class Verbatim:
         return Verbatim(_safe_indexing(self.data, rows))
 
 
-class _Listener:
-    """Diverts convergence warnings to the fit that raised them.
-
-    Warning filters belong to the whole process, so fits on different threads share one change to them.
-    """
-
-    def __init__(self) -> None:
-        self.heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
-        self.lock = threading.Lock()
-        self.users = 0
-        self.undo = ExitStack()
-
-    def _divert(self) -> None:
-        def show(message: Any, category: type[Warning], *rest: Any) -> None:
-            heard = self.heard.get()
-            if heard is not None and issubclass(category, ConvergenceWarning):
-                heard.append(str(message))
-            else:
-                usual(message, category, *rest)
-
-        usual = warnings.showwarning
-        self.undo.enter_context(warnings.catch_warnings(action="always", category=ConvergenceWarning))
-        warnings.showwarning = show  # type: ignore[assignment]
-
-    @contextmanager
-    def listening(self) -> Iterator[list[str]]:
-        heard: list[str] = []
-        token = self.heard.set(heard)
-        with self.lock:
-            self.users += 1
-            if self.users == 1:
-                self._divert()
-        try:
-            yield heard
-        finally:
-            self.heard.reset(token)
-            with self.lock:
-                self.users -= 1
-                if self.users == 0:
-                    self.undo.close()
-
-
-_listener = _Listener()
-
-
 class _Member(NamedTuple):
     estimator: Any  # None if the fit failed
     classes: np.ndarray | None  # the batch's
@@ -96,7 +72,7 @@ def _on_host(X: Any) -> Any:
     return X if isinstance(X, Verbatim) else to_device(X, host)
 
 
-def _plain(X: Any) -> Any:
+def _unwrapped(X: Any) -> Any:
     return X.data if isinstance(X, Verbatim) else X
 
 
@@ -123,7 +99,7 @@ class ForeignFits(Fitted):
         out = np.full((sets, members, 1, *shape, X.shape[-2]), blank)
         for (data_set, position), member in self.members.items():
             if member.estimator is not None:
-                rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _plain(X)
+                rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _unwrapped(X)
                 out[data_set, position, 0] = ask(member, rows)
         xp = namespace(self.status)
         return xp.broadcast_to(move(out, xp), (sets, members, candidates, *out.shape[3:]))
@@ -141,6 +117,12 @@ class ForeignFits(Fitted):
     def explain(self, status: Status) -> str:
         return next(member.message for member in self.members.values() if member.status is status)
 
+    def explain_each(self, status: np.ndarray) -> np.ndarray:
+        messages = np.full(status.shape, "", dtype=object)
+        for place, member in self.members.items():
+            messages[place] = member.message
+        return messages
+
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
         status = self.status[data_set : data_set + 1, member : member + 1, :1]
         return replace(self, status=status, members={(0, 0): self.members[data_set, member]})
@@ -151,7 +133,7 @@ class ForeignFits(Fitted):
         return batch_size(host, 24 * sets * members * candidates * width)
 
 
-def _positions(labels: Any, member: _Member) -> np.ndarray:
+def _class_codes(labels: Any, member: _Member) -> np.ndarray:
     assert member.classes is not None
     codes = encode(np.ravel(labels), member.classes, host)
     if np.any(codes < 0):
@@ -163,12 +145,12 @@ def _spread(table: np.ndarray, member: _Member, blank: float) -> np.ndarray:
     """``[K, q]`` from ``[q, k]`` over the classes that the member saw."""
     assert member.classes is not None
     out = np.full((len(member.classes), len(table)), blank)
-    out[_positions(member.estimator.classes_, member)] = table.T
+    out[_class_codes(member.estimator.classes_, member)] = table.T
     return out
 
 
 def _labels(member: _Member, rows: Any) -> np.ndarray:
-    return _positions(member.estimator.predict(rows), member)
+    return _class_codes(member.estimator.predict(rows), member)
 
 
 def _proba(member: _Member, rows: Any) -> np.ndarray:
@@ -187,6 +169,12 @@ def _decision(member: _Member, rows: Any) -> np.ndarray:
     if len(member.classes) == 2:
         return np.ravel(decision)
     return _spread(np.column_stack([-decision, decision]) if decision.ndim == 1 else decision, member, -np.inf)
+
+
+def count_estimators(ensemble: Any) -> int:
+    """Its ``n_estimators``; or 1 if it has none, or a bad one that its fit will refuse."""
+    count = getattr(ensemble, "n_estimators", 1)
+    return int(count) if is_integer(count) else 1
 
 
 def inner_has(method: str) -> Callable[[Any], bool]:
@@ -216,6 +204,17 @@ class Foreign(Model):
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if isinstance(self.estimator, Estimator):
+            self.estimator._check_params()
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        total, estimator = super()._member_bytes(size), self.estimator
+        while estimator is not None:
+            total, estimator = total * count_estimators(estimator), getattr(estimator, "estimator", None)
+        return total
 
     def _accepts(self) -> Accepts:
         tags = get_tags(self.estimator).input_tags
@@ -258,13 +257,13 @@ class Foreign(Model):
         else:
             raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers.")
         try:
-            with _listener.listening() as heard:
-                estimator.fit(_plain(X[rows]), y[rows] if classes is None else classes[y[rows]], **extra)
+            with catch_convergence_warnings() as warned:
+                estimator.fit(_unwrapped(X[rows]), y[rows] if classes is None else classes[y[rows]], **extra)
         except Exception as error:
             if is_machine_fault(error):
                 raise
             return _Member(None, classes, Status.FAILED, f"{type(error).__name__}: {error}")
-        return _Member(estimator, classes, Status.NOT_CONVERGED if heard else Status.OK, heard[0] if heard else "")
+        return _Member(estimator, classes, Status.NOT_CONVERGED if warned else Status.OK, warned[0] if warned else "")
 
     def _seeded(self, seed: int) -> Any:
         """A fresh copy with this ``random_state``. Parts that have their own seed keep it."""
@@ -280,6 +279,17 @@ class Foreign(Model):
         return fitted.members[0, 0].estimator
 
 
+def is_batchable(estimator: Any) -> bool:
+    """Whether a batch gives what the estimator's own methods would. Searches, sweeps and wrappers all go by this.
+
+    It holds for any `Model`, unless a class outside gpuclf overrides ``fit``, ``score`` or a prediction method.
+    """
+    if not isinstance(estimator, Model):
+        return False
+    methods = (getattr(type(estimator), name, None) for name in _PUBLIC_METHODS)
+    return all(method is None or getattr(method, "__module__", "").startswith("gpuclf.") for method in methods)
+
+
 def as_model(estimator: Any) -> Model:
-    """The estimator under the batch contract. gpuclf's own come back unchanged."""
-    return estimator if isinstance(estimator, Model) else Foreign(estimator)
+    """The estimator under the batch contract: itself if it `is_batchable`, else an adapter that calls its methods."""
+    return estimator if is_batchable(estimator) else Foreign(estimator)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array
 from gpuclf.core.base import Classifier, Model
-from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
 from gpuclf.core.foreign import as_model
 from gpuclf.core.input.features import Accepts, Schema
 from gpuclf.core.rules import ESTIMATOR, Rule
@@ -26,7 +26,7 @@ def estimator_of_kind(kind: str) -> Rule:
 
 
 class MetaModel(MetaEstimatorMixin, Model):
-    """It takes the input that its estimator takes, and inherits its path."""
+    """It takes the input that its estimator takes, and inherits its path and its memory."""
 
     estimator: Any
 
@@ -44,6 +44,13 @@ class MetaModel(MetaEstimatorMixin, Model):
 
     def _path_params(self) -> frozenset[str]:
         return frozenset(f"estimator__{name}" for name in self._inner._path_params())
+
+    def _n_copies(self, n_classes: int) -> int:
+        """How many fitted copies of the estimator one member holds."""
+        return 1
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        return self._n_copies(size.classes) * self._inner._member_bytes(size)
 
     def _accepts(self) -> Accepts:
         return self._inner._accepts()

@@ -3,7 +3,7 @@
 from gpuclf.core.folds import Folds, holdout, stratified_folds
 from gpuclf.selection.candidates import Candidates, choose
 from gpuclf.selection.cross_validation import cross_validate, validation_curve
-from gpuclf.selection.engine import Validation, answers, fit_winners, member_bytes, validate
+from gpuclf.selection.engine import Validation, answers, fit_winners, validate
 from gpuclf.selection.search import GridSearchCV
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "cross_validate",
     "fit_winners",
     "holdout",
-    "member_bytes",
     "stratified_folds",
     "validate",
     "validation_curve",

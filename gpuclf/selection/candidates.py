@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpuclf.backend import is_array, to_host
+from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Path
-from gpuclf.core.foreign import as_model
 
 TIE = 1e-12  # scores this close are equal
 
@@ -37,11 +37,11 @@ class Candidates:
     @classmethod
     def of(cls, estimators: Iterable[Any]) -> Self:
         """Group estimators, gpuclf's or not. One with a bad parameter stands alone, and fails when it is fitted."""
-        models = tuple(as_model(estimator) for estimator in estimators)
+        models = tuple(protocol.as_model(estimator) for estimator in estimators)
         places: dict[object, list[int]] = defaultdict(list)
         for position, model in enumerate(models):
             try:
-                model._check_params()
+                protocol.check_params(model)
                 places[_structure(model)].append(position)
             except ValueError:
                 places[position].append(position)
@@ -53,7 +53,7 @@ class Candidates:
 
 def _structure(model: Model) -> object:
     """What two candidates must have in common to share a fit."""
-    shared = model._path_params()
+    shared = protocol.path_params(model)
     fixed = {name: value for name, value in model.get_params().items() if name not in shared}
     return type(model), shared, _frozen(fixed)
 

@@ -17,12 +17,12 @@ from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from gpuclf.backend import batch_size, host, namespace, to_device, to_host
-from gpuclf.core.base import threads_for
+from gpuclf.core.estimator import threads_for
 from gpuclf.core.input.features import is_sparse
 from gpuclf.core.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
-from gpuclf.selection.splits import fit_group, is_batchable, read_data
+from gpuclf.selection.splits import fit_group, read_data, suits_batches
 from gpuclf.selection.trials import Experiment, Sheet, Split, count_rows
 
 _RULES = {
@@ -75,12 +75,12 @@ def run_trials(
     experiment = _experiment(options, X, y, params, weigh_scores)
     estimators = [clone(options.estimator).set_params(**clone(dict(setting), safe=False)) for setting in settings]
     with namespace(X).active():
-        shared = _groups(estimators, experiment)
+        shared = _batched_groups(estimators, experiment)
         splits = _splits(options, X, y, groups, len(settings))
         sheets, kept = [], []
         # Splits are drawn a few at a time, because leave-one-out's would take n × n numbers in all.
         while some := list(islice(splits, batch_size(host, 8 * (count_rows(X) or 1)))):
-            sheets.append(_fill(options, experiment, estimators, shared, some))
+            sheets.append(_fill_sheet(options, experiment, estimators, shared, some))
             kept += some if options.return_indices else []
     if not sheets:
         raise ValueError("cv gave no splits.")
@@ -111,9 +111,9 @@ def _experiment(options: Options, X: Any, y: Any, params: Mapping[str, Any], wei
     return Experiment(X, y, scorers, params, weighted, parts, options.error_score, options.return_estimator)
 
 
-def _groups(estimators: list[Any], experiment: Experiment) -> list[Group]:
+def _batched_groups(estimators: list[Any], experiment: Experiment) -> list[Group]:
     """The candidates that can be batched. Input that none of them can read is refused here, with its cause."""
-    positions = np.flatnonzero([is_batchable(estimator, experiment) for estimator in estimators])
+    positions = np.flatnonzero([suits_batches(estimator, experiment) for estimator in estimators])
     groups = Candidates.of(estimators[position] for position in positions).groups
     errors = []
     for group in groups if len(positions) == len(estimators) else ():
@@ -141,7 +141,7 @@ def _splits(options: Options, X: Any, y: Any, groups: Any, candidates: int) -> I
         yield Split._make(rows[to_host(part)] if count_rows(part) != 0 else rows[:0] for part in split)
 
 
-def _fill(
+def _fill_sheet(
     options: Options, experiment: Experiment, estimators: list[Any], groups: list[Group], splits: list[Split]
 ) -> Sheet:
     sheet = Sheet(

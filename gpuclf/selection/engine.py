@@ -19,15 +19,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, is_array, map_blocks, move, namespace, slices, to_host
+from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, slices, to_host
 from gpuclf.backend.devices import is_machine_fault
+from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.blocks import score_in_blocks
 from gpuclf.core.folds import Folds, Queries, take_sets
-from gpuclf.core.foreign import ForeignFits
-from gpuclf.core.rules import is_integer
 from gpuclf.metrics.scoring import Needs, Scorer
-from gpuclf.models.meta.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from gpuclf.selection.candidates import Candidates, Group
 
 
@@ -46,9 +45,9 @@ def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> 
     """Fit a batch and read it with ``use``. An error fails these fits; trouble with the machine is raised."""
     start = time.perf_counter()
     try:
-        group.model._check_params()
-        if getattr(group.model, "random_state", None) is not None:
-            batch = replace(batch, seeds=batch.xp.full(batch.seeds.shape, group.model._seed(), dtype=batch.xp.int64))
+        protocol.check_params(group.model)
+        if (seed := protocol.own_seed(group.model)) is not None:
+            batch = replace(batch, seeds=batch.xp.full(batch.seeds.shape, seed, dtype=batch.xp.int64))
         fitted = group.path.fit(batch)
         status = to_host(fitted.status)
         middle = time.perf_counter()
@@ -59,19 +58,8 @@ def attempt(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> 
         shape = (batch.n_sets, batch.n_members, group.path.length)
         errors = np.full(shape, f"{type(error).__name__}: {error}", dtype=object)
         return Attempt(group, np.full(shape, Status.FAILED), errors, None, time.perf_counter() - start, 0.0)
-    return Attempt(group, status, _explain(fitted, status), result, middle - start, time.perf_counter() - middle)
-
-
-def _explain(fitted: Fitted, status: np.ndarray) -> np.ndarray:
-    errors = np.full(status.shape, "", dtype=object)
-    if isinstance(fitted, ForeignFits):  # each member has its own story
-        for place, member in fitted.members.items():
-            errors[place] = member.message
-        return errors
-    for kind in (Status.NOT_CONVERGED, Status.FAILED):
-        if np.any(status == kind):
-            errors[status == kind] = fitted.explain(kind)
-    return errors
+    errors = fitted.explain_each(status)
+    return Attempt(group, status, errors, result, middle - start, time.perf_counter() - middle)
 
 
 def attempt_each(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]) -> list[Attempt]:
@@ -83,41 +71,24 @@ def attempt_each(group: Group, batch: Batch, use: Callable[[Group, Fitted], Any]
     return [attempt(Group(np.array([position]), Path.over([model])), batch, use) for position, model in pairs]
 
 
-def member_bytes(models: Sequence[Model], rows: int, features: float, classes: int) -> float:
-    """A rough figure for the memory of one member, fitted and scored, to size batches with."""
-    # The parts of an ensemble all stay in memory, and a tree keeps every class's share in about two nodes a row.
-    parts = max(_parts(model, classes) for model in models)
-    return 8 * rows * (features + classes * (1 + len(models) / 4) + max(6, 2 * classes) * parts)
-
-
-def _parts(model: Any, classes: int) -> int:
-    problems = {OneVsRestClassifier: classes, OneVsOneClassifier: math.comb(classes, 2)}
-    count = problems.get(type(model), getattr(model, "n_estimators", 1))
-    inner = getattr(model, "estimator", None)
-    return (int(count) if is_integer(count) else 1) * (1 if inner is None else _parts(inner, classes))
-
-
 def answers(model: Model, fitted: Fitted, X: Array, needs: Collection[Needs], n_classes: int) -> dict[Needs, Array]:
     """What scorers need, ``[D, M, P, ..., q]``, from one pass over the queries ``[D, M|1, q, d]`` in blocks."""
-    if "proba" in needs and not hasattr(model, "predict_proba"):
+    if "proba" in needs and not protocol.gives_probabilities(model):
         raise ValueError("This score needs probabilities, and the estimator has no predict_proba.")
     readers: dict[Needs, Callable[[Array], Array]] = {
         "labels": fitted.to_labels,
         "proba": fitted.to_proba,
-        "ranking": fitted.to_decision if hasattr(model, "decision_function") else fitted.to_proba,
+        "ranking": fitted.to_decision if protocol.gives_decisions(model) else fitted.to_proba,
         "values": lambda scores: scores[..., 0, :],
     }
 
-    def answer(block: slice) -> dict[Needs, Array]:
-        queries = X[..., block, :] if is_array(X) else X[block]
+    def answer(queries: Array, _: slice) -> dict[Needs, Array]:
         if set(needs) == {"labels"}:
             return {"labels": fitted.labels(queries)}
         scores = fitted.scores(queries)
         return {need: readers[need](scores) for need in needs}
 
-    xp, rows = namespace(fitted.status), X.shape[-2]
-    features = X.shape[-1] if is_array(X) else X.nnz // rows
-    parts = map_blocks(xp, answer, rows, fitted.block_rows(features + n_classes))
+    xp, parts = namespace(fitted.status), score_in_blocks(fitted, X, n_classes, answer)
     return parts[0] if len(parts) == 1 else {need: xp.concat([part[need] for part in parts], axis=-1) for need in needs}
 
 
@@ -149,7 +120,7 @@ def validate(candidates: Candidates, data: Batch, folds: Folds, scorer: Scorer) 
     out = Validation(np.full(shape, math.nan), np.zeros(shape, dtype=np.int64), np.empty(shape, dtype=object))
     tasks = []
     for group in candidates.groups:
-        most = batch_size(xp, member_bytes(group.path.models, data.n_rows, data.n_features, data.n_classes))
+        most = batch_size(xp, protocol.member_bytes(group.path.models, data.n_rows, data.n_features, data.n_classes))
         for sets in slices(data.n_sets, max(most // folds.count, 1)):
             tasks += [(group, sets, some) for some in slices(folds.count, most)]
 

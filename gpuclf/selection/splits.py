@@ -18,6 +18,7 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import batch_size, is_array, map_blocks, move, to_host
+from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Batch, Fitted, Status
 from gpuclf.core.folds import Queries, gather_rows
@@ -25,27 +26,21 @@ from gpuclf.core.foreign import Verbatim
 from gpuclf.metrics.reading import is_multilabel
 from gpuclf.metrics.scoring import Scorer, get_scorer
 from gpuclf.selection.candidates import Group
-from gpuclf.selection.engine import Attempt, attempt_each, member_bytes, score
+from gpuclf.selection.engine import Attempt, attempt_each, score
 from gpuclf.selection.scorers import NamedScorer
 from gpuclf.selection.trials import Experiment, Sheet, Split, subset
 
-_METHODS = ("fit", "predict", "predict_proba", "decision_function", "score")
 
-
-def is_batchable(estimator: Any, experiment: Experiment) -> bool:
-    """Whether a batch does what the estimator's own methods would, which a subclass may have changed."""
-    if not isinstance(estimator, Model) or is_multilabel(experiment.y) or experiment.keep_estimators:
+def suits_batches(estimator: Any, experiment: Experiment) -> bool:
+    """Whether batches can give all that the experiment asks of this estimator."""
+    if not protocol.is_batchable(estimator) or is_multilabel(experiment.y) or experiment.keep_estimators:
         return False
-    methods = [getattr(estimator, name) for name in _METHODS if hasattr(estimator, name)]
-    return all(method.__module__.startswith("gpuclf.") for method in methods) and all(
-        name == "sample_weight" and has_fit_parameter(estimator, name) for name in experiment.params
-    )
+    return all(name == "sample_weight" and has_fit_parameter(estimator, name) for name in experiment.params)
 
 
 def read_data(model: Model, experiment: Experiment) -> Batch:
     """All the rows as this candidate reads them."""
-    model._check_params()
-    return model._read_batch(experiment.X, experiment.y, experiment.params.get("sample_weight"))[0]
+    return protocol.read_batch(model, experiment.X, experiment.y, experiment.params.get("sample_weight"))[0]
 
 
 def fit_group(group: Group, experiment: Experiment, splits: Sequence[Split], sheet: Sheet) -> None:
@@ -54,7 +49,7 @@ def fit_group(group: Group, experiment: Experiment, splits: Sequence[Split], she
         data = read_data(group.model, experiment)
     except (ValueError, TypeError):
         return
-    with group.model._working_on(experiment.X):
+    with protocol.working_on(group.model, experiment.X):
         scorers = _batched_scorers(group.model, experiment, data)
         together = _sees_everything(data, splits) if scorers else np.zeros(len(splits), dtype=bool)
         in_order = np.array([np.all(split.train[1:] > split.train[:-1]) for split in splits])
@@ -117,11 +112,14 @@ def _as_members(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tu
 
 
 def _as_data_sets(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tuple[Batch, list[Queries]]:
-    def turned(rows: Queries) -> Queries:
+    def members_to_sets(rows: Queries) -> Queries:
+        """``[F, 1, ...]`` from ``[1, F, ...]``."""
         return Queries._make(None if array is None else array[0, :, None, ...] for array in rows)
 
-    train = turned(_gather(data, [split.train for split in splits], weigh=True))
-    return replace(data, X=train.X[:, 0, ...], y=train.y, weights=train.weights), [turned(rows) for rows in held]
+    train = members_to_sets(_gather(data, [split.train for split in splits], weigh=True))
+    return replace(data, X=train.X[:, 0, ...], y=train.y, weights=train.weights), [
+        members_to_sets(rows) for rows in held
+    ]
 
 
 def _fit_together(
@@ -153,7 +151,7 @@ def _fit_together(
 
     # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
     size = (data.n_rows, data.n_features) if is_array(data.X) else (data.n_rows + 4 * data.n_features, 1)
-    most = batch_size(data.xp, member_bytes(group.path.models, *size, data.n_classes))
+    most = batch_size(data.xp, protocol.member_bytes(group.path.models, *size, data.n_classes))
     map_blocks(data.xp, lambda block: _halving(fit, places[block]), len(places), most)
 
 
@@ -168,13 +166,13 @@ def _halving(fit: Callable[[np.ndarray], None], places: np.ndarray) -> None:
 
 def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> None:
     """Record a batch. Its time is shared equally among its fits."""
-    sound = np.reshape(done.status, (len(places), -1)) != Status.FAILED
-    rows, columns = np.nonzero(sound)
+    succeeded = np.reshape(done.status, (len(places), -1)) != Status.FAILED
+    rows, columns = np.nonzero(succeeded)
     at = (places[rows], done.group.positions[columns])
-    for key, values in zip(keys, done.result.reshape(*sound.shape, -1)[sound].T, strict=True):
+    for key, values in zip(keys, done.result.reshape(*succeeded.shape, -1)[succeeded].T, strict=True):
         sheet.table(key)[at] = values
-    sheet.table("fit_time")[at] = done.fit_seconds / sound.size
-    sheet.table("score_time")[at] = done.use_seconds / sound.size
+    sheet.table("fit_time")[at] = done.fit_seconds / succeeded.size
+    sheet.table("score_time")[at] = done.use_seconds / succeeded.size
     sheet.done[at] = True
     sheet.not_converged.update(done.errors[done.status == Status.NOT_CONVERGED])
 
@@ -182,8 +180,8 @@ def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> 
 def _fit_alone(group: Group, experiment: Experiment, split: Split, place: int, sheet: Sheet) -> None:
     weights = experiment.params_at(split.train).get("sample_weight")
     try:
-        batch, schema = group.model._read_batch(
-            subset(experiment.X, split.train), subset(experiment.y, split.train), weights
+        batch, schema = protocol.read_batch(
+            group.model, subset(experiment.X, split.train), subset(experiment.y, split.train), weights
         )
     except (ValueError, TypeError):
         return
@@ -191,7 +189,6 @@ def _fit_alone(group: Group, experiment: Experiment, split: Split, place: int, s
         sheet.not_converged.update(done.errors[done.status == Status.NOT_CONVERGED])
         for step in np.flatnonzero(done.status[0, 0] != Status.FAILED).tolist():
             fitted = done.result.pick(0, 0, step)
-            estimator = done.group.path.models[step]._holding(fitted, schema, batch.classes)
-            estimator._inspect(batch, fitted)
+            estimator = protocol.fitted_copy(done.group.path.models[step], batch, fitted, schema)
             trial = experiment.score(estimator, split, done.fit_seconds / done.status.size)
             sheet.enter((place, done.group.positions[step]), trial)

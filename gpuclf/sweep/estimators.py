@@ -9,13 +9,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import all_estimators
-from sklearn.utils._param_validation import validate_parameter_constraints
 
 import gpuclf
-from gpuclf.core.base import Estimator
+from gpuclf.core import protocol
 from gpuclf.flags.dotted import find_subclass
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.grid import Grid, Params, is_axis, is_estimator_table, to_json
+from gpuclf.sweep.grid import Domains, Grid, Params, Table, inner_tables, is_estimator_table, is_step, to_json
 
 _OWN_CLASSES = [name for name in gpuclf.__all__ if name[0].isupper() and name != "Flag"]
 
@@ -36,28 +35,48 @@ def find_class(name: str) -> type:
 
 
 @cache
-def _parameters(kind: type) -> dict[str, bool]:
+def _constructor_params(kind: type) -> dict[str, bool]:
     """Whether each parameter is required."""
     found = inspect.signature(kind).parameters.values()
     return {p.name: p.default is p.empty for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
-def respell(table: dict[str, Any], key: str, step: str | None = None) -> dict[str, Any]:
+def _class_of(table: Table, key: str) -> type:
+    try:
+        return find_class(table["class"])
+    except ValueError as error:
+        raise SweepError(f"{key}.class: {error}") from None
+
+
+def find_domains(table: Table, key: str) -> Domains:
+    """What the classes in a table declare about the parameters that it sets."""
+
+    def walk(table: Table, key: str) -> Iterator[tuple[Table, type]]:
+        yield table, _class_of(table, key)
+        for name, step, inner in inner_tables(table):
+            yield from walk(inner, f"{key}.{name}" if step is None else f"{key}.{name}.{step}")
+
+    found = list(walk(table, key))
+    names = sorted({name.rpartition("__")[2] for inner, _ in found for name in inner})
+    return {
+        inner["class"]: {name: protocol.domain_of(kind, name) for name in names if name in _constructor_params(kind)}
+        for inner, kind in found
+    }
+
+
+def respell(table: Table, key: str, step: str | None = None) -> Table:
     """The table with its names checked, and each value spelled as its class wants it: 1e2 as 100, say.
 
     ``step`` is the table's name in a list such as a pipeline's ``steps``. Such a table has no axes.
     """
-    try:
-        kind = find_class(table["class"])
-    except ValueError as error:
-        raise SweepError(f"{key}.class: {error}") from None
+    kind, grid = _class_of(table, key), Grid(table, find_domains(table, key))
     own = kind.__module__.startswith("gpuclf.") and kind.__name__ in _OWN_CLASSES
     clean: dict[str, Any] = {"class": kind.__name__ if own else table["class"]}
     for name, value in table.items():
         if name == "class":
             continue
         _check_name(kind, table, name, f"{key}.{name}")
-        axis = step is None and is_axis(name, value)
+        axis = step is None and grid.is_axis(name)
         try:
             options = [_respell_value(kind, name, v, f"{key}.{name}") for v in (value if axis else [value])]
         except SweepError:
@@ -65,7 +84,7 @@ def respell(table: dict[str, Any], key: str, step: str | None = None) -> dict[st
         except (ValueError, TypeError) as error:
             raise SweepError(f"{key}.{name}: {error} {_advice(kind, name, value, step)}".strip()) from None
         clean[name] = options if axis else options[0]
-    for name, required in _parameters(kind).items():
+    for name, required in _constructor_params(kind).items():
         if required and name not in table:
             raise SweepError(f"{key}: {kind.__name__} lacks its required parameter {name!r}.")
     return clean
@@ -73,10 +92,10 @@ def respell(table: dict[str, Any], key: str, step: str | None = None) -> dict[st
 
 def _check_name(kind: type, table: dict[str, Any], name: str, key: str) -> None:
     part, nested, inner = name.partition("__")
-    if not nested and name not in _parameters(kind):
-        fix = likely_fix(name, _parameters(kind)) if _parameters(kind) else "It takes none."
+    if not nested and name not in _constructor_params(kind):
+        fix = likely_fix(name, _constructor_params(kind)) if _constructor_params(kind) else "It takes none."
         raise SweepError(f"{key}: {kind.__name__} has no such parameter. {fix}")
-    if nested and part in _parameters(kind):
+    if nested and part in _constructor_params(kind):
         options: Any = table.get(part)
         for option in options if isinstance(options, list) else [options]:
             if not is_estimator_table(option):
@@ -94,7 +113,7 @@ def _respell_value(kind: type, name: str, value: Any, key: str) -> Any:
     complaints = []
     for spelling in _spellings(value):
         try:
-            _check_value(kind, name, _python_value(spelling))
+            protocol.check_value(kind, name, _python_value(spelling))
         except (ValueError, TypeError) as error:
             complaints.append(error)
         else:
@@ -103,7 +122,7 @@ def _respell_value(kind: type, name: str, value: Any, key: str) -> Any:
 
 
 def _respell_step(item: Any, key: str) -> Any:
-    if isinstance(item, list) and len(item) > 1 and is_estimator_table(item[1]):
+    if is_step(item):
         name, table, *rest = item
         return [name, respell(table, f"{key}.{name}", step=str(name)), *rest]
     return item
@@ -115,7 +134,7 @@ def _advice(kind: type, name: str, value: Any, step: str | None) -> str:
         return f"Give a step's axis in the model's own table: {step}__{name} = {to_json(value)}."
     if isinstance(value, list):
         with suppress(ValueError, TypeError):
-            _check_value(kind, name, value)
+            protocol.check_value(kind, name, value)
             return f"If the whole list is one value, write {name} = [{to_json(value)}]."
     if name == "estimator":
         return 'Write an estimator as a table: estimator = { class = "GaussianNB" }.'
@@ -133,13 +152,6 @@ def _spellings(value: Any) -> Iterator[Any]:
                 yield value
     if isinstance(value, float) and value.is_integer():
         yield int(value)
-
-
-def _check_value(kind: type, name: str, value: Any) -> None:
-    if not issubclass(kind, Estimator):
-        validate_parameter_constraints(getattr(kind, "_parameter_constraints", {}), {name: value}, kind.__name__)
-    elif name in kind._rules:
-        kind._rules[name].check(kind.__name__, name, value)
 
 
 def _python_value(value: Any) -> Any:
@@ -178,17 +190,7 @@ def build_candidates(grid: Grid, key: str) -> list[Any]:
         if not is_classifier(candidates[0]):
             raise ValueError(f"{grid.class_name} is not a classifier.")
         for candidate in candidates:
-            _check_params(candidate)
+            protocol.check_params_deeply(candidate)
     except (ValueError, TypeError, AttributeError) as error:  # the last from set_params on what is no estimator
         raise SweepError(f"{key}: {error}") from None
     return candidates
-
-
-def _check_params(value: Any) -> None:
-    if isinstance(value, Estimator):
-        value._check_params()
-    elif hasattr(value, "_parameter_constraints"):
-        value._validate_params()
-    if isinstance(value, BaseEstimator | list):
-        for inner in value if isinstance(value, list) else vars(value).values():
-            _check_params(inner)

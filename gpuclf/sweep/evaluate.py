@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuclf.backend import Array, move, to_host
+from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Fitted, Status
 from gpuclf.metrics.scoring import Needs, get_scorer
@@ -69,8 +70,8 @@ def _select(study: Study, name: str, data: DataSets, outcome: Outcome) -> None:
     outcome.val_scores = validation.means
     outcome.winner, outcome.n_tied = choose(outcome.val_scores, scorer.greater_is_better)
     # A row answers for its winner's worst fold. With no winner, the first candidate says what went wrong.
-    sets, speaker = np.arange(len(data.numbers)), np.maximum(outcome.winner, 0)
-    worst = (sets, validation.status[sets, :, speaker].argmax(axis=1), speaker)
+    sets, reported = np.arange(len(data.numbers)), np.maximum(outcome.winner, 0)
+    worst = (sets, validation.status[sets, :, reported].argmax(axis=1), reported)
     outcome.status = np.where(outcome.winner < 0, Status.FAILED, validation.status[worst])
     errors = np.where(validation.errors[worst] == "", "No candidate has a validation score.", validation.errors[worst])
     outcome.errors[outcome.status != Status.OK] = errors[outcome.status != Status.OK]
@@ -81,7 +82,7 @@ def _test(data: DataSets, model: Model, fitted: Fitted, sets: np.ndarray) -> np.
     xp, X, y, regret = data.train.xp, data.X_test, data.y_test, data.regret
     if len(sets) < len(data.numbers):
         X, y, regret = (xp.take(array, move(sets, xp), axis=0) for array in (X, y, regret))
-    needs: list[Needs] = ["labels", "proba"] if hasattr(model, "predict_proba") else ["labels"]
+    needs: list[Needs] = ["labels", "proba"] if protocol.gives_probabilities(model) else ["labels"]
     found = answers(model, fitted, X[:, None, :, :], needs, data.train.n_classes)
     found = {need: answer[:, 0, 0, ...] for need, answer in found.items()}
 

@@ -3,26 +3,21 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpuclf.core.protocol import usual_domain
+from gpuclf.core.rules import Domain
+
 Params = dict[str, Any]  # JSON values by name; a nested estimator's are named as in ``estimator__max_depth``
 
-# How many levels of list one value of the parameter has. One more level makes a grid axis.
-_LIST_LEVELS = {
-    **dict.fromkeys(["priors", "class_prior", "categorical_features", "hidden_layer_sizes", "monotonic_cst"], 1),
-    **dict.fromkeys(["costs", "estimators", "steps"], 2),
-}
-# Where a parameter's own range ends, so that a grid which stops there cannot be widened.
-_RANGES = {
-    **dict.fromkeys(["max_depth", "min_samples_leaf", "n_estimators", "n_neighbors", "p"], (1, math.inf)),
-    **dict.fromkeys(["l1_ratio", "max_features", "max_samples", "reg_param", "shrinkage", "subsample"], (0, 1)),
-    **dict.fromkeys(["max_leaf_nodes", "min_samples_split"], (2, math.inf)),
-}
+Table = dict[str, Any]  # a "class", and the values or axes of its parameters
+# What the classes in one model's table declare, by class and parameter. Any other parameter has its usual domain.
+Domains = Mapping[str, Mapping[str, Domain]]
 
 
 def is_number(value: Any) -> bool:
@@ -33,43 +28,27 @@ def is_estimator_table(value: Any) -> bool:
     return isinstance(value, dict) and "class" in value
 
 
-def is_axis(name: str, value: Any) -> bool:
-    """Whether the value lists alternatives for the parameter."""
-    if not isinstance(value, list):
-        return False
-    own = _LIST_LEVELS.get(name.rpartition("__")[2], 0)
-    # priors = ["none", [0.5, 0.5]] has the extra level in its second item only.
-    return _levels(value) > own or (own > 0 and None in value)
+def is_step(item: Any) -> bool:
+    """Whether an item of a list is a named estimator, as in a pipeline's ``steps``."""
+    return isinstance(item, list) and len(item) > 1 and is_estimator_table(item[1])
 
 
-def _levels(value: Any) -> int:
-    return 1 + max(map(_levels, value), default=0) if isinstance(value, list) else 0
+def inner_tables(table: Table) -> Iterator[tuple[str, str | None, Table]]:
+    """The estimators directly inside a table: each one's parameter, its name if it is a step, and its own table."""
+
+    def within(name: str, value: Any) -> Iterator[tuple[str, str | None, Table]]:
+        if is_estimator_table(value):
+            yield name, None, value
+        elif isinstance(value, list):
+            for item in value:
+                yield from [(name, str(item[0]), item[1])] if is_step(item) else within(name, item)
+
+    for name, value in table.items():
+        yield from within(name, value)
 
 
-def count_candidates(table: dict[str, Any]) -> int:
-    """The size of a grid, without listing it."""
-    return math.prod(
-        sum(count_candidates(v) if is_estimator_table(v) else 1 for v in _alternatives(name, value))
-        for name, value in table.items()
-    )
-
-
-def _alternatives(name: str, value: Any) -> list[Any]:
-    return value if is_axis(name, value) else [value]
-
-
-def _expand(table: dict[str, Any], prefix: str) -> Iterator[Params]:
-    """Candidates in scikit-learn's order: names sorted, the last varying fastest."""
-    names = sorted(name for name in table if name != "class")
-    choices = [[part for v in _alternatives(n, table[n]) for part in _settings(prefix + n, v)] for n in names]
-    for parts in itertools.product(*choices):
-        yield {name: value for part in parts for name, value in part.items()}
-
-
-def _settings(name: str, value: Any) -> list[Params]:
-    if is_estimator_table(value):
-        return [{name: {"class": value["class"]}, **inner} for inner in _expand(value, f"{name}__")]
-    return [{name: value}]
+def _list_levels(value: Any) -> int:
+    return 1 + max(map(_list_levels, value), default=0) if isinstance(value, list) else 0
 
 
 def to_json(value: Any) -> str:
@@ -81,15 +60,63 @@ def to_json(value: Any) -> str:
 class Grid:
     """The candidates of one ``[models.NAME]`` table."""
 
-    table: dict[str, Any]
+    table: Table
+    domains: Domains = field(default_factory=dict)
 
     @property
     def class_name(self) -> str:
         return self.table["class"]
 
+    def nested(self, table: Table) -> "Grid":
+        """The grid of an estimator inside this one."""
+        return Grid(table, self.domains)
+
+    def domain(self, name: str) -> Domain:
+        """Of one of the table's parameters, or of a part's, such as ``estimator__max_depth``."""
+        return next(self._declared(name), usual_domain(name.rpartition("__")[2]))
+
+    def _declared(self, name: str) -> Iterator[Domain]:
+        if name in (own := self.domains.get(str(self.class_name), {})):
+            yield own[name]
+        for parameter, step, table in inner_tables(self.table):
+            if name.startswith(prefix := f"{step or parameter}__"):
+                yield from self.nested(table)._declared(name.removeprefix(prefix))
+
+    def is_axis(self, name: str) -> bool:
+        """Whether the table lists alternatives for the parameter: one level of list more than one value has."""
+        value = self.table[name]
+        if not isinstance(value, list):
+            return False
+        own = self.domain(name).list_levels
+        # priors = ["none", [0.5, 0.5]] has the extra level in its second item only.
+        return _list_levels(value) > own or (own > 0 and None in value)
+
+    def alternatives(self, name: str) -> list[Any]:
+        """The values that the table gives the parameter."""
+        return self.table[name] if self.is_axis(name) else [self.table[name]]
+
+    @property
+    def size(self) -> int:
+        """The number of candidates, without listing them."""
+        return math.prod(
+            sum(self.nested(value).size if is_estimator_table(value) else 1 for value in self.alternatives(name))
+            for name in self.table
+        )
+
     @cached_property
     def candidates(self) -> list[Params]:
-        return list(_expand(self.table, ""))
+        """In scikit-learn's order: names sorted, the last varying fastest."""
+        names = sorted(name for name in self.table if name != "class")
+        choices = [[part for v in self.alternatives(name) for part in self._settings(name, v)] for name in names]
+        return [{name: v for part in parts for name, v in part.items()} for parts in itertools.product(*choices)]
+
+    def _settings(self, name: str, value: Any) -> list[Params]:
+        if not is_estimator_table(value):
+            return [{name: value}]
+        return [
+            {name: {"class": value["class"]}, **{f"{name}__{key}": item for key, item in inner.items()}}
+            for inner in self.nested(value).candidates
+        ]
 
     @cached_property
     def labels(self) -> list[str]:
@@ -115,9 +142,7 @@ class Grid:
             unlimited = "inf" in values or (own_name.startswith("max_") and None in values)
             if own_name == "random_state" or len(numbers) + unlimited < 2 or not numbers:
                 continue
-            lowest, highest = _RANGES.get(own_name, (0, math.inf))
-            if own_name in ("max_features", "max_samples") and all(isinstance(number, int) for number in numbers):
-                lowest, highest = 1, math.inf  # counts, not fractions
+            lowest, highest = self.domain(name).ends(numbers)
             if min(numbers) != lowest:
                 edges.append((name, min(numbers)))
             if max(numbers) != highest and not unlimited:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpuclf.selection import member_bytes
+from gpuclf.core.protocol import member_bytes
 from gpuclf.sweep.rows import ran_out_of_memory, row_numbers
 from gpuclf.sweep.spec import Spec
 from gpuclf.sweep.study import Study

@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from gpuclf.backend import Array, Namespace, host, move, resolve_device, to_host
-from gpuclf.core.base import Model
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core import protocol
 from gpuclf.flags import Flag, flag
 from gpuclf.sweep.data import model_seeds, stream_keys
 from gpuclf.sweep.estimators import build
@@ -33,7 +32,7 @@ def refit_row(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Re
     if row["params"] not in grid.labels:
         raise ValueError(f"This row has no winner to refit. {row.get('error', '')}".strip())
     model = build(grid.class_name, json.loads(row["params"]))
-    xp = resolve_device(device) if isinstance(model, Model) else host
+    xp = resolve_device(device) if protocol.is_batchable(model) else host
     cell = Cell(str(row["flag"]), float(row["noise"]), int(row["n"]), int(row["extra_features"]))
     replicate, source = np.array([int(row["replicate"])]), flag(cell.flag, cell.noise, cell.extra_features)
 
@@ -48,21 +47,14 @@ def refit_row(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Re
     model.set_params(**dict.fromkeys(unset, seed))
     with xp.active():
         (X, y), (X_test, y_test) = draw("train", cell.n), draw("test", spec.data.n_test)
-    return Refit(_fit_as_swept(model, X, y, source.n_classes, xp), X, y, X_test, y_test, source)
+    return Refit(_fit_as_swept(model, X, y, source.n_classes), X, y, X_test, y_test, source)
 
 
-def _fit_as_swept(model: Any, X: Array, y: Array, n_classes: int, xp: Namespace) -> Any:
+def _fit_as_swept(model: Any, X: Array, y: Array, n_classes: int) -> Any:
     """A sweep's models know every class of the flag, where ``fit`` knows only those that were drawn."""
     drawn = len(np.unique(to_host(y)))
     if drawn == n_classes:
         return model.fit(X, y)
-    if not isinstance(model, Model):
+    if not protocol.is_batchable(model):
         return (model if drawn > 1 else DummyClassifier()).fit(X, y)
-    with model._working_on(X):
-        X, schema = model._read(X)
-        seeds = xp.full((1, 1), model._seed(), dtype=xp.int64)
-        batch = Batch(X[None, ...], y[None, None, :], None, seeds, classes=np.arange(n_classes))
-        fitted = Path.over([model]).fit(batch)
-        if int(xp.max(fitted.status)) == Status.FAILED:
-            raise ValueError(fitted.explain(Status.FAILED))
-    return model._adopt(fitted, schema, batch.classes)
+    return protocol.fit_with_classes(model, X, y, np.arange(n_classes))

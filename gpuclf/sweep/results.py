@@ -66,7 +66,7 @@ class SweepResults:
         for axis in cells:
             if axis not in CELL:
                 raise ValueError(f"Cells have no axis {axis!r}. {likely_fix(axis, CELL)}")
-        spec = parse_spec({**study, "data": {**study["data"], **cells}})
+        spec = parse_spec({**study, "data": {**study["data"], **cells}}, self.spec.domains)
         for axis in cells:
             if absent := [value for value in getattr(spec.data, axis) if value not in study["data"][axis]]:
                 raise ValueError(f"The sweep has no {axis} = {absent[0]!r}; it has {study['data'][axis]}.")

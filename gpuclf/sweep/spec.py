@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
@@ -11,7 +11,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.grid import Grid, count_candidates, is_axis, is_estimator_table, to_json
+from gpuclf.sweep.grid import Domains, Grid, Table, inner_tables, is_estimator_table, to_json
 
 MOST_CELLS = 10_000
 MOST_CANDIDATES = 10_000  # of one model
@@ -21,7 +21,7 @@ MOST_POINTS = 10_000_000  # n, and n_test
 MOST_VALUES = 1_000_000_000  # rows times features, in one data set
 
 T = TypeVar("T")
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier"]
+SelectionMetric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier"]
 MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
 
 
@@ -34,18 +34,18 @@ class Cell(NamedTuple):
     extra_features: int
 
 
-def _plain(value: Any) -> Any:
+def _as_json_data(value: Any) -> Any:
     """A value from a TOML file or from Python as JSON data, with ``"none"`` as None and infinity as ``"inf"``."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _as_json_data(item) for key, item in value.items()}
     if isinstance(value, type):
         return f"{value.__module__}.{value.__qualname__}"
     if getattr(value, "ndim", None) == 0:
-        return _plain(value.item())
+        return _as_json_data(value.item())
     if isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
         if len(value) > MOST_CANDIDATES:
             raise ValueError(f"lists {len(value):,} values; the limit is {MOST_CANDIDATES:,}")
-        return [_plain(item) for item in (np.asarray(value) if hasattr(value, "__array__") else value)]
+        return [_as_json_data(item) for item in (np.asarray(value) if hasattr(value, "__array__") else value)]
     if isinstance(value, str):
         return None if value.strip().lower() in ("none", "null") else value.strip()
     if isinstance(value, float) and not math.isfinite(value):
@@ -59,7 +59,7 @@ def _plain(value: Any) -> Any:
 
 
 def _listed(value: Any) -> list[Any]:
-    value = _plain(value)
+    value = _as_json_data(value)
     return value if isinstance(value, list) else [value]
 
 
@@ -106,7 +106,7 @@ class Data(_Table, frozen=True):
 class Select(_Table, frozen=True):
     folds: Annotated[Integer, Field(ge=2, le=1000)] | None = None
     holdout: Annotated[Number, Field(gt=0, lt=1)] | None = None
-    metric: Annotated[Metric, BeforeValidator(_lower)] = "accuracy"
+    metric: Annotated[SelectionMetric, BeforeValidator(_lower)] = "accuracy"
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -122,35 +122,49 @@ class Select(_Table, frozen=True):
         return self
 
 
-def _check_axes(table: dict[str, Any]) -> dict[str, Any]:
+def _check_class_names(table: Table) -> Table:
     if "class" not in table:
         raise ValueError(f"has no 'class' among {list(table)}. Add a line such as class = \"KNeighborsClassifier\"")
     if not isinstance(table["class"], str):
         raise ValueError(f"class must be one name in quotes; got {table['class']!r}. Give each class its own table")
-    for name, value in table.items():
+    for name, _, inner in inner_tables(table):
         try:
-            for option in _distinct(value) if is_axis(name, value) else [value]:
-                if is_estimator_table(option):
-                    _check_axes(option)
+            _check_class_names(inner)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     return table
 
 
+def _check_axes(grid: Grid, key: str) -> None:
+    for name in grid.table:
+        try:
+            options = _distinct(grid.alternatives(name))
+        except ValueError as error:
+            raise SweepError(f"{key}: {name}: {error}.") from None
+        for table in filter(is_estimator_table, options):
+            _check_axes(grid.nested(table), f"{key}: {name}")
+
+
 def _model_table(table: Any) -> Any:
     if not isinstance(table, Mapping):
         raise ValueError("must be a table. Start each model with a line such as [models.knn]")
-    return _check_axes(_plain(table))
+    return _check_class_names(_as_json_data(table))
 
 
 class Spec(_Table, frozen=True):
-    """What a sweep file says."""
+    """What a sweep file says, and what its classes declare about their parameters."""
 
     seed: Integer = Field(0, ge=0)
     replicates: Integer = Field(10, ge=1)
     data: Data
     select: Select = Select()
     models: dict[str, Annotated[dict[str, Any], BeforeValidator(_model_table)]] = Field(min_length=1)
+    _domains: dict[str, Domains] = pydantic.PrivateAttr(default_factory=dict)
+
+    @property
+    def domains(self) -> dict[str, Domains]:
+        """By model. With them the grids can be read without importing any class."""
+        return self._domains
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -158,7 +172,7 @@ class Spec(_Table, frozen=True):
 
     @cached_property
     def grids(self) -> dict[str, Grid]:
-        return {name: Grid(table) for name, table in self.models.items()}
+        return {name: Grid(table, self.domains.get(name, {})) for name, table in self.models.items()}
 
     @property
     def n_cells(self) -> int:
@@ -175,12 +189,21 @@ class Spec(_Table, frozen=True):
         return {**content, "select": self.select.model_dump(exclude_none=True)}
 
 
-def parse_spec(content: Mapping[str, Any]) -> Spec:
-    """The spec, or a `SweepError` with one line per mistake."""
+def parse_spec(
+    content: Mapping[str, Any], domains: Mapping[str, Domains] | Callable[[str, Table], Domains] | None = None
+) -> Spec:
+    """The spec, or a `SweepError` with one line per mistake.
+
+    ``domains`` holds each model's domains, or finds them from the model's name and table.
+    """
     try:
         spec = Spec.model_validate(content)
     except pydantic.ValidationError as error:
-        raise SweepError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
+        raise SweepError("\n".join(dict.fromkeys(map(_describe_mistake, error.errors())))) from None
+    for name, table in spec.models.items():
+        spec.domains[name] = domains(name, table) if callable(domains) else (domains or {}).get(name, {})
+    for name, grid in spec.grids.items():
+        _check_axes(grid, f"models.{name}")
     _check_sizes(spec)
     return spec
 
@@ -188,7 +211,7 @@ def parse_spec(content: Mapping[str, Any]) -> Spec:
 _KEYS = {(): Spec.model_fields, ("data",): Data.model_fields, ("select",): Select.model_fields}
 
 
-def _explain(error: Any) -> str:
+def _describe_mistake(error: Any) -> str:
     place = tuple(part for part in error["loc"] if isinstance(part, str))
     key, kind = ".".join(place), error["type"]
     if kind == "extra_forbidden":
@@ -202,7 +225,7 @@ def _explain(error: Any) -> str:
     if kind == "value_error":
         return f"{key}: {error['ctx']['error']}."
     if kind == "literal_error":
-        return f"{key}: unknown metric {error['input']!r}. {likely_fix(error['input'], get_args(Metric))}"
+        return f"{key}: unknown metric {error['input']!r}. {likely_fix(error['input'], get_args(SelectionMetric))}"
     if kind in ("model_type", "dict_type"):
         return f"{key}: must be a table, started by [{key}{'.NAME' if key == 'models' else ''}] in single brackets."
     return f"{key}: {error['msg'].replace('Input should be', 'must be')}; got {error['input']!r}."
@@ -210,7 +233,7 @@ def _explain(error: Any) -> str:
 
 def _check_sizes(spec: Spec) -> None:
     data, select = spec.data, spec.select
-    sizes = {name: count_candidates(table) for name, table in spec.models.items()}
+    sizes = {name: grid.size for name, grid in spec.grids.items()}
     values = max(*data.n, data.n_test) * (2 + max(data.extra_features))
     candidate_rows = spec.n_cells * spec.replicates * sum(sizes.values())
     limits = [

@@ -18,14 +18,16 @@ import filelock
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pydantic
 
 from gpuclf.sweep.errors import SweepError
-from gpuclf.sweep.grid import to_json
+from gpuclf.sweep.grid import Domains, to_json
 from gpuclf.sweep.rows import CANDIDATES, KEY, RESULTS, ROWS, arrange, candidate_tables, row_numbers, with_scores
 from gpuclf.sweep.spec import Cell, Spec, parse_spec
 
 FORMAT = 1
 
+_DOMAINS = pydantic.TypeAdapter(dict[str, Domains])
 _LOCK = ".lock"
 _UNFINISHED = ".unfinished"
 _LITTER = {".DS_Store", ".ipynb_checkpoints", ".gitkeep", "Thumbs.db", "desktop.ini", _LOCK}
@@ -85,7 +87,8 @@ class RunFolder:
             content = json.loads(path.read_text(encoding="utf-8-sig"))
             version = content["format"]
             if version <= FORMAT:
-                return Record(parse_spec(content["spec"]), content["versions"], content["devices"])
+                domains = _DOMAINS.validate_python(content.get("domains", {}))
+                return Record(parse_spec(content["spec"], domains), content["versions"], content["devices"])
         except (ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{self.path} is not a run folder: its run.json is not gpuclf's ({error!r}).") from None
         raise SweepError(f"{self.path} has format {version}, and this gpuclf reads format {FORMAT}. Upgrade gpuclf.")
@@ -126,7 +129,7 @@ class RunFolder:
         content["models"] = {name: models[name] for name in _union(list(old.spec.models), list(spec.models))}
         for axis in Cell._fields:
             content["data"][axis] = _union(getattr(old.spec.data, axis), getattr(spec.data, axis))
-        return Record(parse_spec(content), old.versions, old.devices)
+        return Record(parse_spec(content, {**old.spec.domains, **spec.domains}), old.versions, old.devices)
 
     @contextmanager
     def claimed(self, spec: Spec) -> Iterator[Record]:
@@ -148,7 +151,8 @@ class RunFolder:
             lock.release()
 
     def write_record(self, record: Record) -> None:
-        content = {"format": FORMAT, "spec": record.spec.to_dict(), "versions": record.versions}
+        domains = _DOMAINS.dump_python(record.spec.domains, mode="json", exclude_defaults=True)
+        content = {"format": FORMAT, "spec": record.spec.to_dict(), "domains": domains, "versions": record.versions}
         with atomically(self.path / "run.json") as file:
             file.write(f"{json.dumps({**content, 'devices': record.devices}, indent=2)}\n".encode())
 

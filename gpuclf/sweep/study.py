@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from gpuclf.core import protocol
 from gpuclf.flags import Flag, flag
 from gpuclf.selection import Candidates
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.estimators import build_candidates, respell
+from gpuclf.sweep.estimators import build_candidates, find_domains, respell
+from gpuclf.sweep.grid import Domains, Table
 from gpuclf.sweep.spec import Spec, parse_spec
 
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
@@ -35,9 +37,9 @@ def read_study(source: Source, replicates: int | None = None) -> Study:
     if isinstance(source, Spec):
         source = source.to_dict()
     content = source if isinstance(source, Mapping) else _read_file(source)
-    spec = parse_spec(content if replicates is None else {**content, "replicates": replicates})
+    spec = parse_spec(content if replicates is None else {**content, "replicates": replicates}, _domains_of)
     models = {name: respell(table, f"models.{name}") for name, table in spec.models.items()}
-    spec = parse_spec({**spec.to_dict(), "models": models})
+    spec = parse_spec({**spec.to_dict(), "models": models}, _domains_of)
     try:
         flags = [flag(cell.flag, cell.noise, cell.extra_features) for cell in spec.cells]
     except ValueError as error:
@@ -46,11 +48,17 @@ def read_study(source: Source, replicates: int | None = None) -> Study:
     return Study(spec, flags, {name: _candidates(spec, name) for name in spec.models})
 
 
+def _domains_of(name: str, table: Table) -> Domains:
+    return find_domains(table, f"models.{name}")
+
+
 def _check_class_counts(spec: Spec, flags: list[Flag]) -> None:
     """A list with an entry for each class may suit only some of the flags, but not none of them."""
     counts = {flag.name: flag.n_classes for flag in flags}
     for name, grid in spec.grids.items():
-        for key, params in itertools.product(("priors", "class_prior", "costs"), grid.candidates):
+        # A nested estimator may be given other classes, as in one-vs-rest.
+        keys = [key for key in grid.table if "__" not in key and grid.domain(key).per_class]
+        for key, params in itertools.product(keys, grid.candidates):
             if isinstance(params.get(key), list) and len(params[key]) not in counts.values():
                 needs = ", ".join(f"{flag_name} has {count}" for flag_name, count in counts.items())
                 raise SweepError(f"models.{name}.{key}: is for {len(params[key])} classes, but {needs}.")
@@ -59,7 +67,7 @@ def _check_class_counts(spec: Spec, flags: list[Flag]) -> None:
 def _candidates(spec: Spec, name: str) -> Candidates:
     estimators, metric = build_candidates(spec.grids[name], f"models.{name}"), spec.select.metric
     needs_proba = len(estimators) > 1 and metric in ("log_loss", "brier")
-    if needs_proba and not all(hasattr(estimator, "predict_proba") for estimator in estimators):
+    if needs_proba and not all(map(protocol.gives_probabilities, estimators)):
         raise SweepError(f"models.{name}: choosing by {metric} needs predict_proba, which it lacks. Use accuracy.")
     return Candidates.of(estimators)
 

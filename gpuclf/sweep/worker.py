@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuclf.backend import Namespace, override, slices
-from gpuclf.core.foreign import Foreign
+from gpuclf.core import protocol
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.evaluate import Outcome, as_rows, evaluate
 from gpuclf.sweep.plan import Job, set_bytes
@@ -31,7 +31,7 @@ class Worker:
         size = set_bytes(self.study, job)
         waiting = [(job, False)]
         while waiting:
-            (numbers, models), frugal = waiting.pop()
+            (numbers, models), last_try = waiting.pop()
             most_bytes = min(most_bytes, self.most_bytes)
             if len(numbers) > 1 and len(numbers) * size > most_bytes:
                 parts = slices(len(numbers), max(1, int(most_bytes // size)))
@@ -39,7 +39,7 @@ class Worker:
                 continue
             todo = dict.fromkeys(models, numbers)
             try:
-                with self.xp.active(), override(budget=_LAST_RESORT_BYTES) if frugal else nullcontext():
+                with self.xp.active(), override(budget=_LAST_RESORT_BYTES) if last_try else nullcontext():
                     self._run_batch(numbers, todo, deliver)
             except MemoryError as error:
                 traceback.clear_frames(error.__traceback__)  # they hold the batch's arrays
@@ -48,7 +48,7 @@ class Worker:
                     waiting.append((Job(numbers, tuple(name for name, _ in later)), False))
                 if len(numbers) > 1:
                     self.most_bytes = min(self.most_bytes, len(numbers) * size / 2)
-                if frugal:
+                if last_try:
                     reason = f"{OUT_OF_MEMORY} on one data set. {error}".strip()
                     outcome = Outcome.blank(1, len(self.study.candidates[name]), reason)
                     deliver(as_rows(self.study, name, numbers, outcome, self.xp.name))
@@ -61,7 +61,7 @@ class Worker:
         data = draw_sets(study, numbers, self.xp, any(len(study.candidates[name]) > 1 for name in todo))
         for name in list(todo):
             # Other libraries fit one data set at a time anyway, and slowly: so their rows are kept one at a time.
-            foreign = isinstance(study.candidates[name].models[0], Foreign)
+            foreign = protocol.fits_on_host(study.candidates[name].models[0])
             for sets in slices(len(numbers), 1 if foreign else len(numbers)):
                 outcome = evaluate(study, name, data[sets])
                 deliver(as_rows(study, name, numbers[sets], outcome, "cpu" if foreign else self.xp.name))

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import gpuclf
 from gpuclf.sweep import SweepError
-from gpuclf.sweep.grid import Grid, count_candidates
+from gpuclf.sweep.grid import Grid
 from gpuclf.sweep.study import read_study
 from tests.sweep.samples import KNN, study
 
@@ -213,7 +213,7 @@ def test_a_dict_may_hold_arrays_ranges_and_classes():
 def test_candidates_come_in_scikit_learns_order(axes):
     table = {"class": "Any", **axes}
     assert Grid(table).candidates == list(ParameterGrid(axes))
-    assert count_candidates(table) == len(ParameterGrid(axes))
+    assert Grid(table).size == len(ParameterGrid(axes))
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_nested_tables_become_nested_estimators_with_their_own_axes():
     *neighbours, tree = (model.estimator for model in checked.candidates["bag"].models)
     assert [model.n_neighbors for model in neighbours] == [1, 3, 9]
     assert tree.class_weight == {0: 2, 1: 1, 2: 1}
-    assert count_candidates(checked.spec.models["bag"]) == 4
+    assert checked.spec.grids["bag"].size == 4
 
 
 def test_a_pipelines_steps_take_a_grid():

@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuclf.backend import Array, is_array, map_blocks, namespace, to_host
+from gpuclf.backend import Array, namespace, to_host
 from gpuclf.core import rules
-from gpuclf.core.base import Classifier, DecisionMixin, as_queries
-from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.base import Classifier, DecisionMixin
+from gpuclf.core.batch import Batch, Fitted, Path, Status, explain_first
+from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.weighting import present_classes
 from gpuclf.core.wrapper import estimator_of_kind
 from gpuclf.metrics import accuracy_score
@@ -69,11 +70,8 @@ class FittedBoost(Fitted):
         return log_softmax(scores / self._others())
 
     def explain(self, status: Status) -> str:
-        xp = namespace(self.status)
-        for fitted in self.rounds:
-            if bool(xp.any(fitted.status == int(status))):
-                return fitted.explain(status)
-        return "The first estimator is no better than chance, so there is nothing to boost. Use a stronger estimator."
+        weak = "The first estimator is no better than chance, so there is nothing to boost. Use a stronger estimator."
+        return explain_first(self.rounds, status, otherwise=weak)
 
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
         count = int(self.counts[data_set % self.counts.shape[0], 0, candidate])
@@ -87,13 +85,8 @@ class FittedBoost(Fitted):
 
 def _training_labels(fitted: Fitted, batch: Batch) -> Array:
     """``[D, M, n]``."""
-
-    def labels(rows: slice) -> Array:
-        queries = batch.X[:, None, rows, :] if is_array(batch.X) else batch.X[rows]
-        return fitted.labels(queries)[:, :, 0, :]
-
-    most = fitted.block_rows(batch.n_features + batch.n_classes)
-    return batch.xp.concat(map_blocks(batch.xp, labels, batch.n_rows, most), axis=-1)
+    parts = score_in_blocks(fitted, as_queries(batch.X), batch.n_classes, lambda queries, _: fitted.labels(queries))
+    return batch.xp.concat(parts, axis=-1)[:, :, 0, :]
 
 
 def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray) -> FittedBoost:
@@ -211,7 +204,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
     def _staged(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Iterator[Array]:
         with self._working_on(X):
             X, fitted = self._queries(X)
-            stages = fitted.stages(as_queries(X, slice(0, X.shape[0])))
+            stages = fitted.stages(as_queries(X))
         for _ in range(self._kept()):
             with self._working_on(X):
                 table = interpret(fitted, fitted.margins(next(stages)))[0, 0, 0, ...]

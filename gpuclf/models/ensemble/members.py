@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclf.backend import Array, map_blocks, namespace
-from gpuclf.core.base import Model, as_queries
-from gpuclf.core.batch import Batch, Fitted
+from gpuclf.backend import Array, namespace
+from gpuclf.core.base import Model
+from gpuclf.core.batch import Batch, Fitted, MemberSize
+from gpuclf.core.blocks import as_queries, score_in_blocks
+from gpuclf.core.foreign import count_estimators
 from gpuclf.core.wrapper import MetaModel
 from gpuclf.metrics import accuracy_score, r2_score
 from gpuclf.models.ensemble.bags import RowDraws, bag_keys
@@ -51,6 +53,9 @@ def seeded(estimator: Any, seed: Array) -> Any:
 class Ensemble(MetaModel):
     """Many copies of one estimator."""
 
+    def _n_copies(self, n_classes: int) -> int:
+        return count_estimators(self)
+
     @property
     def estimator_(self) -> Any:
         """The estimator that the ensemble is made of, unfitted."""
@@ -77,6 +82,9 @@ class BaggedModel(Model):
     oob_score: bool
     _out_of_bag: _OutOfBag | None = None
 
+    def _member_bytes(self, size: MemberSize) -> float:
+        return count_estimators(self) * super()._member_bytes(size)
+
     def _row_draws(self, batch: Batch) -> RowDraws:
         return RowDraws.of(batch, self)
 
@@ -88,25 +96,23 @@ class BaggedModel(Model):
 
     def _estimate_out_of_bag(self, batch: Batch, fitted: Fitted) -> _OutOfBag:
         xp, draws = batch.xp, self._row_draws(batch)
-        X = batch.X[0, ...] if batch.X.ndim == 3 else batch.X
         total = xp.zeros((batch.n_classes, batch.n_rows), dtype=xp.float64)
         votes = xp.zeros(batch.n_rows, dtype=xp.float64)
         for bags, vote in self._voters(fitted, batch.n_rows):
             bag = xp.arange(bags.start, bags.stop, dtype=xp.int64)
             unseen = xp.astype(draws.weights(0 * bag, bag_keys(batch, 0 * bag, bag)) == 0, xp.float64)
 
-            def count_in(rows: slice, vote: Callable[[Array], Array] = vote, unseen: Array = unseen) -> None:
-                said = vote(as_queries(X, rows))[0, :, 0, ...] * unseen[:, None, rows]
-                total[:, rows] = add_votes(total[:, rows], said, axis=0)
+            def add_block(queries: Array, rows: slice, vote: Any = vote, unseen: Array = unseen) -> None:
+                counted = vote(queries)[0, :, 0, ...] * unseen[:, None, rows]
+                total[:, rows] = add_votes(total[:, rows], counted, axis=0)
 
-            most = fitted.block_rows(batch.n_features + batch.n_classes)
-            map_blocks(xp, count_in, batch.n_rows, most)
+            score_in_blocks(fitted, as_queries(batch.X), batch.n_classes, add_block)
             votes = votes + xp.sum(unseen, axis=0)
         estimate = level_ties(safe_divide(total, votes))
         weights = xp.where(votes > 0, batch.row_weights()[0, 0, :], 0.0)
         if not bool(xp.all(votes > 0)):
             message = "Some rows are in every bag, so oob_score_ leaves them out. Use more estimators."
-            warnings.warn(message, UserWarning, stacklevel=4)
+            warnings.warn(message, UserWarning, stacklevel=6)
         if not bool(xp.any(weights > 0)):
             score = math.nan
         elif batch.classes is None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from gpuclf.backend import Array, is_array, namespace
-from gpuclf.core.batch import Fitted, Status
+from gpuclf.core.batch import Fitted, Status, explain_first
 from gpuclf.core.foreign import Verbatim
 from gpuclf.ops.classwise import add_votes, one_hot
 
@@ -91,9 +91,7 @@ class FittedBags(Fitted):
         return total / xp.astype(self.counts, xp.float64)[..., None, None]
 
     def explain(self, status: Status) -> str:
-        xp = namespace(self.status)
-        part = next(part for part in self.parts if bool(xp.any(part.fitted.status == int(status))))
-        return f"In at least one bag: {part.fitted.explain(status)}"
+        return f"In at least one bag: {explain_first((part.fitted for part in self.parts), status)}"
 
     def bag(self, position: int, data_set: int = 0, member: int = 0, candidate: int = 0) -> Part:
         bags, part = next((bags, part) for bags, part in self.numbered() if position < bags.stop)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Batch, Fitted, Path, Status
-from gpuclf.core.rules import ARRAY, ESTIMATOR, NONE, Rule
+from gpuclf.core.rules import CLASS_BY_CLASS, ESTIMATOR, NONE, Rule
 from gpuclf.core.wrapper import Wrapper, inner_path
 from gpuclf.metrics.reading import read_costs
 from gpuclf.ops.classwise import best_class
@@ -69,7 +69,7 @@ class MinimumCostClassifier(Wrapper):
     costs_ : the costs in the order of ``classes_``
     """
 
-    _rules: ClassVar = {"estimator": _PROBABILISTIC, "costs": NONE | ARRAY}
+    _rules: ClassVar = {"estimator": _PROBABILISTIC, "costs": NONE | CLASS_BY_CLASS}
 
     def __init__(self, estimator: Any, costs: Any = None) -> None:
         self.estimator = estimator

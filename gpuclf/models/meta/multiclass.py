@@ -11,8 +11,8 @@ from sklearn.base import is_regressor
 from sklearn.utils.metaestimators import available_if
 
 from gpuclf.backend import Array, Namespace, batch_size, is_array, move, namespace, slices
-from gpuclf.core.base import DecisionMixin
-from gpuclf.core.batch import Batch, Fitted, Path, Status
+from gpuclf.core.base import DecisionMixin, Model
+from gpuclf.core.batch import Batch, Fitted, Path, Status, explain_first
 from gpuclf.core.foreign import inner_has
 from gpuclf.core.rules import ESTIMATOR, N_JOBS
 from gpuclf.core.weighting import present_classes
@@ -28,7 +28,7 @@ _BINARY = np.array([0, 1])
 _CERTAIN = 1e100  # stands for infinite confidence, which could not be summed
 
 
-def _confidence_of(estimator: Any) -> Confidence:
+def _confidence_of(estimator: Model) -> Confidence:
     if is_regressor(estimator):
         return "regression"
     if not hasattr(estimator, "decision_function"):
@@ -108,8 +108,7 @@ class _Problems(Fitted):
         return _side_by_side([ask(part) for part in self.parts], members)
 
     def explain(self, status: Status) -> str:
-        xp = namespace(self.status)
-        return next(part for part in self.parts if bool(xp.any(part.status == int(status)))).explain(status)
+        return explain_first(self.parts, status)
 
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
         parts = []
@@ -244,6 +243,12 @@ class OneVsRestClassifier(_Reduction):
     multilabel_ : whether ``y`` was a table
     """
 
+    def _gives_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    def _n_copies(self, n_classes: int) -> int:
+        return n_classes
+
     def _read_targets(self, y: Any, rows: int, xp: Namespace) -> tuple[Array, np.ndarray | None]:
         if is_multilabel(y):  # each label is a member, and there is no class axis
             return xp.astype(read_indicators(y, "y", xp, rows), xp.int64), None
@@ -264,21 +269,11 @@ class OneVsRestClassifier(_Reduction):
             return batch.y[:, :, None, :] == skipped + xp.arange(some.start, some.stop)[:, None], weights
 
         parts = _fit_problems(batch, path, needed.shape[2], pose)
-        return RestFit(_worst(parts, needed), parts, present, _confidence_of(self.estimator), multilabel)
+        return RestFit(_worst(parts, needed), parts, present, _confidence_of(self._inner), multilabel)
 
     def predict(self, X: Any) -> Array:
         """The class of each row; for multilabel data, ``[q, L]`` zeros and ones."""
         return self._codes(X) if self.multilabel_ else super().predict(X)
-
-    @available_if(inner_has("predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
-        """``[q, K]``: each model's probability of its class, scaled to sum to 1 unless the data is multilabel."""
-        return super().predict_proba(X)
-
-    @available_if(inner_has("predict_proba"))
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        return super().predict_log_proba(X)
 
     @available_if(inner_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
@@ -313,8 +308,11 @@ class OneVsOneClassifier(_Reduction):
     estimators_ : the K(K - 1)/2 models, for the pairs (0, 1), (0, 2), ... of ``classes_``
     """
 
-    predict_proba = available_if(lambda _: False)(Wrapper.predict_proba)
-    predict_log_proba = available_if(lambda _: False)(Wrapper.predict_log_proba)
+    def _gives_probabilities(self) -> bool:
+        return False
+
+    def _n_copies(self, n_classes: int) -> int:
+        return math.comb(n_classes, 2)
 
     def _fit_batch(self, batch: Batch, path: Path) -> PairsFit:
         xp, y = batch.xp, batch.y[:, :, None, :]
@@ -327,7 +325,7 @@ class OneVsOneClassifier(_Reduction):
             return sides, within if batch.weights is None else within * batch.weights[:, :, None, :]
 
         parts = _fit_problems(batch, path, first.shape[0], pose)
-        return PairsFit(_worst(parts, _contested(present)), parts, present, _confidence_of(self.estimator))
+        return PairsFit(_worst(parts, _contested(present)), parts, present, _confidence_of(self._inner))
 
     def decision_function(self, X: Any) -> Array:
         """``[q, K]`` votes with their tie-breaks; for two classes ``[q]``, positive for the second."""

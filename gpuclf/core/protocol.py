@@ -1,0 +1,145 @@
+"""All that ``selection/`` and ``sweep/`` may ask of an estimator, apart from scikit-learn's public methods.
+
+`as_model` puts any estimator under the batch contract, and `Path.fit` fits it. The functions here answer every other
+question from what the model declares (see `Model`), so those packages name no model and read no private attribute.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils._param_validation import validate_parameter_constraints
+
+from gpuclf.backend import Array
+from gpuclf.core.batch import Batch, Fitted, MemberSize
+from gpuclf.core.estimator import Estimator
+from gpuclf.core.foreign import USUAL_DOMAINS, Foreign, as_model, is_batchable, usual_domain
+from gpuclf.core.input.features import Schema
+from gpuclf.core.model import Model
+from gpuclf.core.rules import Domain, Ends
+
+__all__ = [
+    "as_model",
+    "check_params",
+    "check_params_deeply",
+    "check_value",
+    "domain_of",
+    "fit_with_classes",
+    "fits_on_host",
+    "fitted_copy",
+    "gives_decisions",
+    "gives_probabilities",
+    "is_batchable",
+    "member_bytes",
+    "own_seed",
+    "path_params",
+    "read_batch",
+    "usual_domain",
+    "working_on",
+]
+
+# Of a class, before there is an estimator.
+
+
+def check_value(kind: type, name: str, value: Any) -> None:
+    """Raise ``ValueError`` if the class never takes this value for the parameter."""
+    if not issubclass(kind, Estimator):
+        validate_parameter_constraints(getattr(kind, "_parameter_constraints", {}), {name: value}, kind.__name__)
+    elif name in kind._rules:
+        kind._rules[name].check(kind.__name__, name, value)
+
+
+def domain_of(kind: type, name: str) -> Domain:
+    """What the parameter's rule declares. Where the rule leaves something open, the name keeps its usual meaning."""
+    rule = kind._rules.get(name) if issubclass(kind, Estimator) else None
+    if rule is None or rule.domain == Domain():
+        return usual_domain(name)
+    own, usual = rule.domain, USUAL_DOMAINS.get(name, Domain())
+    if own.integers is None and own.reals is None:
+        return Domain(list_levels=(own | usual).list_levels, per_class=(own | usual).per_class)
+    # For a parameter that takes a number or a list of them, a plain list is a grid of numbers.
+    open_ends: Ends = (None, None)
+    if own.reals == open_ends:
+        return Domain(own.integers or usual.integers, usual.reals or usual.integers or open_ends)
+    return Domain(own.integers, own.reals)
+
+
+# Of an estimator, before any fit.
+
+
+def check_params(model: Model) -> None:
+    """Raise ``ValueError`` for a parameter that no data could make right."""
+    model._check_params()
+
+
+def check_params_deeply(value: Any) -> None:
+    """`check_params` for an estimator of any library, and for all estimators among its parameters."""
+    if isinstance(value, Estimator):
+        value._check_params()
+    elif hasattr(value, "_parameter_constraints"):
+        value._validate_params()
+    if isinstance(value, BaseEstimator | list):
+        for inner in value if isinstance(value, list) else vars(value).values():
+            check_params_deeply(inner)
+
+
+def path_params(model: Model) -> frozenset[str]:
+    """The parameters in which candidates may differ and still share a fit, named as ``set_params`` takes them."""
+    return model._path_params()
+
+
+def own_seed(model: Model) -> int | None:
+    """The seed that the model's ``random_state`` stands for, or None if the caller is to choose one."""
+    return None if getattr(model, "random_state", None) is None else model._seed()
+
+
+def member_bytes(models: Sequence[Model], rows: int, features: int, classes: int) -> float:
+    """A rough figure for the memory of one member, fitted and scored along a path, to size batches with."""
+    size = MemberSize(rows, features, classes, len(models))
+    features_and_scores = 8 * rows * (features + classes * (1 + len(models) / 4))
+    return features_and_scores + max(model._member_bytes(size) for model in models)
+
+
+def gives_probabilities(estimator: Any) -> bool:
+    """Whether `Fitted.to_proba` may be scored."""
+    return hasattr(estimator, "predict_proba")
+
+
+def gives_decisions(estimator: Any) -> bool:
+    """Whether `Fitted.to_decision` may be scored."""
+    return hasattr(estimator, "decision_function")
+
+
+def fits_on_host(model: Model) -> bool:
+    """Whether a batch is only a loop of single fits on the CPU."""
+    return isinstance(model, Foreign)
+
+
+# With a user's data.
+
+
+def working_on(model: Model, X: Any) -> AbstractContextManager[None]:
+    """A context in which X's device is current, and threads are capped by the model's ``n_jobs``."""
+    return model._working_on(X)
+
+
+def read_batch(model: Model, X: Any, y: Any, sample_weight: Any = None) -> tuple[Batch, Schema]:
+    """The data as the model's ``fit`` reads it: a batch of one, and its columns."""
+    model._check_params()
+    return model._read_batch(X, y, sample_weight)
+
+
+def fitted_copy(model: Model, batch: Batch, fitted: Fitted, schema: Schema) -> Model:
+    """What ``clone(model).fit`` gives on a batch of one, made from a fit of that batch that `Fitted.pick` gave."""
+    copy = clone(model)
+    copy._keep(batch, fitted, schema)
+    return copy
+
+
+def fit_with_classes(model: Model, X: Any, codes: Array, classes: np.ndarray) -> Model:
+    """Like ``model.fit(X, classes[codes])``, but the model also knows the classes that no row has."""
+    with model._working_on(X):
+        X, schema = model._read(X)
+        return model._fit_one(model._batch_of_one(X, schema, codes, classes), schema)
