@@ -12,7 +12,7 @@ from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import Rule
 from gpuclf.models.neighbors.geometry import Geometry
 from gpuclf.models.neighbors.voting import POWERS, Candidate, FittedNeighbors, fit_neighbors
-from gpuclf.ops.neighbors import Neighbors
+from gpuclf.ops.neighbors import Method, Neighbors
 
 _METRICS = {
     "euclidean": "euclidean",
@@ -24,7 +24,7 @@ _METRICS = {
     "gower": "gower",
 }
 _MINKOWSKI = {1: "manhattan", 2: "euclidean"}
-_SPATIAL = {"auto": None, "kd_tree": True, "ball_tree": True, "brute": False}
+_METHODS: dict[str, Method] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "tree", "brute": "tiles"}
 _COLUMNS = rules.NONE | rules.one_of("from_dtype", "all") | rules.ARRAY
 
 
@@ -32,7 +32,7 @@ class _KNeighbors(Model):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "n_neighbors": rules.integer(1),
         "weights": rules.one_of(*POWERS) | Rule("a function of distances", callable) | rules.NONE,
-        "algorithm": rules.one_of(*_SPATIAL),
+        "algorithm": rules.one_of(*_METHODS),
         "leaf_size": rules.integer(1),
         "p": rules.number(0, ends="(]") | rules.NONE,
         "metric": rules.one_of("minkowski", *_METRICS),
@@ -66,7 +66,7 @@ class _KNeighbors(Model):
         owner = type(self).__name__
         if self.metric == "minkowski" and self.p not in _MINKOWSKI:
             raise ValueError(f"The 'p' parameter of {owner} must be 1 (Manhattan) or 2 (Euclidean). Got {self.p!r}.")
-        if self.metric == "gower" and _SPATIAL[self.algorithm]:
+        if self.metric == "gower" and _METHODS[self.algorithm] == "tree":
             raise ValueError(f"metric='gower' needs algorithm='auto' or 'brute', not {self.algorithm!r}.")
         for key, value in (self.metric_params or {}).items():
             if self.metric != "gower" or key != "categorical_features":
@@ -88,7 +88,7 @@ class _KNeighbors(Model):
         return _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]
 
     def _fit_batch(self, batch: Batch, path: Path) -> FittedNeighbors:
-        geometry = Geometry(self._metric(), batch.categories, _SPATIAL[self.algorithm], int(self.leaf_size))
+        geometry = Geometry(self._metric(), batch.categories, _METHODS[self.algorithm], int(self.leaf_size))
         return fit_neighbors(batch, path, geometry)
 
     def _check_unchanged_metric(self) -> None:
@@ -103,13 +103,13 @@ class _KNeighbors(Model):
     def _queries(self, X: Any) -> tuple[Array, FittedNeighbors]:
         """As in scikit-learn, ``n_neighbors`` and ``weights`` may be set after the fit."""
         self._check_unchanged_metric()
-        X, voters = super()._queries(X)
-        if (wanted := (Candidate.of(self),)) != voters.candidates:
-            voters = replace(voters, candidates=wanted)
-            if self.n_neighbors > voters.most_rows:
-                raise ValueError(voters.explain(Status.FAILED))
-            self._fitted = voters
-        return X, voters
+        X, fitted = super()._queries(X)
+        if (wanted := (Candidate.of(self),)) != fitted.candidates:
+            fitted = replace(fitted, candidates=wanted)
+            if self.n_neighbors > fitted.most_rows:
+                raise ValueError(fitted.explain(Status.FAILED))
+            self._fitted = fitted
+        return X, fitted
 
     @property
     def n_samples_fit_(self) -> int:
@@ -133,15 +133,15 @@ class _KNeighbors(Model):
         k = int(k)
         self._check_unchanged_metric()
         with self._working_on(self._state.X if X is None else X):
-            queries, voters = (self._state.X[0, ...], self._state) if X is None else super()._queries(X)
+            queries, fitted = (self._state.X[0, ...], self._state) if X is None else super()._queries(X)
             xp = namespace(queries)
-            rows = self.n_samples_fit_ if voters.copies is None else int(xp.count_nonzero(voters.copies))
+            rows = self.n_samples_fit_ if fitted.copies is None else int(xp.count_nonzero(fitted.copies))
             if k + (X is None) > rows:
                 raise ValueError(
                     f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, "
                     f"but n_neighbors = {k}, n_samples_fit = {rows}."
                 )
-            found = voters.neighbors(queries[None, None, ...], k + (X is None))
+            found = fitted.neighbors(queries[None, None, ...], k + (X is None))
             distances, indices = (xp.contiguous(a[0, 0, ...].T) for a in (_without_self(found) if X is None else found))
         return (distances, indices) if return_distance else indices
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
-from gpuclf.ops.neighbors import LARGEST_VALUE, Index, Metric, Space, build_index
+from gpuclf.ops.neighbors import CATEGORICAL, LARGEST_VALUE, Index, Method, Metric, Space, build_index
 
 _SEARCHED_AS = {
     "euclidean": Metric.EUCLIDEAN,
@@ -22,8 +23,13 @@ class Geometry:
 
     metric: str
     categories: tuple[int, ...]  # as in a batch
-    spatial: bool | None  # a k-d tree or tiles; None chooses
+    method: Method
     leaf_size: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "spatial" in state:  # pickled by version 0.1.0
+            state["method"] = {None: "auto", True: "tree", False: "tiles"}[state.pop("spatial")]
+        vars(self).update(state)
 
     def index(self, X: Array, present: Array) -> Index:
         """The index over rows ``X[D, n, d]`` for members that hold the rows ``present[D, M|1, n]``."""
@@ -34,7 +40,7 @@ class Geometry:
         else:
             ranges = xp.ones((points.shape[0], 1, points.shape[2]), dtype=xp.float64)
         space = Space(xp.contiguous(points), xp.contiguous(present), _SEARCHED_AS[self.metric], ranges)
-        return build_index(space, self.spatial, self.leaf_size)
+        return build_index(space, self.method, self.leaf_size)
 
     def check(self, X: Array, *, training: bool) -> None:
         """Refuse values whose squared gaps float64 cannot hold."""
@@ -69,7 +75,7 @@ class Geometry:
         high = xp.max(xp.where(known, columns, -math.inf), axis=-1)
         low = xp.min(xp.where(known, columns, math.inf), axis=-1)
         categorical = move(np.asarray(self.categories or [0]) > 0, xp)
-        return xp.where(categorical, 0.0, xp.where(high > low, high - low, math.inf))
+        return xp.where(categorical, CATEGORICAL, xp.where(high > low, high - low, math.inf))
 
 
 def _directions(X: Array, spare: int) -> Array:

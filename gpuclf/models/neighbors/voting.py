@@ -10,7 +10,7 @@ import numpy as np
 from gpuclf.backend import Array, batch_size, move, namespace, to_host
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.models.neighbors.geometry import Geometry
-from gpuclf.ops.neighbors import Index, Neighbors, map_neighbors, repeat_copies, sum_votes
+from gpuclf.ops.neighbors import UNIFORM, Ballots, Index, Neighbors, map_neighbors, repeat_copies, sum_votes
 
 POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
 
@@ -41,15 +41,15 @@ def _custom_weights(distances: Array, candidate: Candidate) -> Array:
     """A user's function, which takes and returns ``[queries, k]``."""
     xp = namespace(distances)
     assert callable(candidate.weights)
-    heard = distances[..., : candidate.k, :].mT
-    table = xp.reshape(heard, (-1, heard.shape[-1]), copy=True)
+    voting = distances[..., : candidate.k, :].mT
+    table = xp.reshape(voting, (-1, voting.shape[-1]), copy=True)
     weights = xp.asarray(candidate.weights(table), dtype=xp.float64)
     if weights.shape != table.shape:
         raise ValueError(f"The weights function must return the shape {table.shape} it is given, not {weights.shape}.")
     if not bool(xp.all(xp.isfinite(weights)) & xp.all(xp.sum(weights, axis=1) != 0)):
         raise ValueError("The weights function gave NaN or infinity, or zero weights to all neighbors of a sample.")
     return xp.concat(
-        [xp.reshape(weights, heard.shape).mT, xp.zeros_like(distances[..., heard.shape[-1] :, :])], axis=-2
+        [xp.reshape(weights, voting.shape).mT, xp.zeros_like(distances[..., voting.shape[-1] :, :])], axis=-2
     )
 
 
@@ -90,13 +90,19 @@ class FittedNeighbors(Fitted):
             if self.copies is not None and self.repeats:
                 found = repeat_copies(found, self.copies[block, ...])
             distances = self.geometry.distances(found.distances)
-            influence = xp.empty((len(schemes), *distances.shape), dtype=xp.float64)
+            weights = xp.empty((len(schemes), *distances.shape), dtype=xp.float64)
             for place, scheme in enumerate(schemes):
-                influence[place, ...] = _weigh(distances, scheme)
-            targets = self.targets[block, ...]
-            votes = sum_votes(
-                found.rows, influence, targets, counts[block, :], scheme_of[block, :], members, self.n_classes
+                weights[place, ...] = _weigh(distances, scheme)
+            ballots = Ballots(
+                rows=found.rows,
+                targets=self.targets[block, ...],
+                weights=weights,
+                counts=counts[block, :],
+                schemes=scheme_of[block, :],
+                classes=classes,
+                regression=self.n_classes is None,
             )
+            votes = sum_votes(ballots, members)
             return xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
 
         lead = (sets, members, length * classes)
@@ -115,13 +121,14 @@ class FittedNeighbors(Fitted):
         return Neighbors(table[:, :, :k, :], xp.astype(table[:, :, k:, :], xp.int64))
 
     def _plan(self) -> tuple[np.ndarray, list[Scheme], np.ndarray]:
-        """On the host: k ``[D, P]``, the schemes in use, and each candidate's position among them or -1 if uniform."""
+        """On the host: k ``[D, P]``, the schemes in use, and each candidate's position among them or `UNIFORM`."""
         choices = np.asarray(self.choices)
         # A k that fails for every member should not lengthen the search.
         k = np.asarray([c.k if c.k <= self.most_rows else 1 for c in self.candidates])
         wanted = [c if callable(c.weights) else POWERS[c.weights] for c in self.candidates]
-        schemes = list(dict.fromkeys(wanted[choice] for choice in np.unique(choices) if wanted[choice] != 0))
-        scheme_of = np.asarray([schemes.index(scheme) if scheme in schemes else -1 for scheme in wanted])
+        used = dict.fromkeys(wanted[choice] for choice in np.unique(choices))
+        schemes = [scheme for scheme in used if scheme != POWERS["uniform"]]
+        scheme_of = np.asarray([schemes.index(scheme) if scheme in schemes else UNIFORM for scheme in wanted])
         return k[choices], schemes, scheme_of[choices]
 
     def block_rows(self, width: int) -> int:

@@ -1,12 +1,16 @@
 """Exact nearest neighbours, and votes among them."""
 
-from gpuclf.ops.neighbors.distances import LARGEST_VALUE, Metric, Neighbors, Space
-from gpuclf.ops.neighbors.search import Index, build_index, map_neighbors
-from gpuclf.ops.neighbors.votes import repeat_copies, sum_votes
+from gpuclf.ops.neighbors.distances import CATEGORICAL, LARGEST_VALUE, Metric, Neighbors, Space
+from gpuclf.ops.neighbors.search import Index, Method, build_index, map_neighbors
+from gpuclf.ops.neighbors.votes import UNIFORM, Ballots, repeat_copies, sum_votes
 
 __all__ = [
+    "CATEGORICAL",
     "LARGEST_VALUE",
+    "UNIFORM",
+    "Ballots",
     "Index",
+    "Method",
     "Metric",
     "Neighbors",
     "Space",

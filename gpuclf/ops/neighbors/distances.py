@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from numpy import absolute, sqrt
 
-from gpuclf.backend import Array, helper, namespace
+from gpuclf.backend import Array, Namespace, helper, namespace
 
 LARGEST_VALUE = 1e100  # keeps every total far below FAR
 FAR = 1e300  # the total of a neighbour that does not exist
+NEAR = 1 / FAR  # a total that is as good as zero, but can be divided by
 SLACK = 1 + 2.0**-50  # totals further apart than this factor have different roots
+CATEGORICAL = 0.0  # in place of a range, marks a feature whose values are only equal or unequal
 
 
 class Metric(IntEnum):
@@ -29,7 +31,7 @@ class Space(NamedTuple):
     points: Array  # [D, n, d] float64; NaN is missing, for Gower only
     present: Array  # [D, M|1, n] bool
     metric: Metric
-    ranges: Array  # [D, M|1, d] for Gower: what divides a numeric feature's gap, and 0 for a categorical one
+    ranges: Array  # [D, M|1, d] for Gower: what divides a numeric feature's gap, or CATEGORICAL
 
 
 class Neighbors(NamedTuple):
@@ -37,6 +39,10 @@ class Neighbors(NamedTuple):
 
     distances: Array  # [D, M|1, k, q] float64
     rows: Array  # [D, M|1, k, q] int64
+
+    @classmethod
+    def empty(cls, xp: Namespace, shape: tuple[int, ...]) -> "Neighbors":
+        return cls(xp.empty(shape, dtype=xp.float64), xp.empty(shape, dtype=xp.int64))
 
 
 @helper
@@ -56,7 +62,7 @@ def pair_total(queries: Array, query: int, points: Array, point: int, features: 
 
 @helper
 def gower_term(gap: float, extent: float) -> float:
-    return absolute(gap) / extent if extent > 0.0 else (1.0 if gap != 0.0 else 0.0)
+    return absolute(gap) / extent if extent != CATEGORICAL else (1.0 if gap != 0.0 else 0.0)
 
 
 @helper
@@ -84,7 +90,8 @@ def all_totals(space: Space, queries: Array, rows: slice) -> Array:
         gap = queries[..., feature, None] - space.points[:, None, None, rows, feature]
         if space.metric is Metric.GOWER:
             extent = space.ranges[:, :, None, None, feature]
-            size = xp.where(extent > 0, xp.abs(gap) / xp.where(extent > 0, extent, 1.0), xp.astype(gap != 0, gap.dtype))
+            numeric = extent != CATEGORICAL
+            size = xp.where(numeric, xp.abs(gap) / xp.where(numeric, extent, 1.0), xp.astype(gap != 0, gap.dtype))
             total = total + xp.where(xp.isnan(gap), 0.0, size)
             compared = compared + xp.astype(~xp.isnan(gap), xp.float64)
         else:

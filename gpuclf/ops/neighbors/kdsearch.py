@@ -1,8 +1,14 @@
 """Searching a k-d tree, for data with few features.
 
-Queries go in leaf order, so the last query's radius is a good guess at the next one's. A query collects all the
-points within its guess, which takes no branch per point, and sorts them once. A guess that proves too small is
-dropped. One that is too large shrinks each time the list fills up.
+A query starts at its *home*, the leaf that it falls in, and walks outwards. It lists every point within a *bound*
+on the total, which takes no branch per point, and then sorts the list once.
+
+Queries go in leaf order, so the last query's k-th total is a good first guess at the next one's bound. If the guess
+is too small, the walk starts again with a larger one. If it is too large, the list fills up, is cut to its first k,
+and the last of those becomes the bound.
+
+A walk keeps no stack. Its state is the next node to visit and a *trail*, in which bit i is set while the sibling of
+that node's i-th ancestor is still to be visited. Bit 0 is for the node's own sibling. The root's sibling is node 0.
 """
 
 import math
@@ -11,12 +17,21 @@ from typing import NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.neighbors.distances import FAR, SLACK, Neighbors, pair_total, precedes, root, term
-from gpuclf.ops.neighbors.kdtree import KDTree, tilted
-from gpuclf.ops.neighbors.sorting import distribute, shell_sort
+from gpuclf.ops.neighbors.distances import FAR, NEAR, SLACK, Neighbors, pair_total, precedes, root, term
+from gpuclf.ops.neighbors.kdtree import LOWEST_ROW, KDTree, box_width, low_at, negated_high_at, tilted
+from gpuclf.ops.neighbors.sorting import Lists, distribute, shell_sort
 
-_WARP = 32
+_WALK_OVER = 0  # the root's sibling
+
+_WARP = 32  # GPU threads that run in step, and so should read neighbouring words
+_GPU_ITEMS = 1 << 18  # enough to fill a GPU; only with more queries than this does an item take several
+_LONGEST_GPU_RUN = 8
+_CPU_RUN = 256  # queries for each item, of which only the first has no guess
+_CPU_DESCENT_RUN = 64
+
 _MOST_FEATURES_TO_GUESS = 4  # past this, radii vary too much between queries for a guess to pay
+_GUESS_DEVIATIONS = 1.7  # a guess aims at k points and this many standard deviations more
+_SPARE_ROOM = 8  # a list holds 2k points and this many more before it is cut
 
 
 class Located(NamedTuple):
@@ -26,203 +41,270 @@ class Located(NamedTuple):
     leaves: Array  # [D, M|1, q] int64
 
 
+class FlatTree(NamedTuple):
+    """A `KDTree` with flat arrays, and their sizes. An *owner* is a position on the merged axes ``[D, M|1]``."""
+
+    points: Array
+    rows: Array
+    boxes: Array
+    owners: int  # of each data set: M, or 1 if its members share their rows
+    leaves: int
+    leaf_size: int
+    no_row: int  # n, which stands for padding and for absent rows
+
+
+class TreeSearch(NamedTuple):
+    """All that is fixed during one launch of the search."""
+
+    queries: Array  # [D, M|1, q, d] float64, flat
+    homes: Array  # [D, M|1, q] int64 leaves
+    tree: FlatTree
+    lists: Lists  # two for each item, since sorting moves a list from one to the other
+    features: int
+    squared: bool  # Euclidean; else Manhattan
+    k: int
+    room: int  # a list is cut once it has this many points; the leaf that fills it may add more
+    run: int  # queries for each item
+    guessing: bool
+    margin: float  # a guess is the last query's bound times this
+
+
 @kernel
-def _descend(first: int, last: int, queries: Array, axes: Array, cuts: Array, run: int, leaves: Array) -> None:
+def _find_homes(first: int, last: int, queries: Array, tree: KDTree, run: int, leaves: Array) -> None:
     """One item is a run of one data set's queries, which descend in step so that a CPU overlaps their loads."""
     runs = (queries.shape[1] + run - 1) // run
     for item in range(first + thread(), last, threads()):
         data_set = item // runs
         begin = item % runs * run
-        step = int64(axes.shape[1] // 2)
+        step = int64(tree.axes.shape[1] // 2)
         while step > 0:
             for query in range(begin, min(begin + run, queries.shape[1])):
                 middle = leaves[data_set, query] + step
-                beyond = queries[data_set, query, axes[data_set, middle]] > cuts[data_set, middle]
+                beyond = queries[data_set, query, tree.axes[data_set, middle]] > tree.cuts[data_set, middle]
                 leaves[data_set, query] += step * int64(beyond)
             step = step >> 1
 
 
 def locate(tree: KDTree, queries: Array) -> Located:
-    """Order queries ``[D, M|1, q, d]`` by the leaf that each falls in."""
+    """Order each member's queries ``[D, M|1, q, d]`` by the leaf that each falls in."""
     xp = namespace(queries)
     sets, askers, q, features = queries.shape
-    run = 1 if xp.wide else 64
+    run = 1 if xp.wide else _CPU_DESCENT_RUN
     leaves = xp.zeros((sets, askers * q), dtype=xp.int64)
     by_set = tilted(xp.reshape(queries, (sets, askers * q, features)))
-    _descend(sets * -(-askers * q // run), by_set, tree.axes, tree.cuts, run, leaves, steps=20 * run)
-    # One flat sort of integers that hold the group, the leaf and the place is much quicker than argsort.
-    bits, n_leaves = leaves.size.bit_length(), tree.axes.shape[1]
-    keys = xp.reshape(leaves, (sets * askers, q)) + n_leaves * xp.arange(sets * askers)[:, None]
-    keys = xp.sort(xp.reshape(keys << bits, (-1,)) | xp.arange(leaves.size), stable=False)
-    keys = xp.reshape(keys, (sets, askers, q))
-    return Located(keys & ((1 << bits) - 1), (keys >> bits) & (n_leaves - 1))
+    _find_homes(sets * -(-askers * q // run), by_set, tree, run, leaves, steps=20 * run)
+
+    # One flat sort is much quicker than argsort. From its high bits down, a key holds the asker, leaf and place.
+    leaf_bits, place_bits = (tree.leaves - 1).bit_length(), leaves.size.bit_length()
+    asker_and_leaf = xp.arange(sets * askers)[:, None] << leaf_bits | xp.reshape(leaves, (sets * askers, q))
+    keys = xp.reshape(asker_and_leaf << place_bits, (-1,)) | xp.arange(leaves.size)
+    keys = xp.reshape(xp.sort(keys, stable=False), (sets, askers, q))
+    return Located(places=keys & ((1 << place_bits) - 1), leaves=(keys >> place_bits) & (tree.leaves - 1))
 
 
 @helper
-def _box_total(queries: Array, query: int, boxes: Array, box: int, features: int, squared: bool) -> float:
+def _measure(search: TreeSearch, planar: bool) -> tuple[int, bool]:
+    """``features`` and ``squared``. In the Euclidean plane they are constants, so loops over features unroll."""
+    return int64(2) if planar else search.features, planar or search.squared
+
+
+@helper
+def _box_total(search: TreeSearch, query: int, box: int, planar: bool) -> float:
     """No point in the box has a smaller total, even after rounding."""
+    features, squared = _measure(search, planar)
     total = -0.0
     for feature in range(features):
-        below = boxes[box + 2 * feature + 1] - queries[query + feature]
-        above = boxes[box + 2 * feature + 2] + queries[query + feature]
+        below = search.tree.boxes[box + low_at(feature)] - search.queries[query + feature]
+        above = search.tree.boxes[box + negated_high_at(feature)] + search.queries[query + feature]
         gap = below if below > above else above
         total += term(gap if gap > 0.0 else 0.0, squared)
     return total
 
 
 @helper
-def _collect(
-    queries: Array, query: int, points: Array, first_point: int, tree_rows: Array, boxes: Array, owner: int,
-    leaves: int, leaf_size: int, n: int, bound: float, bound_row: int, node: int, trail: int,
-    totals: Array, rows: Array, listed: int, count: int, enough: int, lanes: int, features: int, squared: bool,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Walk on and list the points within the bound, until the walk is over or the list has ``enough``.
+def _list_leaf(
+    search: TreeSearch, query: int, first_point: int, first_row: int, reach: float, start: int, count: int, planar: bool
+) -> int:
+    """Add a leaf's points within ``reach`` to the list at ``start``, and return its new length."""
+    features, squared = _measure(search, planar)
+    for place in range(search.tree.leaf_size):
+        point = (first_point + place) * features
+        total = pair_total(search.queries, query, search.tree.points, point, features, squared)
+        row = search.tree.rows[first_row + place]
+        # Every point is written. One that is not wanted is not counted, so the next takes its slot.
+        search.lists.totals[start + count * search.lists.lanes] = total
+        search.lists.rows[start + count * search.lists.lanes] = row
+        count += (total <= reach) & (row < search.tree.no_row)
+    return count
 
-    Bit i of the trail is set while the sibling of the node's i-th ancestor is still to be visited. The root's
-    sibling is node 0, where the walk is over.
+
+@helper
+def _next_node(node: int, trail: int) -> tuple[int, int]:
+    """Climb to the nearest sibling that is still to be visited."""
+    while trail & 1 == 0:
+        node = node >> 1
+        trail = trail >> 1
+    return node ^ 1, trail ^ 1
+
+
+@helper
+def _walk(
+    search: TreeSearch,
+    query: int,
+    owner: int,
+    bound: float,
+    bound_row: int,
+    node: int,
+    trail: int,
+    start: int,
+    count: int,
+    planar: bool,
+) -> tuple[int, int, int]:
+    """Walk on and list the points within the bound, until the walk is over or the list must be cut.
+
+    Returns the new node, trail and count.
     """
-    first_node = owner * 2 * leaves
-    first_row = owner * leaves * leaf_size
-    width = 2 * features + 1
+    features, squared = _measure(search, planar)
+    width = box_width(features)
+    places = search.tree.leaves * search.tree.leaf_size
+    first_node = owner * 2 * search.tree.leaves
+    first_point = owner // search.tree.owners * places
     reach = bound * SLACK
-    while node > 0 and count < enough:
+    enough = search.room if bound < FAR else search.k
+    while node != _WALK_OVER and count < enough:
         box = (first_node + node) * width
-        total = _box_total(queries, query, boxes, box, features, squared)
-        while precedes(total, boxes[box], bound, bound_row, squared):
-            if node >= leaves:
-                begin = (node - leaves) * leaf_size
-                for place in range(begin, begin + leaf_size):
-                    total = pair_total(queries, query, points, (first_point + place) * features, features, squared)
-                    row = tree_rows[first_row + place]
-                    totals[listed + count * lanes] = total
-                    rows[listed + count * lanes] = row
-                    count += (total <= reach) & (row < n)
+        total = _box_total(search, query, box, planar)
+        while precedes(total, search.tree.boxes[box + LOWEST_ROW], bound, bound_row, squared):
+            if node >= search.tree.leaves:
+                leaf = (node - search.tree.leaves) * search.tree.leaf_size
+                count = _list_leaf(
+                    search, query, first_point + leaf, owner * places + leaf, reach, start, count, planar
+                )
                 break
             box = (first_node + 2 * node) * width
-            left = _box_total(queries, query, boxes, box, features, squared)
-            right = _box_total(queries, query, boxes, box + width, features, squared)
+            left = _box_total(search, query, box, planar)
+            right = _box_total(search, query, box + width, planar)
             # The nearer child first; among duplicates, the one with the lowest row.
-            side = (right < left) | ((right == left) & (boxes[box + width] < boxes[box]))
-            node = 2 * node + side
+            right_is_lower = search.tree.boxes[box + width + LOWEST_ROW] < search.tree.boxes[box + LOWEST_ROW]
+            node = 2 * node + ((right < left) | ((right == left) & right_is_lower))
             box = (first_node + node) * width
             trail = 2 * trail + ((left <= reach) & (right <= reach))
             total = left if left < right else right
-        while trail & 1 == 0:
-            node = node >> 1
-            trail = trail >> 1
-        node = node ^ 1
-        trail = trail ^ 1
+        node, trail = _next_node(node, trail)
     return node, trail, count
 
 
+@helper
+def _search_query(
+    search: TreeSearch, query: int, owner: int, home: int, guess: float, start: int, spare: int
+) -> tuple[int, int, int, float]:
+    """List one query's neighbours in order, using the two lists at ``start`` and ``spare``.
+
+    Returns where the answer starts, where the other list does, the answer's length, and the final bound.
+    """
+    whole_trail = 2 * search.tree.leaves - 1  # every ancestor's sibling is still to be visited
+    node = search.tree.leaves + home
+    trail = whole_trail
+    count = int64(0)
+    # Only what precedes (bound, bound_row) matters. Until k points are found, the bound is a guess, with no row.
+    bound = guess
+    bound_row = search.tree.no_row
+    while node != _WALK_OVER:
+        if search.features == 2 and search.squared:  # one call twice, so that each is compiled with a constant
+            node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count, True)
+        else:
+            node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count, False)
+        if count >= search.k or bound >= FAR:
+            disorder = distribute(search.lists, start, spare, count)
+            start, spare = spare, start
+            shell_sort(search.lists, start, count, disorder, search.squared)
+            count = min(count, search.k)
+        kth = start + (search.k - 1) * search.lists.lanes
+        if count == search.k and (bound_row != search.tree.no_row or search.lists.totals[kth] <= bound):
+            bound = search.lists.totals[kth]
+            bound_row = search.lists.rows[kth]
+        elif bound < FAR:  # the guess was too small: try a larger one, and then none
+            bound = bound * search.margin * search.margin if bound == guess and bound > NEAR else FAR
+            node = search.tree.leaves + home
+            trail = whole_trail
+            count = int64(0)
+    return start, spare, count, bound
+
+
+@helper
+def _same_query(search: TreeSearch, query: int, other: int) -> bool:
+    return pair_total(search.queries, query, search.queries, other, search.features, False) == 0.0
+
+
 @kernel
-def _search_runs(
-    first: int,
-    last: int,
-    queries: Array,
-    homes: Array,
-    points: Array,
-    tree_rows: Array,
-    boxes: Array,
-    n: int,
-    features: int,
-    owners: int,
-    leaves: int,
-    leaf_size: int,
-    squared: bool,
-    margin: float,
-    run: int,
-    lanes: int,
-    room: int,
-    totals: Array,
-    rows: Array,
-    buckets: Array,
-    distances: Array,
-    found: Array,
-) -> None:
-    """One item is a run of one member's queries. ``lanes`` items interleave their queries and their scratch."""
-    members = found.shape[1]
-    k = found.shape[2]
-    q = found.shape[3]
-    runs = (q + run * lanes - 1) // (run * lanes)
-    capacity = (room + leaf_size) * lanes
+def _search_runs(first: int, last: int, search: TreeSearch, found: Neighbors) -> None:
+    """One item is a run of one member's queries. A team of ``lanes`` items interleaves its queries and its lists."""
+    members = found.rows.shape[1]
+    q = found.rows.shape[3]
+    askers = search.homes.shape[1]
+    lanes = search.lists.lanes
+    team_queries = search.run * lanes
+    teams = (q + team_queries - 1) // team_queries  # of each member
+    capacity = (search.room + search.tree.leaf_size) * lanes
     for item in range(first + thread(), last, threads()):
         team = item // lanes
-        data_set = team // runs // members
-        member = team // runs % members
-        owner = data_set * owners + min(member, owners - 1)
-        asker = min(member, homes.shape[1] - 1)
-        first_point = data_set * leaves * leaf_size
-        listed = 2 * team * capacity + item % lanes
-        spare = listed + capacity
-        begin = team % runs * run * lanes
-        guess = FAR
+        data_set = team // teams // members
+        member = team // teams % members
+        owner = data_set * search.tree.owners + min(member, search.tree.owners - 1)
+        asker = min(member, askers - 1)
+        begin = team % teams * team_queries
+        start = 2 * team * capacity + item % lanes
+        spare = start + capacity
+        count = int64(0)
         bound = FAR
-        count = 0
-        for turn in range(begin + item % lanes, min(begin + run * lanes, q), lanes):
-            query = ((data_set * homes.shape[1] + asker) * q + turn) * features
-            node = leaves + homes[data_set, asker, turn]
-            trail = 2 * leaves - 1
-            # Only what precedes (bound, bound_row) matters. While bound_row is n, the bound is a guess.
-            bound_row = n
-            earlier = query - lanes * features
-            if turn >= begin + lanes and pair_total(queries, query, queries, earlier, features, False) == 0.0:
-                node = 0  # the same query again, whose answer is still listed
-            else:
-                bound = guess
-                count = 0
-            while node > 0:
-                enough = room if bound < FAR else k
-                if features == 2 and squared:  # the same call; as constants they unroll the loops over features
-                    node, trail, count = _collect(
-                        queries, query, points, first_point, tree_rows, boxes, owner, leaves, leaf_size, n,
-                        bound, bound_row, node, trail, totals, rows, listed, count, enough, lanes, 2, True,
-                    )  # fmt: skip
-                else:
-                    node, trail, count = _collect(
-                        queries, query, points, first_point, tree_rows, boxes, owner, leaves, leaf_size, n,
-                        bound, bound_row, node, trail, totals, rows, listed, count, enough, lanes, features, squared,
-                    )  # fmt: skip
-                if count >= k or bound >= FAR:
-                    disorder = distribute(totals, rows, buckets, listed, spare, count, lanes)
-                    listed, spare = spare, listed
-                    shell_sort(totals, rows, listed, count, disorder, lanes, squared)
-                    count = min(count, k)
-                if count == k and (bound_row < n or totals[listed + (k - 1) * lanes] <= bound):
-                    bound = totals[listed + (k - 1) * lanes]
-                    bound_row = rows[listed + (k - 1) * lanes]
-                elif bound < FAR:  # the guess was too small: try a larger one, and then none
-                    bound = bound * margin * margin if bound == guess and bound > 1 / FAR else FAR
-                    count = 0
-                    node = leaves + homes[data_set, asker, turn]
-                    trail = 2 * leaves - 1
-            for slot in range(k):
-                total = totals[listed + slot * lanes] if slot < count else FAR
-                distances[data_set, member, slot, turn] = root(total, squared)
-                found[data_set, member, slot, turn] = rows[listed + slot * lanes] if slot < count else n
-            guess = min(bound * margin, FAR) if margin > 1.0 else FAR
+        for turn in range(begin + item % lanes, min(begin + team_queries, q), lanes):
+            query = ((data_set * askers + asker) * q + turn) * search.features
+            # If the query repeats the last one, its answer is still listed.
+            if turn < begin + lanes or not _same_query(search, query, query - lanes * search.features):
+                guess = min(bound * search.margin, FAR) if search.guessing else FAR
+                home = search.homes[data_set, asker, turn]
+                start, spare, count, bound = _search_query(search, query, owner, home, guess, start, spare)
+            for slot in range(search.k):
+                total = search.lists.totals[start + slot * lanes] if slot < count else FAR
+                row = search.lists.rows[start + slot * lanes] if slot < count else search.tree.no_row
+                found.distances[data_set, member, slot, turn] = root(total, search.squared)
+                found.rows[data_set, member, slot, turn] = row
 
 
 def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squared: bool) -> Neighbors:
     """The neighbours of queries ``[D, M|1, q, d]`` that fall in ``leaves``, quickest in leaf order."""
     xp = namespace(queries)
-    sets, _, q, features = queries.shape
-    members = max(queries.shape[1], tree.rows.shape[1])
-    lanes, run = (_WARP, min(max(sets * members * q >> 18, 1), 8)) if xp.wide else (1, 256)
+    sets, askers, q, features = queries.shape
+    members = max(askers, tree.rows.shape[1])
+    lanes = _WARP if xp.wide else 1
+    run = min(max(sets * members * q // _GPU_ITEMS, 1), _LONGEST_GPU_RUN) if xp.wide else _CPU_RUN
     items = sets * members * lanes * -(-q // (run * lanes))
-    # The number of points within the last radius varies by about its square root.
-    margin = (1 + 1.7 / math.sqrt(k)) ** ((1 + squared) / features) if features <= _MOST_FEATURES_TO_GUESS else 1.0
-    room = 2 * k + 8
-    leaf_size = tree.points.shape[1] // tree.axes.shape[1]
-    scratch = [xp.empty(items * 2 * (room + leaf_size), dtype=dtype) for dtype in (xp.float64, xp.int64, xp.int64)]
-    found = Neighbors(*(xp.empty((sets, members, k, q), dtype=dtype) for dtype in (xp.float64, xp.int64)))
-    flat_queries, *flat_tree = (xp.reshape(a, (-1,)) for a in (queries, tree.points, tree.rows, tree.boxes))
-    _search_runs(
-        items,
-        *(flat_queries, leaves, *flat_tree, n, features, tree.rows.shape[1], tree.axes.shape[1], leaf_size, squared),
-        *(margin, run, lanes, room, *scratch, *found),
-        steps=min(run, q) * (200 + 20 * k),
+    room = 2 * k + _SPARE_ROOM
+    # The number of points within a radius varies by about its square root, and grows as the radius to the power d.
+    margin = (1 + _GUESS_DEVIATIONS / math.sqrt(k)) ** ((2 if squared else 1) / features)
+    search = TreeSearch(
+        queries=xp.reshape(queries, (-1,)),
+        homes=leaves,
+        tree=FlatTree(
+            points=xp.reshape(tree.points, (-1,)),
+            rows=xp.reshape(tree.rows, (-1,)),
+            boxes=xp.reshape(tree.boxes, (-1,)),
+            owners=tree.rows.shape[1],
+            leaves=tree.leaves,
+            leaf_size=tree.leaf_size,
+            no_row=n,
+        ),
+        lists=Lists.empty(xp, 2 * items * (room + tree.leaf_size), lanes),
+        features=features,
+        squared=squared,
+        k=k,
+        room=room,
+        run=run,
+        guessing=features <= _MOST_FEATURES_TO_GUESS,
+        margin=margin,
     )
+    found = Neighbors.empty(xp, (sets, members, k, q))
+    _search_runs(items, search, found, steps=min(run, q) * (200 + 20 * k))
     return found
 
 

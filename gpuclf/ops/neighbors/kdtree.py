@@ -8,12 +8,31 @@ its order of points, and each has boxes round its own rows.
 import math
 from typing import NamedTuple
 
-from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, thread, threads
+from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, thread, threads
 from gpuclf.ops.neighbors.distances import Space
 
 _INFINITY = math.inf
-_FEW_COPIES = 8
-_TILT = 2.0**-20
+_FEW_COPIES = 8  # of one value, past which the order of duplicates is worth a stable sort
+_TILT = 2.0**-20  # see `tilted`
+
+# A node's box is its lowest row, then each feature's minimum and negated maximum. So a parent's box is the
+# elementwise minimum of its children's.
+LOWEST_ROW = 0
+
+
+@helper
+def low_at(feature: int) -> int:
+    return 2 * feature + 1
+
+
+@helper
+def negated_high_at(feature: int) -> int:
+    return 2 * feature + 2
+
+
+@helper
+def box_width(features: int) -> int:
+    return 2 * features + 1
 
 
 class KDTree(NamedTuple):
@@ -21,11 +40,17 @@ class KDTree(NamedTuple):
 
     points: Array  # [D, N, d] float64, leaf by leaf
     rows: Array  # [D, M|1, N] int64
-    # [D, M|1, 2L, 1 + 2d] float64: a node's lowest row, then each feature's minimum and negated maximum,
-    # so that a parent is the elementwise minimum of its children.
-    boxes: Array
+    boxes: Array  # [D, M|1, 2L, 1 + 2d] float64, by node
     axes: Array  # [D, L] int64: the feature of the cut between each leaf and the one before it
     cuts: Array  # [D, L] float64: where that cut is, in `tilted` coordinates
+
+    @property
+    def leaves(self) -> int:
+        return self.axes.shape[1]
+
+    @property
+    def leaf_size(self) -> int:
+        return self.points.shape[1] // self.leaves
 
 
 def tilted(points: Array) -> Array:
@@ -52,7 +77,7 @@ def _bound_leaves(first: int, last: int, points: Array, rows: Array, n: int, box
         lowest = n
         for place in range(leaf * size, (leaf + 1) * size):
             lowest = min(lowest, rows[data_set, member, place])
-        boxes[data_set, member, leaf, 0] = lowest
+        boxes[data_set, member, leaf, LOWEST_ROW] = lowest
         for feature in range(points.shape[2]):
             low = _INFINITY
             high = -_INFINITY
@@ -61,15 +86,15 @@ def _bound_leaves(first: int, last: int, points: Array, rows: Array, n: int, box
                     value = points[data_set, place, feature]
                     low = value if value < low else low
                     high = value if value > high else high
-            boxes[data_set, member, leaf, 2 * feature + 1] = low
-            boxes[data_set, member, leaf, 2 * feature + 2] = -high
+            boxes[data_set, member, leaf, low_at(feature)] = low
+            boxes[data_set, member, leaf, negated_high_at(feature)] = -high
 
 
 def _boxes_by_level(points: Array, rows: Array, n: int, levels: int) -> list[Array]:
     """``[D, M, 2**level, 1 + 2d]`` for each level from the root to the leaves."""
     xp = namespace(points)
     sets, members, places = rows.shape
-    boxes = [xp.empty((sets, members, 1 << levels, 1 + 2 * points.shape[2]), dtype=xp.float64)]
+    boxes = [xp.empty((sets, members, 1 << levels, box_width(points.shape[2])), dtype=xp.float64)]
     steps = points.shape[2] * (places >> levels)
     _bound_leaves(sets * members << levels, points, rows, n, boxes[0], steps=steps)
     for _ in range(levels):
@@ -91,7 +116,7 @@ def _arrange(points: Array, rows: Array, n: int, levels: int, stable: bool) -> t
     parts = 1 << settled
 
     box = _boxes_by_level(points, rows[:, None, :], n, levels if xp.wide else 0)[0][:, 0, 0, :]
-    axis = xp.argmin(box[:, 1::2] + box[:, 2::2], axis=1)
+    axis = xp.argmin(box[:, low_at(0) :: 2] + box[:, negated_high_at(0) :: 2], axis=1)  # the widest feature
     subtree = xp.arange(subtrees)
     values = points[subtree, :, axis]
     if xp.wide:  # a GPU has a radix sort for one long vector only

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,14 @@ from gpuclf.ops.neighbors.kdtree import KDTree, build_tree
 from gpuclf.ops.neighbors.tiles import Screen, build_screen, search_tiles
 
 _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full speed
+# A k-d tree prunes well with up to this many features, or with as many as it has pairs of levels.
+_FEW_FEATURES = 7
+# On a GPU, each query of each member also needs these bytes:
+_LIST_SLOT_BYTES = 48  # for each slot of its list: a total, a row and a bucket, twice
+_TILE_BYTES = 4096  # for its products with a tile of several hundred rows
+_WALK_BYTES = 400  # or for the spare room of a tree search's lists
+
+Method: TypeAlias = Literal["auto", "tree", "tiles"]
 
 
 class Index(NamedTuple):
@@ -23,14 +31,14 @@ class Index(NamedTuple):
     screen: Screen | None = None
 
 
-def build_index(space: Space, spatial: bool | None, leaf_size: int) -> Index:
-    """``spatial`` asks for a k-d tree or for tiles; None takes the tree where it can prune."""
+def build_index(space: Space, method: Method, leaf_size: int) -> Index:
+    """``"auto"`` takes the k-d tree where it can prune. Gower's distance always takes tiles."""
     if not namespace(space.points).compiled:
         return Index(space)
     _, n, features = space.points.shape
-    if spatial is None:
-        spatial = features <= max(7, math.log(n, 4))
-    if spatial and space.metric is not Metric.GOWER:
+    if method == "auto":
+        method = "tree" if features <= max(_FEW_FEATURES, math.log(n, 4)) else "tiles"
+    if method == "tree" and space.metric is not Metric.GOWER:
         return Index(space, tree=build_tree(space, leaf_size))
     return Index(space, screen=build_screen(space))
 
@@ -54,11 +62,9 @@ def _block_queries(index: Index, members: int, k: int, width: int) -> int:
     """How many queries of a data set to search at once."""
     xp, features = namespace(index.space.points), index.space.points.shape[2]
     query_bytes = 8 * members * (6 * k + 2 * width + 3 * features)
-    if xp.wide:  # there every query has scratch of its own, and a tile should hold a few hundred rows
-        leaf_size = 0 if index.tree is None else index.tree.points.shape[1] // index.tree.axes.shape[1]
-        return block_size(
-            xp, query_bytes + members * (48 * (2 * k + leaf_size) + (4096 if index.tree is None else 400))
-        )
+    if xp.wide:  # there every query has scratch of its own
+        leaf_size, more = (0, _TILE_BYTES) if index.tree is None else (index.tree.leaf_size, _WALK_BYTES)
+        return block_size(xp, query_bytes + members * (_LIST_SLOT_BYTES * (2 * k + leaf_size) + more))
     return min(batch_size(xp, query_bytes), _TILE_QUERIES) if index.tree is None else block_size(xp, query_bytes)
 
 

@@ -22,13 +22,13 @@ SHAPES = {
     "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=-2),
 }
 WAYS = {
-    "tree": (True, {}),
-    "tiles": (False, {}),
-    "tree, GPU shapes": (True, {"gpu_shapes": True}),
-    "tiles, GPU shapes": (False, {"gpu_shapes": True}),
-    "tree, small blocks": (True, {"budget": 20_000}),
-    "tiles, small blocks": (False, {"budget": 20_000}),
-    "portable": (None, {"kernels": False}),
+    "tree": ("tree", {}),
+    "tiles": ("tiles", {}),
+    "tree, GPU shapes": ("tree", {"gpu_shapes": True}),
+    "tiles, GPU shapes": ("tiles", {"gpu_shapes": True}),
+    "tree, small blocks": ("tree", {"budget": 20_000}),
+    "tiles, small blocks": ("tiles", {"budget": 20_000}),
+    "portable": ("auto", {"kernels": False}),
 }
 
 
@@ -36,7 +36,7 @@ def space_of(points, present, metric=Metric.EUCLIDEAN):
     return Space(points, present, metric, np.ones((points.shape[0], 1, points.shape[2])))
 
 
-def search(space, queries, k, spatial, leaf_size=30):
+def search(space, queries, k, method, leaf_size=30):
     """Distances and rows as ``[D, M, q, k]`` on the host."""
     xp = namespace(queries)
     lead = (queries.shape[0], max(queries.shape[1], space.present.shape[1]), 2 * k)
@@ -44,7 +44,7 @@ def search(space, queries, k, spatial, leaf_size=30):
     def both(found, _):
         return xp.concat([found.distances, xp.astype(found.rows, xp.float64)], axis=2)
 
-    table = to_host(map_neighbors(build_index(space, spatial, leaf_size), queries, np.full(lead[0], k), both, lead)).mT
+    table = to_host(map_neighbors(build_index(space, method, leaf_size), queries, np.full(lead[0], k), both, lead)).mT
     return table[..., :k], table[..., k:]
 
 
@@ -65,13 +65,13 @@ def check(space, queries, k, found):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_search_gives_the_nearest_rows_with_ties_by_row(xp, shape, way):
     rng = np.random.default_rng(0)
-    spatial, settings = WAYS[way]
+    method, settings = WAYS[way]
     for features, k, metric in ((2, 15, Metric.EUCLIDEAN), (5, 40, Metric.EUCLIDEAN), (3, 1, Metric.MANHATTAN)):
         present = rng.random((2, 3, 400)) < np.array([1, 0.7, 0.05])[:, None]
         space = space_of(SHAPES[shape](rng, (2, 400, features)), present, metric)
         queries = SHAPES[shape](rng, (2, 1, 40, features))
         with override(**settings):
-            check(space, queries, k, search(move(space, xp), move(queries, xp), k, spatial))
+            check(space, queries, k, search(move(space, xp), move(queries, xp), k, method))
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -83,9 +83,9 @@ def test_any_sizes_give_the_nearest_rows(xp, way, seed):
     present = rng.random((sets, rng.choice([1, members]), n)) < rng.choice([0, 0.3, 1])
     space = space_of(draw(rng, (sets, n, features)), present, Metric(rng.integers(2)))
     queries = draw(rng, (sets, rng.choice([1, members]), q, features))
-    spatial, settings = WAYS[way]
+    method, settings = WAYS[way]
     with override(**settings):
-        check(space, queries, k, search(move(space, xp), move(queries, xp), k, spatial, leaf_size))
+        check(space, queries, k, search(move(space, xp), move(queries, xp), k, method, leaf_size))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -95,7 +95,7 @@ def test_long_runs_of_guessed_radii_stay_exact(xp, shape, threads):
     space = space_of(SHAPES[shape](rng, (1, 600, 2)), np.ones((1, 1, 600), bool))
     queries = SHAPES[shape](rng, (1, 1, 1200, 2))
     with override(threads=threads):
-        check(space, queries, 7, search(move(space, xp), move(queries, xp), 7, True))
+        check(space, queries, 7, search(move(space, xp), move(queries, xp), 7, "tree"))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -121,7 +121,7 @@ def leaves_listed(monkeypatch, points, present, queries):
     monkeypatch.setattr(kdsearch, "pair_total", lambda *args: counted.append(1) or pair_total(*args))
     run = kdsearch._search_runs.function
     monkeypatch.setattr(kdsearch, "_search_runs", lambda items, *args, steps: run(0, items, *args))
-    search(space_of(points[None], present[None, None]), queries[None, None], 5, True, leaf_size=16)
+    search(space_of(points[None], present[None, None]), queries[None, None], 5, "tree", leaf_size=16)
     return len(counted) / 16 / len(queries)
 
 
@@ -151,14 +151,14 @@ def test_the_tree_skips_regions_where_a_member_has_no_rows(monkeypatch):
     assert leaves_listed(monkeypatch, points, points[:, 0] > 0.9, points[:40]) < 25
 
 
-@pytest.mark.parametrize("spatial", [True, False])
-def test_memory_stays_far_below_a_distance_matrix(spatial):
+@pytest.mark.parametrize("method", ["tree", "tiles"])
+def test_memory_stays_far_below_a_distance_matrix(method):
     points = np.random.default_rng(5).normal(size=(1, 8000, 3))
     space = space_of(points, np.ones((1, 1, 8000), bool))
-    search(space, points[:, None, :9].copy(), 5, spatial)  # compile outside the trace
+    search(space, points[:, None, :9].copy(), 5, method)  # compile outside the trace
     tracemalloc.start()
     with override(threads=1):
-        search(space, points[:, None], 5, spatial)
+        search(space, points[:, None], 5, method)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8000 * 8000 * 8 / 40
