@@ -102,7 +102,29 @@ def _announce(choice: str) -> None:
 
 
 def to_device(array: Any, device: str | Namespace) -> Any:
-    """The array on ``"cpu"``, ``"cuda"`` or ``"auto"``. Sparse matrices stay sparse."""
+    """Move an array to the CPU or a GPU. Models and metrics work where their data is.
+
+    Parameters
+    ----------
+    array : array-like or sparse matrix
+        The data. Lists and data frames become arrays, and sparse matrices stay sparse. Only numbers can move to a
+        GPU; text labels may stay on the CPU.
+    device : {"cpu", "cuda", "auto"}
+        ``"cuda"`` raises if there is no working GPU. ``"auto"`` takes the GPU if there is one and the CPU
+        otherwise, and says which on stderr.
+
+    Returns
+    -------
+    array or sparse matrix
+        NumPy's or SciPy's on the CPU, and CuPy's on a GPU. What is already there is not copied.
+
+    Examples
+    --------
+    >>> from gpuclf import to_device
+    >>> X = to_device([[1.0, 2.0], [3.0, 4.0]], "auto")
+    >>> to_device(X.sum(axis=0), "cpu")
+    array([4., 6.])
+    """
     xp = resolve_device(device)
     if hasattr(array, "tocsr"):
         return _sparse_to(array, xp)

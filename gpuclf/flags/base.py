@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, block_size, map_blocks, namespace, resolve_device
+from gpuclf.docstrings import documented
+from gpuclf.flags.descriptions import FLAGS
 from gpuclf.flags.lattice import Box, box_mean
 from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.labels import as_array, encode, is_numeric, read_vector
@@ -22,12 +24,39 @@ _LEAST_NOISE = 1e-100
 _ROW_BITS = 40  # a counter is a column of draws, then a row, so neither disturbs the other's numbering
 
 
+@documented(FLAGS)
 @dataclass(frozen=True)
 class Flag(ABC):
-    """X is uniform on a box, and its label is the flag's colour at X + noise·ε, with ε standard normal.
+    """A classification problem whose Bayes rule is known exactly.
 
-    ``extra_features`` adds irrelevant columns, uniform on [-1, 1]. A subclass gives `class_names`,
-    `colours`, `class_at` and `blurred`, and may give `box`.
+    X is uniform on a box, and its label is the flag's colour at X + noise·ε, with ε standard normal. `gpuclf.flag`
+    gives the built-in flags. For your own, write a subclass with ``class_names``, ``colours``, `class_at` and
+    `blurred`; or if it is made of rectangles, use `gpuclf.flags.GridFlag`.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $attributes
+
+    Examples
+    --------
+    >>> from gpuclf.flags import Flag, normal_cdf
+    >>> class Bend(Flag):
+    ...     class_names = ("green", "gold")
+    ...     colours = ("seagreen", "gold")
+    ...
+    ...     def class_at(self, z0, z1):
+    ...         return z1 > z0
+    ...
+    ...     def blurred(self, x0, x1, sigma):
+    ...         gold = normal_cdf((x1 - x0) / (sigma * 2**0.5))
+    ...         return 1 - gold, gold
+    >>> Bend(noise=0.2).posterior([[0.0, 0.0], [0.0, 0.2]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.24, 0.76]])
     """
 
     noise: float = 0.1
@@ -39,11 +68,35 @@ class Flag(ABC):
 
     @abstractmethod
     def class_at(self, z0: Array, z1: Array) -> Array:
-        """The class of the noiseless flag at ``float64`` points, inside the box or not."""
+        """The class of the noiseless flag at some points, inside the box or not.
+
+        Parameters
+        ----------
+        z0, z1 : array of float64
+            The points' two coordinates, in any one shape, on any device.
+
+        Returns
+        -------
+        array of integers or booleans
+            Each point's class number.
+        """
 
     @abstractmethod
     def blurred(self, x0: Array, x1: Array, sigma: float) -> Sequence[Array]:
-        """For each class, the chance that `class_at` gives it at x + σε. σ is positive."""
+        """For each class, the chance that `class_at` gives it at x + σε, with ε standard normal.
+
+        Parameters
+        ----------
+        x0, x1 : array of float64
+            The points' two coordinates, in any one shape, on any device.
+        sigma : float
+            The noise σ, which is positive.
+
+        Returns
+        -------
+        sequence of arrays
+            One for each class, in the shape of the coordinates.
+        """
 
     def __post_init__(self) -> None:
         if not (_is_number(self.noise) and 0 <= self.noise <= _MOST_NOISE):
@@ -65,14 +118,33 @@ class Flag(ABC):
 
     @property
     def n_classes(self) -> int:
+        """The number of classes."""
         return len(self.class_names)
 
     @property
     def n_features(self) -> int:
+        """The number of columns in X: 2, and the extra features."""
         return 2 + self.extra_features
 
     def sample(self, n: int, seed: int = 0, device: str | Namespace = "cpu") -> tuple[Array, Array]:
-        """``X[n, d]`` float32 and ``y[n]`` int64: the same on every device, and the start of any larger sample."""
+        """Draw a data set. It is the same on every device, and is the start of any larger one with its seed.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        seed : int, default=0
+            Which data set to draw.
+        device : {"cpu", "cuda", "auto"}, default="cpu"
+            Where to make it.
+
+        Returns
+        -------
+        X : array of shape (n, n_features)
+            The points, in float32.
+        y : array of shape (n,)
+            Their class numbers, in int64.
+        """
         return self._sample("sample", n, seed, resolve_device(device))
 
     def _sample(self, purpose: str, n: int, seed: int, xp: Namespace) -> tuple[Array, Array]:
@@ -82,7 +154,22 @@ class Flag(ABC):
             return X[0, ...], y[0, ...]
 
     def draw(self, keys: Array, n: int) -> tuple[Array, Array]:
-        """``X[D, n, d]`` float32 and ``y[D, n]`` int64: a data set from each ``int64`` stream key, on its device."""
+        """Draw many data sets at once, as a sweep does. For one, use `sample`.
+
+        Parameters
+        ----------
+        keys : array of int64, of shape (n_sets,)
+            The key of each data set's random stream. The data is made on their device.
+        n : int
+            The rows in each data set.
+
+        Returns
+        -------
+        X : array of shape (n_sets, n, n_features)
+            The points, in float32.
+        y : array of shape (n_sets, n)
+            Their class numbers, in int64.
+        """
         xp, sets = namespace(keys), keys.shape[0]
         X = xp.empty((sets, n, self.n_features), dtype=xp.float32)
         y = xp.empty((sets, n), dtype=xp.int64)
@@ -106,7 +193,17 @@ class Flag(ABC):
         return X, y
 
     def posterior(self, X: Any) -> Array:
-        """``[q, K]`` float64: the exact P(y | x), where X lives. X may leave out the extra features."""
+        """The exact probability of each class, P(y | x).
+
+        Parameters
+        ----------
+        $points
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In float64, on X's device.
+        """
         X = as_array(X)
         xp = namespace(X)
         if X.ndim != 2 or X.shape[0] == 0 or X.shape[1] not in (2, self.n_features):
@@ -119,7 +216,18 @@ class Flag(ABC):
             return xp.contiguous(self.posterior_table(X).T)
 
     def posterior_table(self, X: Array) -> Array:
-        """``[..., K, q]`` float64 from ``X[..., q, d]``, which is not checked."""
+        """`posterior` for many data sets at once, with the rows last.
+
+        Parameters
+        ----------
+        X : array of shape (..., n_samples, n_features)
+            Points, which are not checked.
+
+        Returns
+        -------
+        array of shape (..., n_classes, n_samples)
+            In float64, on X's device.
+        """
         xp = namespace(X)
         *lead, rows, _ = X.shape
         table = xp.empty((*lead, self.n_classes, rows), dtype=xp.float64)
@@ -138,15 +246,39 @@ class Flag(ABC):
         return table
 
     def priors(self) -> np.ndarray:
-        """``[K]`` on the host: the share of each class."""
+        """The share of each class.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_classes,)
+            The mean of the posterior over the box.
+        """
         return _integrals(replace(self, extra_features=0))[:-1].copy()
 
     def bayes_accuracy(self) -> float:
-        """The best accuracy that any classifier can have: the mean over the box of max P(y | x)."""
+        """The best accuracy that any classifier can have.
+
+        Returns
+        -------
+        float
+            The mean of max P(y | x) over the box, to about five digits.
+        """
         return 1.0 if self.noise == 0 else float(_integrals(replace(self, extra_features=0))[-1])
 
     def regret(self, X: Any, predicted: Any) -> Array:
-        """``[q]``: max P(y | x) − P(ŷ | x), for predictions that are class numbers or `class_names`."""
+        """How much less likely each prediction is to be right than the Bayes rule's.
+
+        Parameters
+        ----------
+        $points
+        predicted : array-like of shape (n_samples,)
+            Class numbers or ``class_names``.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            max P(y | x) − P(ŷ | x), on X's device.
+        """
         posterior = self.posterior(X)
         xp = namespace(posterior)
         with xp.active():
@@ -155,7 +287,22 @@ class Flag(ABC):
             return xp.max(table, axis=0) - xp.sum(xp.where(chosen, table, 0.0), axis=0)
 
     def encode(self, labels: Any, rows: int, xp: Namespace) -> Array:
-        """``[rows]`` class numbers on ``xp``, from class numbers or `class_names`."""
+        """Turn labels into class numbers, and refuse any that is not a class of this flag.
+
+        Parameters
+        ----------
+        labels : array-like of shape (rows,)
+            Class numbers or ``class_names``.
+        rows : int
+            How many labels there must be.
+        xp : gpuclf.backend.Namespace
+            The device of the result.
+
+        Returns
+        -------
+        array of shape (rows,)
+            Class numbers, in int64.
+        """
         labels = read_vector(labels, "y", rows)
         codes = encode(labels, np.arange(self.n_classes) if is_numeric(labels) else np.array(self.class_names), xp)
         if bool(xp.any(codes < 0)):
@@ -166,9 +313,23 @@ class Flag(ABC):
         return codes
 
     def excess_risk(self, model: Any, n: int = 100_000, seed: int = 0, device: str | Namespace | None = None) -> float:
-        """The Bayes accuracy less the model's: its mean `regret` on n points that `sample` never gives.
+        """The Bayes accuracy less a model's accuracy: its mean `regret` on points that `sample` never gives.
 
-        The model is anything with ``predict``. The points are made on its device unless ``device`` is given.
+        Parameters
+        ----------
+        model : estimator
+            Anything with ``predict`` that gives class numbers or ``class_names``.
+        n : int, default=100_000
+            The number of test points.
+        seed : int, default=0
+            Which points to draw.
+        device : {"cpu", "cuda", "auto"} or None, default=None
+            Where to make them. None takes the model's device.
+
+        Returns
+        -------
+        float
+            Never negative, and 0 for the Bayes rule.
         """
         if not hasattr(model, "predict"):
             raise TypeError(f"excess_risk needs a fitted model with a predict method; got {type(model).__name__}.")

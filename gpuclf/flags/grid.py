@@ -7,12 +7,40 @@ from typing import ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, namespace
+from gpuclf.docstrings import documented
 from gpuclf.flags.base import Flag
+from gpuclf.flags.descriptions import FLAGS
 from gpuclf.ops.normal import normal_cdf
 
 
+@documented(FLAGS)
 class GridFlag(Flag):
-    """A flag cut into cells by vertical and horizontal lines. The outer cells go on past the box."""
+    """A flag cut into cells by vertical and horizontal lines, whose posterior follows from that layout.
+
+    A subclass sets the attributes below. The outer cells go on past the box.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    x_cuts, y_cuts : sequence of float
+        Where the vertical and the horizontal lines lie, in ascending order. By default there are none.
+    cells : sequence of sequences of int
+        The class number of each cell as the flag is seen, with the top row first.
+    $attributes
+
+    Examples
+    --------
+    >>> from gpuclf.flags import GridFlag
+    >>> class France(GridFlag):
+    ...     class_names = colours = ("blue", "white", "red")
+    ...     x_cuts = (-1 / 3, 1 / 3)
+    ...     cells = ((0, 1, 2),)
+    >>> France(noise=0.1).posterior([[1 / 3, 0.0]]).round(2)
+    array([[0. , 0.5, 0.5]])
+    """
 
     x_cuts: ClassVar[Sequence[float]] = ()  # ascending
     y_cuts: ClassVar[Sequence[float]] = ()

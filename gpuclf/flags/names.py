@@ -3,7 +3,9 @@
 import inspect
 from difflib import get_close_matches
 
+from gpuclf.docstrings import documented
 from gpuclf.flags.base import Flag
+from gpuclf.flags.descriptions import FLAGS
 from gpuclf.flags.designs import Canton, Czech, Japan, Norway, Poland, Quartered, Saltire, Stripes
 from gpuclf.flags.dotted import find_subclass
 
@@ -13,12 +15,47 @@ _BUILT_IN: dict[str, type[Flag]] = {
 
 
 def flag_names() -> list[str]:
-    """The names of the built-in flags."""
+    """The names of the built-in flags.
+
+    Returns
+    -------
+    list of str
+        Names that `flag` and a sweep file take.
+
+    Examples
+    --------
+    >>> from gpuclf.flags import flag_names
+    >>> flag_names()
+    ['czech', 'norway', 'poland', 'quartered', 'japan', 'saltire', 'stripes', 'canton']
+    """
     return list(_BUILT_IN)
 
 
+@documented(FLAGS)
 def flag(name: str, noise: float = 0.1, extra_features: int = 0) -> Flag:
-    """A built-in flag by its name, in any case, or your own `Flag` subclass by its dotted path."""
+    """A classification problem whose Bayes rule is known exactly, by its name.
+
+    Parameters
+    ----------
+    name : str
+        One of `gpuclf.flags.flag_names`, in any case, or the dotted path of your own `Flag` subclass.
+    $parameters
+
+    Returns
+    -------
+    Flag
+        It draws samples, and knows their posterior.
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> flag = gpuclf.flag("norway", noise=0.1)
+    >>> X, y = flag.sample(1000, seed=0)
+    >>> X.shape, flag.class_names
+    ((1000, 2), ('red', 'white', 'navy'))
+    >>> round(flag.bayes_accuracy(), 3)
+    0.788
+    """
     if not isinstance(name, str):
         raise ValueError(f"A flag's name must be text, such as 'norway'; got {name!r}.")
     name = name.strip()

@@ -53,7 +53,7 @@ def sum_by(codes: Array, weights: Array | None, size: int) -> Array:
     return xp.reshape(xp.astype(scatter_sum(slots, weights, tables * size), xp.float64, copy=False), (*lead, size))
 
 
-class Tally(NamedTuple):
+class OutcomeCounts(NamedTuple):
     """Row weights by class, ``[..., K]``: a confusion matrix's diagonal and margins."""
 
     hits: Array
@@ -61,11 +61,11 @@ class Tally(NamedTuple):
     actual: Array
 
 
-def count_outcomes(y: Array, labels: Array, weights: Array | None, n_classes: int) -> Tally:
+def count_outcomes(y: Array, labels: Array, weights: Array | None, n_classes: int) -> OutcomeCounts:
     xp = namespace(labels)
     both = sum_by(xp.where(labels == y, labels + n_classes, labels), weights, 2 * n_classes)
     hits = both[..., n_classes:]
-    return Tally(hits, hits + both[..., :n_classes], xp.broadcast_to(sum_by(y, weights, n_classes), hits.shape))
+    return OutcomeCounts(hits, hits + both[..., :n_classes], xp.broadcast_to(sum_by(y, weights, n_classes), hits.shape))
 
 
 class Rate(NamedTuple):
@@ -75,15 +75,15 @@ class Rate(NamedTuple):
     bottom: Array
 
 
-def precision(counts: Tally) -> Rate:
+def precision(counts: OutcomeCounts) -> Rate:
     return Rate(counts.hits, counts.predicted)
 
 
-def recall(counts: Tally) -> Rate:
+def recall(counts: OutcomeCounts) -> Rate:
     return Rate(counts.hits, counts.actual)
 
 
-def f_beta(counts: Tally, beta: float = 1.0) -> Rate:
+def f_beta(counts: OutcomeCounts, beta: float = 1.0) -> Rate:
     """(1 + β²) TP / ((1 + β²) TP + β² FN + FP), which is defined even where precision or recall is not."""
     if math.isinf(beta):
         return recall(counts)
@@ -94,7 +94,7 @@ def accuracy(y: Array, labels: Array, weights: Array | None) -> Array:
     return mean(labels == y, weights)
 
 
-def balanced_accuracy(counts: Tally) -> Array:
+def balanced_accuracy(counts: OutcomeCounts) -> Array:
     """The mean recall of the classes that occur."""
     return mean_of_known(ratio(*recall(counts)), counts.actual > 0)
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, Namespace
+from gpuclf.docstrings import documented
 from gpuclf.metrics import formulas
+from gpuclf.metrics.descriptions import METRICS
 from gpuclf.metrics.formulas import mean, total
 from gpuclf.metrics.reading import (
     check_option,
@@ -61,14 +63,34 @@ def _read_proba(y_proba: Any, rows: int, n_classes: int, xp: Namespace) -> tuple
     return proba, epsilon
 
 
+@documented(METRICS)
 @metric
 def log_loss(
     y_true: Any, y_proba: Any, *, normalize: bool = True, sample_weight: Any = None, labels: Any = None
 ) -> float:
-    """The mean of minus the log of the true class's probability, or its sum if not ``normalize``.
+    """The mean of minus the natural logarithm of the probability given to the true class.
 
-    ``y_proba`` has a column for each of the sorted labels, or is the probability of the larger of two.
-    It is clipped at the epsilon of its type.
+    Parameters
+    ----------
+    $y_true_or_one_hot
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        A column for each class in sorted order, or the probability of the larger of two labels. It is clipped at the
+        epsilon of its type, so the loss is finite.
+    normalize : bool, default=True
+        If False, give the sum in place of the mean.
+    $sample_weight
+    $column_labels
+
+    Returns
+    -------
+    float
+        0 at best.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import log_loss
+    >>> round(log_loss(["ham", "spam"], [[0.9, 0.1], [0.2, 0.8]]), 3)
+    0.164
     """
     xp = device_of(y_proba, y_true)
     codes, classes = _read_codes(y_true, labels, xp)
@@ -76,6 +98,7 @@ def log_loss(
     return float((mean if normalize else total)(losses, read_weights(sample_weight, codes.shape[0], xp)))
 
 
+@documented(METRICS)
 @metric
 def brier_score_loss(
     y_true: Any,
@@ -86,10 +109,30 @@ def brier_score_loss(
     labels: Any = None,
     scale_by_half: bool | str = "auto",
 ) -> float:
-    """The mean squared distance between the probabilities and the one-hot truth; by default halved for two classes.
+    """The mean squared distance between the probabilities and the truth, written as zeros and a one.
 
-    ``y_proba`` has a column for each of the sorted labels, or is the probability of ``pos_label``, which for
-    numbers is by default the larger label.
+    Parameters
+    ----------
+    $y_true_or_one_hot
+    y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+        A column for each class in sorted order, or the probability of ``pos_label``.
+    $sample_weight
+    pos_label : label or None, default=None
+        The class that a single column stands for. None takes the larger of two numbers; text labels need it.
+    $column_labels
+    scale_by_half : bool or "auto", default="auto"
+        Whether to halve the loss, so that it runs from 0 to 1. ``"auto"`` does so for two classes.
+
+    Returns
+    -------
+    float
+        0 at best.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import brier_score_loss
+    >>> brier_score_loss([0, 1], [0.5, 1.0])
+    0.125
     """
     check_option("scale_by_half", scale_by_half, "auto", True, False)
     xp = device_of(y_proba, y_true)
@@ -105,9 +148,30 @@ def brier_score_loss(
     return float(mean(losses, read_weights(sample_weight, codes.shape[0], xp))) / (2 if halved else 1)
 
 
+@documented()
 @metric
 def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """One minus the squared error over the variance of ``y_true``, for one target. NaN for a single row."""
+    """The coefficient of determination: one less the mean squared error over the variance of ``y_true``.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true values of one target.
+    y_pred : array-like of shape (n_samples,)
+        The predicted values.
+    $sample_weight
+
+    Returns
+    -------
+    float
+        1 at best, and 0 for always predicting the mean. NaN for a single row.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import r2_score
+    >>> r2_score([1, 2, 3], [1, 2, 4])
+    0.5
+    """
     xp = device_of(y_pred, y_true)
     truth = read_vector(y_true, "y_true")
     rows = truth.shape[0]

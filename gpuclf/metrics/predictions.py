@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.docstrings import documented
 from gpuclf.metrics import formulas
-from gpuclf.metrics.formulas import Tally, mean, total
+from gpuclf.metrics.descriptions import METRICS
+from gpuclf.metrics.formulas import OutcomeCounts, mean, total
 from gpuclf.metrics.reading import (
     check_option,
     device_of,
@@ -35,18 +37,18 @@ class Predictions(NamedTuple):
     def multilabel(self) -> bool:
         return self.truth.ndim == 2
 
-    def tally(self, labels: np.ndarray) -> Tally:
+    def count_by_label(self, labels: np.ndarray) -> OutcomeCounts:
         """``[len(labels)]`` counts; zeros for a label that never occurs."""
         if self.multilabel:
-            return Tally(*(total(table, self.weights) for table in self._indicators(labels)))
+            return OutcomeCounts(*(total(table, self.weights) for table in self._indicators(labels)))
         xp, count = namespace(self.truth), len(self.classes)
         places = encode(labels, self.classes, xp) % (count + 1)  # -1 goes to a spare class that no row has
         counts = formulas.count_outcomes(self.truth, self.predicted, self.weights, count + 1)
-        return Tally(*(xp.take(column, places) for column in counts))
+        return OutcomeCounts(*(xp.take(column, places) for column in counts))
 
-    def tally_rows(self, labels: np.ndarray) -> Tally:
+    def count_by_row(self, labels: np.ndarray) -> OutcomeCounts:
         """``[q]`` counts over the labels of each row of multilabel data."""
-        return Tally(*(total(table.T, None) for table in self._indicators(labels)))
+        return OutcomeCounts(*(total(table.T, None) for table in self._indicators(labels)))
 
     def _indicators(self, labels: np.ndarray) -> tuple[Array, Array, Array]:
         if not set(labels.tolist()) <= set(self.classes.tolist()):
@@ -73,9 +75,29 @@ def read_predictions(y_true: Any, y_pred: Any, sample_weight: Any, *, multilabel
     return Predictions(truth, predicted, read_weights(sample_weight, truth.shape[-1], xp), classes)
 
 
+@documented(METRICS)
 @metric
 def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
-    """The share of rows that are right, or their weight if not ``normalize``. Multilabel rows must be all right."""
+    """The share of rows that are predicted right. A multilabel row is right only if all its labels are.
+
+    Parameters
+    ----------
+    $multilabel_pair
+    normalize : bool, default=True
+        If False, give the total weight of the right rows in place of their share.
+    $sample_weight
+
+    Returns
+    -------
+    float
+        The share or the weight.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import accuracy_score
+    >>> accuracy_score(["a", "b", "b", "c"], ["a", "b", "c", "c"])
+    0.75
+    """
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     right = data.truth == data.predicted
     if data.multilabel:
@@ -83,11 +105,31 @@ def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_w
     return float((mean if normalize else total)(right, data.weights))
 
 
+@documented(METRICS)
 @metric
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
-    """The mean recall of the classes in ``y_true``. ``adjusted`` rescales it so that chance scores 0."""
+    """The mean recall of the classes in ``y_true``, so that a rare class counts as much as a common one.
+
+    Parameters
+    ----------
+    $labels_pair
+    $sample_weight
+    adjusted : bool, default=False
+        Whether to rescale the score so that chance gets 0.
+
+    Returns
+    -------
+    float
+        1 at best.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import balanced_accuracy_score
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
     data = read_predictions(y_true, y_pred, sample_weight)
-    counts = data.tally(data.classes)
+    counts = data.count_by_label(data.classes)
     score = float(formulas.balanced_accuracy(counts))
     if not adjusted:
         return score
@@ -103,13 +145,33 @@ def _confusion(data: Predictions, labels: np.ndarray) -> Array:
     return xp.reshape(formulas.sum_by(cells, data.weights, size * size), (size, size))[:-1, :-1]
 
 
+@documented(METRICS)
 @metric
 def confusion_matrix(
     y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
 ) -> Array:
-    """Counts by true class (rows) and predicted class (columns), on the device of the input.
+    """Counts of rows by their true class (rows) and their predicted class (columns).
 
-    ``normalize`` divides by the sums of the ``"true"`` rows, the ``"pred"`` columns or ``"all"`` cells.
+    Parameters
+    ----------
+    $labels_pair
+    labels : array-like or None, default=None
+        The classes to list, in order. Rows with any other label are left out. None takes all that occur, sorted.
+    $sample_weight
+    normalize : {"true", "pred", "all"} or None, default=None
+        Divide by the sum of each row, of each column, or of the whole table.
+
+    Returns
+    -------
+    array of shape (n_labels, n_labels)
+        On the device of the input. It holds integers, unless it is normalised or the weights are floats.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import confusion_matrix
+    >>> confusion_matrix(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"])
+    array([[1, 1],
+           [0, 2]])
     """
     check_option("normalize", normalize, None, "true", "pred", "all")
     data = read_predictions(y_true, y_pred, sample_weight)
@@ -124,11 +186,31 @@ def confusion_matrix(
     return xp.astype(table, xp.int64 if whole else xp.float64)
 
 
+@documented(METRICS)
 @metric
 def expected_cost(y_true: Any, y_pred: Any, costs: Any, *, labels: Any = None, sample_weight: Any = None) -> float:
-    """The mean of ``costs[true, predicted]`` over the rows.
+    """The mean cost of some predictions.
 
-    ``costs`` follows ``labels``, by default the sorted labels that occur. Pass a model's ``classes_`` if some may not.
+    Parameters
+    ----------
+    $labels_pair
+    costs : array-like of shape (n_labels, n_labels)
+        Finite numbers, as ``costs[true, predicted]`` in the order of ``labels``. A data frame whose rows and columns
+        both name the classes may be in any order.
+    labels : array-like or None, default=None
+        All the classes. None takes those that occur, sorted; pass a model's ``classes_`` if some may not.
+    $sample_weight
+
+    Returns
+    -------
+    float
+        The mean of ``costs[true, predicted]`` over the rows.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import expected_cost
+    >>> expected_cost([0, 0, 1, 1], [0, 1, 0, 1], costs=[[0, 1], [9, 0]])  # a miss costs 9
+    2.5
     """
     data = read_predictions(y_true, y_pred, sample_weight)
     listed = data.classes if labels is None else read_listed(labels)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, namespace
+from gpuclf.docstrings import documented
 from gpuclf.metrics import formulas
+from gpuclf.metrics.descriptions import METRICS
 from gpuclf.metrics.formulas import Ranking, mean, rank, ratio, total
 from gpuclf.metrics.reading import (
     check_option,
@@ -53,13 +55,32 @@ def _thinned(inner: Array, *curves: Array) -> list[Array]:
     return [xp.take(curve, kept) for curve in curves]
 
 
+@documented(METRICS)
 @metric
 def roc_curve(
     y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
 ) -> tuple[Array, Array, Array]:
-    """The false and true positive rates of ``score >= threshold``, and the thresholds, falling from infinity.
+    """The false and true positive rates of the rule ``score >= threshold``, at each threshold.
 
-    ``drop_intermediate`` leaves out points that lie midway between their neighbours.
+    Parameters
+    ----------
+    $curve_parameters
+    drop_intermediate : bool, default=True
+        Whether to leave out points that lie midway between their neighbours, which change no plot.
+
+    Returns
+    -------
+    false_rate, true_rate : array of shape (n_thresholds,)
+        Both rise from 0 to 1. They are on the device of the input.
+    thresholds : array of shape (n_thresholds,)
+        They fall from infinity.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import roc_curve
+    >>> false_rate, true_rate, thresholds = roc_curve([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    >>> false_rate, true_rate
+    (array([0. , 0. , 0.5, 0.5, 1. ]), array([0. , 0.5, 0.5, 1. , 1. ]))
     """
     thresholds, negatives, positives = _counts(y_true, y_score, pos_label, sample_weight)
     xp = namespace(thresholds)
@@ -72,13 +93,32 @@ def roc_curve(
     return false_rate, true_rate, xp.concat([xp.full(1, math.inf), xp.astype(thresholds, xp.float64)])
 
 
+@documented(METRICS)
 @metric
 def precision_recall_curve(
     y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
 ) -> tuple[Array, Array, Array]:
-    """The precision and recall of ``score >= threshold``, ending at (1, 0), and the rising thresholds.
+    """The precision and recall of the rule ``score >= threshold``, at each threshold.
 
-    ``drop_intermediate`` leaves out points that have the recall of both their neighbours.
+    Parameters
+    ----------
+    $curve_parameters
+    drop_intermediate : bool, default=False
+        Whether to leave out points that have the recall of both their neighbours, which change no plot.
+
+    Returns
+    -------
+    precision, recall : array of shape (n_thresholds + 1,)
+        They end with a precision of 1 and a recall of 0, and are on the device of the input.
+    thresholds : array of shape (n_thresholds,)
+        In rising order.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import precision_recall_curve
+    >>> precision, recall, thresholds = precision_recall_curve([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    >>> precision.round(2), recall
+    (array([0.5 , 0.67, 0.5 , 1.  , 1.  ]), array([1. , 1. , 0.5, 0.5, 0. ]))
     """
     thresholds, negatives, positives = _counts(y_true, y_score, pos_label, sample_weight)
     xp = namespace(thresholds)
@@ -132,6 +172,7 @@ def _warn_if_undefined(area: Any) -> Any:
     return area
 
 
+@documented(METRICS)
 @metric
 def roc_auc_score(
     y_true: Any,
@@ -145,9 +186,32 @@ def roc_auc_score(
 ) -> Any:
     """The area under the ROC curve: the chance that a positive row outscores a negative one, with ties as half.
 
-    With two classes ``y_score`` scores the larger label. With more it has a column for each of the sorted
-    ``labels``, and ``multi_class`` says whether to take each class against the rest (``"ovr"``) or each
-    pair (``"ovo"``). Multilabel data has a column for each label.
+    Parameters
+    ----------
+    $y_true_or_table
+    y_score : array-like of shape (n_samples,) or (n_samples, n_classes)
+        For two classes, the score of the larger label. Otherwise a column for each class in sorted order, or for
+        each label. Rows need not sum to 1.
+    $area_average
+    $sample_weight
+    max_fpr : float or None, default=None
+        Take only the area up to this false positive rate, rescaled so that chance gets 0.5 and perfection 1. Not
+        for more than two classes.
+    multi_class : {"raise", "ovr", "ovo"}, default="raise"
+        More than two classes need a choice. ``"ovr"`` takes each class against the rest, with any ``average`` but
+        ``"samples"``. ``"ovo"`` takes each pair of classes, with ``"macro"`` or ``"weighted"``.
+    $column_labels
+
+    Returns
+    -------
+    float or array of shape (n_classes,)
+        An array if several areas are not averaged. NaN, with a warning, without both positive and negative rows.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import roc_auc_score
+    >>> roc_auc_score([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])
+    0.75
     """
     check_option("multi_class", multi_class, "raise", "ovr", "ovo")
     if max_fpr is not None and not 0 < max_fpr <= 1:
@@ -180,13 +244,34 @@ def roc_auc_score(
     return _warn_if_undefined(float(formulas.pairwise_roc_area(codes, scores, weights, average == "weighted")))
 
 
+@documented(METRICS)
 @metric
 def average_precision_score(
     y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
 ) -> Any:
-    """The precision at each threshold, weighted by the recall gained there.
+    """The mean of the precision at each threshold, weighted by the recall that is gained there.
 
-    For more than two classes, or multilabel data, ``y_score`` has a column for each and ``average`` combines them.
+    Parameters
+    ----------
+    $y_true_or_table
+    y_score : array-like of shape (n_samples,) or (n_samples, n_classes)
+        For two classes, the score of ``pos_label``. Otherwise a column for each class in sorted order, or for each
+        label.
+    $area_average
+    pos_label : label, default=1
+        The positive one of two classes.
+    $sample_weight
+
+    Returns
+    -------
+    float or array of shape (n_classes,)
+        An array if several areas are not averaged. 0, with a warning, without positive rows.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import average_precision_score
+    >>> round(average_precision_score([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]), 3)
+    0.833
     """
     xp = device_of(y_score, y_true)
     if is_multilabel(y_true):

@@ -1,10 +1,4 @@
-"""Precision, recall, specificity and F-scores, and the report that lists them.
-
-``average`` is ``"binary"`` (the class ``pos_label`` alone), ``"micro"`` (counts pooled over ``labels``),
-``"macro"``, ``"weighted"`` (by true rows), ``"samples"`` (over the rows of multilabel data), or None for an
-array with a value per label. A rate of 0/0 is ``zero_division``: 0, 1, NaN (left out of averages), or
-``"warn"`` for 0 with a warning.
-"""
+"""Precision, recall, specificity and F-scores, and the report that lists them."""
 
 import math
 from collections.abc import Callable
@@ -14,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, namespace, to_host
+from gpuclf.docstrings import documented
 from gpuclf.metrics import formulas
-from gpuclf.metrics.formulas import Rate, Tally, mean_of_known, total
+from gpuclf.metrics.descriptions import METRICS
+from gpuclf.metrics.formulas import OutcomeCounts, Rate, mean_of_known, total
 from gpuclf.metrics.predictions import Predictions, read_predictions
 from gpuclf.metrics.reading import check_option, metric, positive_label, read_listed, warn_undefined
 
-_COLUMNS: dict[str, Callable[[Tally], Rate]] = {
+_COLUMNS: dict[str, Callable[[OutcomeCounts], Rate]] = {
     "precision": formulas.precision,
     "recall": formulas.recall,
     "f1-score": formulas.f_beta,
@@ -62,7 +58,7 @@ def _average(name: str, rate: Rate, shares: Array | None, average: str | None, z
 
 def _score(
     name: str,
-    rate: Callable[[Tally], Rate],
+    rate: Callable[[OutcomeCounts], Rate],
     data: Predictions,
     labels: Any,
     pos_label: Any,
@@ -70,10 +66,11 @@ def _score(
     zero_division: Any,
 ) -> Any:
     chosen = _chosen(data, labels, pos_label, average)
-    counts = data.tally_rows(chosen) if average == "samples" else data.tally(chosen)
+    counts = data.count_by_row(chosen) if average == "samples" else data.count_by_label(chosen)
     return _average(name, rate(counts), data.weights if average == "samples" else counts.actual, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def precision_score(
     y_true: Any,
@@ -85,11 +82,28 @@ def precision_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> Any:
-    """TP / (TP + FP): the share of a class's predictions that are right."""
+    """The share of a class's predictions that are right: TP / (TP + FP).
+
+    Parameters
+    ----------
+    $multilabel_pair
+    $rate_options
+
+    Returns
+    -------
+    $rate
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import precision_score
+    >>> precision_score([0, 0, 0, 1, 1], [0, 1, 1, 1, 1])
+    0.5
+    """
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     return _score("precision", formulas.precision, data, labels, pos_label, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def recall_score(
     y_true: Any,
@@ -101,11 +115,28 @@ def recall_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> Any:
-    """TP / (TP + FN): the share of a class's rows that are found."""
+    """The share of a class's rows that are found: TP / (TP + FN).
+
+    Parameters
+    ----------
+    $multilabel_pair
+    $rate_options
+
+    Returns
+    -------
+    $rate
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import recall_score
+    >>> recall_score([0, 0, 1, 1], [0, 1, 1, 1], average=None)
+    array([0.5, 1. ])
+    """
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     return _score("recall", formulas.recall, data, labels, pos_label, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def specificity_score(
     y_true: Any,
@@ -117,20 +148,39 @@ def specificity_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> Any:
-    """TN / (TN + FP): the share of the other rows that are kept out of a class."""
+    """The share of the other rows that are kept out of a class: TN / (TN + FP).
+
+    It takes every ``average`` but ``"samples"``.
+
+    Parameters
+    ----------
+    $multilabel_pair
+    $rate_options
+
+    Returns
+    -------
+    $rate
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import specificity_score
+    >>> specificity_score([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
+    0.75
+    """
     check_option("average", average, "binary", "micro", "macro", "weighted", None)
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     xp, chosen = namespace(data.truth), _chosen(data, labels, pos_label, average)
-    counts = data.tally(chosen)
+    counts = data.count_by_label(chosen)
     if data.multilabel:
-        rate = formulas.recall(data._replace(truth=~data.truth, predicted=~data.predicted).tally(chosen))
+        rate = formulas.recall(data._replace(truth=~data.truth, predicted=~data.predicted).count_by_label(chosen))
     else:
         # The total comes from the same sums as its parts, so that a lone class leaves exactly 0.
-        negatives = xp.sum(data.tally(data.classes).actual) - counts.actual
+        negatives = xp.sum(data.count_by_label(data.classes).actual) - counts.actual
         rate = Rate(xp.maximum(negatives - (counts.predicted - counts.hits), 0.0), negatives)
     return _average("specificity", rate, counts.actual, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def fbeta_score(
     y_true: Any,
@@ -143,7 +193,25 @@ def fbeta_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> Any:
-    """The harmonic mean of precision and recall, where recall counts ``beta`` squared times as much."""
+    """The weighted harmonic mean of precision and recall.
+
+    Parameters
+    ----------
+    $multilabel_pair
+    beta : float
+        Recall weighs ``beta`` squared times as much as precision. 0 gives precision alone.
+    $rate_options
+
+    Returns
+    -------
+    $rate
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import fbeta_score
+    >>> fbeta_score([0, 0, 0, 1, 1], [0, 1, 1, 1, 1], beta=2)
+    0.833...
+    """
     if not beta >= 0:
         raise ValueError(f"beta must be at least 0; got {beta!r}.")
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
@@ -151,6 +219,7 @@ def fbeta_score(
     return _score("F-score", rate, data, labels, pos_label, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def f1_score(
     y_true: Any,
@@ -162,11 +231,28 @@ def f1_score(
     sample_weight: Any = None,
     zero_division: Any = "warn",
 ) -> Any:
-    """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
+    """The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN).
+
+    Parameters
+    ----------
+    $multilabel_pair
+    $rate_options
+
+    Returns
+    -------
+    $rate
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import f1_score
+    >>> f1_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.8
+    """
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     return _score("F-score", formulas.f_beta, data, labels, pos_label, average, zero_division)
 
 
+@documented(METRICS)
 @metric
 def classification_report(
     y_true: Any,
@@ -179,17 +265,49 @@ def classification_report(
     output_dict: bool = False,
     zero_division: Any = "warn",
 ) -> Any:
-    """Precision, recall, F1 and support for each label, then their averages: as text, or as nested dicts."""
+    """A table of each label's precision, recall, F1 and support, and of their averages.
+
+    Parameters
+    ----------
+    $multilabel_pair
+    $chosen_labels
+    target_names : sequence of str or None, default=None
+        A name to show for each of the ``labels``.
+    $sample_weight
+    digits : int, default=2
+        The decimals in the text.
+    output_dict : bool, default=False
+        Whether to return nested dicts of unrounded numbers, in place of text.
+    $zero_division
+
+    Returns
+    -------
+    str or dict
+        The table. A label's support is the weight of its true rows.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import classification_report
+    >>> print(classification_report(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"]))
+                  precision    recall  f1-score   support
+    <BLANKLINE>
+             cat       1.00      0.50      0.67         2
+             dog       0.67      1.00      0.80         2
+    <BLANKLINE>
+        accuracy                           0.75         4
+       macro avg       0.83      0.75      0.73         4
+    weighted avg       0.83      0.75      0.73         4
+    """
     data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
     chosen = _chosen(data, labels, None, None)
     names = [str(name) for name in (chosen.tolist() if target_names is None else target_names)]
     if len(names) != len(chosen):
         raise ValueError(f"target_names has {len(names)} names for the {len(chosen)} labels {chosen.tolist()}.")
-    counts = data.tally(chosen)
+    counts = data.count_by_label(chosen)
 
     def line(average: str | None) -> list[Any]:
-        tally, shares = (data.tally_rows(chosen), data.weights) if average == "samples" else (counts, counts.actual)
-        return [_average(name, rate(tally), shares, average, zero_division) for name, rate in _COLUMNS.items()]
+        scored, shares = (data.count_by_row(chosen), data.weights) if average == "samples" else (counts, counts.actual)
+        return [_average(name, rate(scored), shares, average, zero_division) for name, rate in _COLUMNS.items()]
 
     columns = [to_host(column).tolist() for column in (*line(None), counts.actual)]
     each = list(zip(names, zip(*columns, strict=True), strict=True))

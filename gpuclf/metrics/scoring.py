@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.metrics import formulas
-from gpuclf.metrics.formulas import Rate, Tally, mean
+from gpuclf.metrics.formulas import OutcomeCounts, Rate, mean
 
 # What a scorer reads: class codes [..., q], probabilities [..., K, q], scores [..., K|1, q] whose last row
 # ranks the last class, or a regressor's predictions [..., q].
@@ -29,7 +29,7 @@ class Scorer:
         return self.formula(y, answer, weights)
 
 
-def _averaged(rate: Callable[[Tally], Rate], average: str, classes: np.ndarray) -> Scorer:
+def _averaged(rate: Callable[[OutcomeCounts], Rate], average: str, classes: np.ndarray) -> Scorer:
     if average == "binary" and (len(classes) != 2 or 1 not in classes.tolist()):
         raise ValueError(
             f"This score needs two classes, of which 1 is the positive one; the classes are {classes.tolist()}. "
@@ -100,7 +100,7 @@ def _average_precision(classes: np.ndarray) -> Scorer:
     return Scorer("ranking", formula)
 
 
-_RATES: dict[str, Callable[[Tally], Rate]] = {
+_RATES: dict[str, Callable[[OutcomeCounts], Rate]] = {
     "f1": formulas.f_beta,
     "precision": formulas.precision,
     "recall": formulas.recall,

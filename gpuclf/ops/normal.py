@@ -14,7 +14,25 @@ _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)]
 
 
 def normal_cdf(x: Array) -> Array:
-    """Φ(x) for ``float64`` x, within 1e-14."""
+    """Φ(x), the chance that a standard normal variable is at most x.
+
+    Parameters
+    ----------
+    x : array of float64
+        Of any shape, on any device.
+
+    Returns
+    -------
+    array of float64
+        Φ at each element, within 1e-14.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclf.flags import normal_cdf
+    >>> normal_cdf(np.array([0.0, 1.96])).round(3)
+    array([0.5  , 0.975])
+    """
     xp = namespace(x)
     if xp.compiled:
         return special_functions(xp).ndtr(x)

@@ -10,9 +10,11 @@ from matplotlib.colors import same_color, to_rgb
 from matplotlib.lines import Line2D
 
 from gpuclf.backend import host, move, namespace, to_host
+from gpuclf.docstrings import documented
 from gpuclf.flags import Flag
 from gpuclf.flags.lattice import Box
 from gpuclf.ops.labels import encode, read_vector
+from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import FAINT, INK, axes, flag_name, floats, legend, look, plain, room, spread, tint, title
 
 _MOST_POINTS = 20_000  # more only paint over each other
@@ -84,8 +86,30 @@ def class_legend(ax: Axes, handles: Sequence[Any]) -> None:
     legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0.2, labelspacing=0.3)
 
 
+@documented(PLOTS)
 def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
-    """The first two features of a data set, in the flag's colours if one is given."""
+    """Draw the first two features of a data set, with a colour and a marker for each class.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Points on any device. Past 20,000 rows, an even selection is drawn.
+    y : array-like of shape (n_samples,)
+        Their labels, of up to 40 classes.
+    flag : Flag or None, default=None
+        Gives the colours, the class names and the limits of the axes.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> flag = gpuclf.flag("norway")
+    >>> ax = gpuclf.plot.samples(*flag.sample(500), flag)
+    """
     points, (codes, classes) = plane(X), palette(y, flag)
     ax = axes(ax, (4.8, 3.8))
     frame(ax, None if flag is None else flag.box, equal=flag is not None)
@@ -147,10 +171,30 @@ class _Pixels:
                 lines.set_path_effects([patheffects.withStroke(linewidth=1.8, foreground="white")])
 
 
+@documented(PLOTS)
 def regions(model: Any, flag: Flag, *, ax: Any = None, resolution: int = 300) -> Any:
-    """What a fitted model predicts, beside the Bayes rule and the `regret`.
+    """Draw what a model predicts across a flag, beside the `bayes_rule` and the `regret`.
 
-    ``ax`` may be three axes; or one, which gets the model's regions under the Bayes rule's borders.
+    Parameters
+    ----------
+    $mapped_model
+    $flag
+    ax : three matplotlib.axes.Axes, one, or None, default=None
+        Where to draw. A single one gets the model's regions under the Bayes rule's borders. None makes a new pyplot
+        figure with three.
+    $resolution
+
+    Returns
+    -------
+    numpy.ndarray of three matplotlib.axes.Axes
+        Or the single one that was given.
+
+    Examples
+    --------
+    $example_model
+    >>> panels = gpuclf.plot.regions(model, flag, resolution=100)
+    >>> panels[1].get_title()
+    'Bayes rule'
     """
     pixels = _Pixels(flag, resolution)
     codes = pixels.predicted(model)
@@ -169,15 +213,54 @@ def regions(model: Any, flag: Flag, *, ax: Any = None, resolution: int = 300) ->
     return panels
 
 
+@documented(PLOTS)
 def bayes_rule(flag: Flag, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
-    """The likeliest class at each point of a flag."""
+    """Draw the likeliest class at each point of a flag.
+
+    Parameters
+    ----------
+    $flag
+    $ax
+    $resolution
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> ax = gpuclf.plot.bayes_rule(gpuclf.flag("norway", noise=0.2))
+    """
     pixels, ax = _Pixels(flag, resolution), axes(ax, (4, 3.8))
     pixels.show_classes(ax, pixels.posterior.argmax(axis=0), "Bayes rule")
     return ax
 
 
+@documented(PLOTS)
 def regret(model: Any, flag: Flag, *, top: float | None = None, ax: Axes | None = None, resolution: int = 300) -> Axes:
-    """Where a model loses accuracy: max P(y | x) − P(ŷ | x), on a colour scale from 0 to ``top``."""
+    """Draw where a model loses accuracy: max P(y | x) − P(ŷ | x) at each point of a flag.
+
+    The title gives the mean, which is the excess risk if the flag has no extra features.
+
+    Parameters
+    ----------
+    $mapped_model
+    $flag
+    top : float or None, default=None
+        The top of the colour scale. Give several maps one value to compare them. None takes the largest regret.
+    $ax
+    $resolution
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    $example_model
+    >>> ax = gpuclf.plot.regret(model, flag, top=0.5, resolution=100)
+    """
     pixels = _Pixels(flag, resolution)
     codes, ax = pixels.predicted(model), axes(ax, (4.6, 3.8))
     pixels.show_regret(ax, codes, top)

@@ -9,8 +9,10 @@ from matplotlib.lines import Line2D
 
 from gpuclf import metrics
 from gpuclf.backend import host, namespace, to_host
+from gpuclf.docstrings import documented
 from gpuclf.flags import Flag
 from gpuclf.ops.labels import distinct, read_vector
+from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import (
     FAINT,
     INK,
@@ -35,12 +37,31 @@ _LEAST_IN_BIN = 10
 _CALIBRATION_SEED = 2**62  # far from any seed that people train on
 
 
+@documented(PLOTS)
 def confusion_matrix(
     y_true: Any, y_pred: Any, *, class_names: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Counts of true against predicted classes, shaded by their share of the true class so that a rare one shows.
+    """Draw counts of true against predicted classes.
 
-    ``class_names`` names the labels 0, 1, …, or else the sorted labels.
+    Cells are shaded by their share of the true class, so that a rare class shows. Counts are written where they fit.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        The true and the predicted labels.
+    class_names : sequence or None, default=None
+        Names for the labels 0, 1, 2 and so on, or else for the sorted labels.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> from gpuclf import plot
+    >>> plot.confusion_matrix([0, 0, 1, 1], [0, 1, 1, 1], class_names=["cat", "dog"]).get_title()
+    'Accuracy 0.750'
     """
     y_true, y_pred = read_vector(y_true, "y_true"), read_vector(y_pred, "y_pred")
     labels = np.union1d(distinct(y_true), distinct(y_pred))
@@ -70,8 +91,29 @@ def confusion_matrix(
     return ax
 
 
+@documented(PLOTS)
 def roc(y_true: Any, scores: Any, *, pos_label: Any = None, ax: Axes | None = None) -> Axes:
-    """The ROC curve of ``scores[q]`` for the positive class, or of each in a mapping from names, with its area."""
+    """Draw ROC curves, with their areas in the legend.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels.
+    scores : array-like of shape (n_samples,), or a mapping from names to those
+        Scores for the positive class, such as its probability. Each gets a curve.
+    pos_label : label or None, default=None
+        The positive class. None means 1, and needs labels from {0, 1} or {-1, 1}.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> from gpuclf import plot
+    >>> ax = plot.roc([0, 1, 0, 1], {"rough": [0.2, 0.3, 0.6, 0.9], "right": [0.1, 0.8, 0.2, 0.9]})
+    """
     curves = {}
     for name, score in named(scores).items():
         false, true, _ = metrics.roc_curve(y_true, score, pos_label=pos_label)
@@ -88,12 +130,31 @@ def roc(y_true: Any, scores: Any, *, pos_label: Any = None, ax: Axes | None = No
     return ax
 
 
+@documented(PLOTS)
 def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = None) -> Axes:
-    """A model's probabilities against the true posterior; or each model's, given a mapping.
+    """Draw a model's probabilities against the flag's true ones.
 
     The line is the mean true probability in each bin of predicted ones, and is the diagonal for a calibrated
-    model. The band holds the middle 80% of them, and closes up only for a model that knows the posterior.
+    model. The band holds the middle 80% of them, and is thin only for a model that knows the posterior.
     Of two classes the second is drawn; more are pooled.
+
+    Parameters
+    ----------
+    models : estimator, or a mapping from names to estimators
+        Classifiers with ``predict_proba``, fitted on the flag's data.
+    $flag
+    n : int, default=20_000
+        The number of fresh points to test on.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    $example_model
+    >>> ax = gpuclf.plot.calibration(model, flag, n=2000)
     """
     pairs = {name: _predicted_and_true(model, flag, n) for name, model in named(models).items()}
     ax, handles = axes(ax, (4.4, 4.2) if None in pairs else (5.6, 4.2)), list[Line2D]()

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
+from gpuclf.docstrings import documented
 from gpuclf.plot import style
 from gpuclf.plot.cells import describe, read_cell, read_model, rows_in
+from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import FAINT, INK, Series, plain
 
 _X_LABELS = {"n": "training rows", "noise": "noise", "extra_features": "irrelevant features"}
@@ -17,13 +19,30 @@ _MOST_WRITTEN_STEPS = 8  # along either side of a winner map
 _NEGLIGIBLE = 1e-7  # an excess risk that is only rounding
 
 
+@documented(PLOTS)
 def learning_curves(
     results: Any, models: Sequence[str] | None = None, *, x: str = "n", ax: Axes | None = None, **cell: Any
 ) -> Axes:
-    """Each model's excess risk against ``x``, on a log scale with 95% intervals.
+    """Draw each model's excess risk along one axis of a sweep, on a log scale with 95% intervals.
 
-    ``x`` is ``"n"``, ``"noise"`` or ``"extra_features"``. Keywords such as ``flag="norway"`` fix the other
-    axes of the sweep; those left out are averaged.
+    Parameters
+    ----------
+    $results
+    models : sequence of str or None, default=None
+        The names in the sweep of the models to draw. None draws all.
+    x : {"n", "noise", "extra_features"}, default="n"
+        The axis of the sweep to draw along.
+    $ax
+    $cell
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    $example_sweep
+    >>> ax = gpuclf.plot.learning_curves(results, flag="czech")
     """
     if x not in _X_LABELS:
         raise ValueError(f"x must be one of {list(_X_LABELS)}; got {x!r}.")
@@ -92,11 +111,27 @@ def _scale_risks(ax: Axes, lines: Sequence[Series]) -> float:
     return floor
 
 
+@documented(PLOTS)
 def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
-    """The model with the least excess risk at each n and noise. ``flag`` and ``extra_features`` may be fixed.
+    """Draw which model has the least excess risk at each n and noise of a sweep.
 
-    A lead is resolved where paired tests put the winner ahead of every other model, at 5% for the whole map
+    A lead is resolved where paired t tests put the winner ahead of every other model, at 5% for the whole map
     by Bonferroni's correction. Elsewhere the cell is pale, and its name has a question mark.
+
+    Parameters
+    ----------
+    $results
+    $ax
+    $cell
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    $example_sweep
+    >>> ax = gpuclf.plot.winner_map(results)
     """
     free = ["noise", "n"]
     fixed, everyone = read_cell(results, cell, free), list(results.spec.models)

@@ -11,8 +11,10 @@ from matplotlib.axes import Axes
 from scipy.special import stdtrit
 
 from gpuclf.backend import is_array, to_host
+from gpuclf.docstrings import documented
 from gpuclf.plot import style
 from gpuclf.plot.cells import AXES, describe, read_cell, read_model, rows_in
+from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import Series, floats, plain
 
 _MOST_LINES = 10
@@ -30,12 +32,35 @@ class _Grid(NamedTuple):
     bayes: float | None = None
 
 
+@documented(PLOTS)
 def score_curves(
     values: Any, scores: Any, *, name: str = "", metric: str = "accuracy", bayes: float | None = None, ax: Any = None
 ) -> Axes:
-    """Scores against the ``values`` of the parameter ``name``, as `gpuclf.validation_curve` gives them.
+    """Draw scores against the values of one parameter, as `gpuclf.validation_curve` gives them.
 
-    ``scores`` is ``[values]``, or ``[values, folds]`` for bars of one standard deviation, or a mapping of those.
+    Parameters
+    ----------
+    values : sequence
+        The parameter's values, which are drawn at equal steps.
+    scores : array-like of shape (n_values,) or (n_values, n_folds), or a mapping from names to those
+        Each gets a line. Folds give it bars of one standard deviation.
+    name : str, default=""
+        The parameter's name, for the x axis.
+    metric : str, default="accuracy"
+        The score's name, for the y axis.
+    bayes : float or None, default=None
+        The Bayes rule's score, to mark with a line.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> from gpuclf import plot
+    >>> scores = {"train": [1.0, 0.86, 0.81], "validation": [0.71, 0.77, 0.75]}
+    >>> ax = plot.score_curves([1, 9, 81], scores, name="n_neighbors", bayes=0.79)
     """
     values = to_host(values).tolist() if is_array(values) else list(values)
     lines = []
@@ -49,6 +74,7 @@ def score_curves(
     return _draw(style.axes(ax), values, lines, name, plain(metric), None, bayes)
 
 
+@documented(PLOTS)
 def validation_curves(
     source: Any,
     model: str | None = None,
@@ -59,11 +85,38 @@ def validation_curves(
     ax: Axes | None = None,
     **cell: Any,
 ) -> Axes:
-    """Validation scores against the parameter ``x``, with a line for each value of the parameter ``lines``.
+    """Draw the validation scores of a search or a sweep against one parameter, with a line for each value of another.
 
-    ``source`` is a fitted ``GridSearchCV``, whose bars are a standard deviation over folds; or a sweep's
-    results with the name of a ``model``, whose bars are 95% intervals. ``x`` and ``lines`` default to the
-    parameters with the most values, and any others take their best values at each point.
+    Any further parameters take their best values at each point.
+
+    Parameters
+    ----------
+    source : GridSearchCV or SweepResults
+        A fitted search, gpuclf's or scikit-learn's, whose bars are one standard deviation over folds. Or a sweep's
+        results, whose bars are 95% intervals over replicates.
+    model : str or None, default=None
+        For a sweep, the name of the model to draw.
+    x : str or None, default=None
+        The parameter along the x axis. None takes the one with the most values.
+    lines : str or None, default=None
+        The parameter whose values get a line each: up to ten, with the best among them. None takes the remaining one
+        with the most values.
+    bayes : float or None, default=None
+        The Bayes rule's score, to mark with a line. A sweep that selects by accuracy has its own.
+    $ax
+    $cell
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = gpuclf.flag("czech").sample(300)
+    >>> search = gpuclf.GridSearchCV(gpuclf.QuadraticDiscriminantAnalysis(), {"reg_param": [0, 0.1, 0.5]}).fit(X, y)
+    >>> gpuclf.plot.validation_curves(search).get_xlabel()
+    'reg_param'
     """
     if hasattr(source, "spec"):
         grid = _of_sweep(source, read_model(source, model), read_cell(source, cell))

@@ -11,6 +11,7 @@ from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.input.features import Schema, read_features
 from gpuclf.core.posterior import LogFit, member_status, refuse_overflow
 from gpuclf.core.weighting import class_totals
+from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_log
 from gpuclf.ops.labels import distinct, encode, read_vector, read_weights
 from gpuclf.ops.rows import is_sparse
@@ -92,8 +93,24 @@ class NaiveBayes(Classifier):
         status = member_status(batch, path, good)
         return BayesFit(status, weight, self._priors(weight, path), counts, self._likelihood(counts, path))
 
+    @documented()
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, as if they had all come at once. The first call must list all ``classes``."""
+        """Learn from more rows, as if they had all come at once.
+
+        Later rows may bring new categories. If the rows are refused, the model stays as it was.
+
+        Parameters
+        ----------
+        $X
+        $y
+        classes : array-like or None, default=None
+            Every label that any call will bring. The first call needs it.
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
         self._check_params()
         with self._working_on(X):
             resumed = self.__sklearn_is_fitted__()
@@ -140,8 +157,20 @@ class NaiveBayes(Classifier):
         grown = (None if old is None else tuple(dict.fromkeys(old + (new or ()))) for old, new in pairs)
         return replace(schema, categories=tuple(grown))
 
+    @documented()
     def predict_joint_log_proba(self, X: Any) -> Array:
-        """``[q, K]``: log P(x, class)."""
+        """log P(x, class), for each row and class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            In the order of ``classes_``. If ``alpha=0`` would make all of a row's values minus infinity, the classes
+            with the fewest zero factors leave those factors out.
+        """
         return self._answer(X, lambda _, scores: scores)
 
     @property

@@ -14,7 +14,9 @@ from gpuclf.backend import Array, move, namespace, to_host
 from gpuclf.core.batch import Batch, Path
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import ARRAY, NONE, integer, number
+from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
+from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.models.bayes.smoothing import DISCRETE_RULES, DiscreteBayes, Outcomes, Smoothing
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.rows import columns, reduce_rows, take_rows
@@ -153,11 +155,36 @@ class CategoricalMixin(NaiveBayes):
         ]
 
 
+@documented(NAIVE_BAYES)
 class CategoricalNB(CategoricalMixin, DiscreteBayes):
     """Naive Bayes for categories: P(value | class) = (count + alpha) / (rows + categories · alpha).
 
     Columns hold text, categories, booleans, or the codes 0, 1, 2 and so on. A missing value is left out, and
-    so is one that the fit never met. ``alpha=0`` gives the limit of ever smaller ``alpha``.
+    so is one that the fit never met.
+
+    Parameters
+    ----------
+    $alpha
+    $force_alpha
+    $discrete_priors
+    min_categories : int, array-like of shape (n_features,) or None, default=None
+        The fewest categories that smoothing assumes, for all features or for each. None counts those in the data.
+
+    Attributes
+    ----------
+    $categorical_attributes
+    $class_log_prior_
+    $common_attributes
+
+    Examples
+    --------
+    >>> from gpuclf import CategoricalNB
+    >>> model = CategoricalNB().fit([["sun"], ["sun"], ["rain"], ["rain"]], ["out", "out", "in", "in"])
+    >>> model.categories_
+    [['rain', 'sun']]
+    >>> model.predict_proba([["sun"], ["fog"]])  # fog is unknown, so only the priors count
+    array([[0.25, 0.75],
+           [0.5 , 0.5 ]])
     """
 
     _rules: ClassVar = {"alpha": number(0), "min_categories": NONE | integer(1) | ARRAY, **DISCRETE_RULES}

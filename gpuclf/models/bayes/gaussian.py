@@ -9,7 +9,9 @@ from gpuclf.core.gaussians import DiagonalGaussians
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import class_priors
 from gpuclf.core.rules import ARRAY, NONE, number
+from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
+from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments, merge
@@ -97,10 +99,31 @@ class GaussianMixin(NaiveBayes):
         return float(self._numeric().epsilon[0, 0, 0, 0, 0])
 
 
+@documented(NAIVE_BAYES)
 class GaussianNB(GaussianMixin):
     """Naive Bayes with a normal distribution for each feature in each class.
 
-    Every variance grows by ``var_smoothing`` times the largest variance of a feature. NaNs are left out.
+    A NaN is left out, both of the fit and of a prediction.
+
+    Parameters
+    ----------
+    $priors
+    $var_smoothing
+
+    Attributes
+    ----------
+    $gaussian_attributes
+    $common_attributes
+
+    Examples
+    --------
+    >>> from gpuclf import GaussianNB
+    >>> model = GaussianNB().fit([[1.0], [2.0], [7.0], [9.0]], ["low", "low", "high", "high"])
+    >>> model.theta_
+    array([[8. ],
+           [1.5]])
+    >>> model.predict([[2.5], [6.0]]).tolist()
+    ['low', 'high']
     """
 
     _rules: ClassVar = {"priors": NONE | ARRAY, "var_smoothing": number(0)}

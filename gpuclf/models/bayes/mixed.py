@@ -9,8 +9,10 @@ from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Batch, Path
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import ARRAY, NONE, number, one_of
+from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence
 from gpuclf.models.bayes.categorical import CategoricalMixin, CategoryCounts, CategoryLikelihood
+from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.models.bayes.gaussian import GaussianMixin, NumericCounts, NumericLikelihood
 
 
@@ -51,11 +53,40 @@ class MixedLikelihood:
         return min(part.block_rows(fitting, width) for part in (self.numeric, self.categorical) if part is not None)
 
 
+@documented(NAIVE_BAYES)
 class MixedNB(GaussianMixin, CategoricalMixin):
     """Naive Bayes that treats numeric columns as `GaussianNB` does, and the others as `CategoricalNB` does.
 
-    ``categorical_features`` is ``"from_dtype"`` (text, category and boolean columns), ``"all"``, None, or
-    column names, positions or a mask. Missing values and unseen categories are left out.
+    Missing values and unseen categories are left out. The attributes of a kind of feature are there only if X has
+    that kind.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", "all", array-like or None, default="from_dtype"
+        The categorical columns, by name, position or mask. ``"from_dtype"`` takes the text, category and boolean
+        columns, and None takes none.
+    $alpha
+    $var_smoothing
+    $priors
+
+    Attributes
+    ----------
+    is_categorical_ : numpy.ndarray of shape (n_features,)
+        Whether each column is categorical.
+    $gaussian_attributes
+    $categorical_attributes
+    $common_attributes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclf import MixedNB
+    >>> days = pd.DataFrame({"sky": ["sun", "rain", "sun", "rain"], "wind": [3, 21, 5, 18]})
+    >>> model = MixedNB().fit(days, ["out", "in", "out", "in"])
+    >>> model.is_categorical_.tolist()
+    [True, False]
+    >>> model.predict(pd.DataFrame({"sky": ["rain"], "wind": [4]})).tolist()
+    ['out']
     """
 
     _rules: ClassVar = {

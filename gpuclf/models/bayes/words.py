@@ -8,7 +8,9 @@ from gpuclf.core.batch import Batch, Path
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import ARRAY, NONE, number
 from gpuclf.core.weighting import class_totals
+from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence
+from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.models.bayes.smoothing import (
     DISCRETE_RULES,
     DiscreteBayes,
@@ -66,10 +68,34 @@ class MultinomialLikelihood:
         return max(fitting, 24 * self.words.log.shape[-1] // width)  # each block of sparse rows reads the whole table
 
 
+@documented(NAIVE_BAYES)
 class MultinomialNB(DiscreteBayes):
-    """Naive Bayes for counts: P(word | class) = (count + alpha) / (all counts + d · alpha).
+    """Naive Bayes for counts: P(word | class) = (count + alpha) / (all counts + features · alpha).
 
-    X may be sparse. A NaN is left out. ``alpha=0`` gives the limit of ever smaller ``alpha``.
+    X may be sparse, and must not be negative. A NaN is left out.
+
+    Parameters
+    ----------
+    $alpha_by_feature
+    $force_alpha
+    $discrete_priors
+
+    Attributes
+    ----------
+    feature_count_ : array of shape (n_classes, n_features)
+        The weighted sum of each feature in each class.
+    feature_log_prob_ : array of shape (n_classes, n_features)
+        log P(word | class), with smoothing.
+    $class_log_prior_
+    $common_attributes
+
+    Examples
+    --------
+    >>> from gpuclf import MultinomialNB
+    >>> words = [[3, 0], [2, 1], [0, 2], [1, 3]]  # how often "meeting" and "prize" occur
+    >>> model = MultinomialNB().fit(words, ["ham", "ham", "spam", "spam"])
+    >>> model.predict_proba([[0, 2]])
+    array([[0.1, 0.9]])
     """
 
     _rules: ClassVar = {"alpha": number(0) | ARRAY, **DISCRETE_RULES}
@@ -147,11 +173,36 @@ class BernoulliLikelihood:
         return max(fitting, 24 * self.outcomes.log.shape[-1] // width)
 
 
+@documented(NAIVE_BAYES)
 class BernoulliNB(DiscreteBayes):
     """Naive Bayes for yes-or-no features: P(yes | class) = (count + alpha) / (rows + 2 · alpha).
 
-    A value above ``binarize`` is a yes. X may be sparse. A NaN is left out. ``alpha=0`` gives the limit of ever
-    smaller ``alpha``.
+    X may be sparse. A NaN is left out.
+
+    Parameters
+    ----------
+    $alpha_by_feature
+    $force_alpha
+    binarize : float or None, default=0.0
+        A value above this is a yes. With None, X must already hold values from 0 to 1.
+    $discrete_priors
+
+    Attributes
+    ----------
+    feature_count_ : array of shape (n_classes, n_features)
+        The weight of each class's rows in which a feature is a yes.
+    feature_log_prob_ : array of shape (n_classes, n_features)
+        log P(yes | class), with smoothing.
+    $class_log_prior_
+    $common_attributes
+
+    Examples
+    --------
+    >>> from gpuclf import BernoulliNB
+    >>> words = [[1, 0], [1, 0], [0, 1], [1, 1]]  # whether "meeting" and "prize" occur
+    >>> model = BernoulliNB().fit(words, ["ham", "ham", "spam", "spam"])
+    >>> model.predict_proba([[0, 1]]).round(2)
+    array([[0.14, 0.86]])
     """
 
     _rules: ClassVar = {"alpha": number(0) | ARRAY, "binarize": NONE | number(0), **DISCRETE_RULES}

@@ -10,6 +10,8 @@ from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.posterior import LinearFit, LinearMixin, class_priors, member_status
 from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
+from gpuclf.docstrings import documented
+from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrink
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, class_moments
@@ -27,13 +29,52 @@ class LinearDiscriminantFit(LinearFit):
         return OUT_OF_RANGE
 
 
+@documented(DISCRIMINANT)
 class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMixin, Classifier):
-    """Linear discriminant analysis, as a classifier and as a projection.
+    """Linear discriminant analysis: normal classes that share one covariance Σ. It classifies and projects.
 
-    One algorithm serves every ``solver``, and each takes ``shrinkage``. The name picks scikit-learn's
-    conventions: ``"svd"`` pools the classes' covariances by their sizes, and centres ``coef_`` and
-    `transform`; ``"lsqr"`` and ``"eigen"`` pool by ``priors``, and do not centre. Directions in which
-    the standardised classes spread by ``tol`` or less are left out.
+    Class k scores wₖ·x + bₖ, with wₖ = Σ⁻¹μₖ and bₖ = −½ μₖ·wₖ + log P(k).
+
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default="svd"
+        There is one algorithm, and the name picks scikit-learn's conventions for it. ``"svd"`` pools the classes'
+        covariances by their sizes, and centres ``coef_`` and `transform` on ``xbar_``. ``"lsqr"`` and ``"eigen"``
+        pool by ``priors``, and do not centre.
+    $shrinkage
+    $priors
+    n_components : int or None, default=None
+        How many columns `transform` gives. None gives the most, which is min(n_features, n_classes − 1).
+    $store_covariance
+    tol : float, default=1e-4
+        A direction is left out if the standardised classes spread along it by this much or less.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_classes, n_features)
+        The weights of each class. For two classes there is one row, which points towards the second.
+    intercept_ : array of shape (n_classes,)
+        The constant of each row of ``coef_``.
+    covariance_ : array of shape (n_features, n_features)
+        The pooled covariance, divided by n, after any shrinkage.
+    xbar_ : array of shape (n_features,)
+        The mean of the class means, weighted by the priors.
+    scalings_ : array of shape (n_features, min(n_features, n_classes − 1))
+        The directions that best separate the classes, as columns.
+    explained_variance_ratio_ : array of shape (n_components,)
+        The share of the variance between classes that lies along each direction of `transform`.
+    $common_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuclf import LinearDiscriminantAnalysis
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LinearDiscriminantAnalysis().fit(X, y)
+    >>> model.score(X, y)
+    0.98
+    >>> model.transform(X).shape
+    (150, 2)
     """
 
     _rules: ClassVar = {
@@ -102,15 +143,37 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             white = self.means_ @ basis
             return white @ basis.T, safe_log(self.priors_) - 0.5 * xp.sum(white**2, axis=1)
 
+    @documented()
     def decision_function(self, X: Any) -> Array:
-        """``X @ coef_.T + intercept_``: ``[q, K]``, or ``[q]`` for two classes."""
+        """Each class's score, ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            For two classes the shape is (n_samples,), and a positive score means the second.
+        """
         if self.solver == "svd" or self.means_.shape[0] == 2:
             return super().decision_function(X)
         with self._working_on(X):
             return self._queries(X)[0] @ self.coef_.T + self.intercept_
 
+    @documented()
     def transform(self, X: Any) -> Array:
-        """``[q, n_components]``: X along the directions that best part the classes, in X's precision."""
+        """Project X on the directions that best separate the classes.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            In X's precision. The first class lies on the negative side of each axis.
+        """
         with self._working_on(X):
             X, _ = self._queries(X)
             xp, directions = namespace(X), self.scalings_[:, : self._n_features_out]

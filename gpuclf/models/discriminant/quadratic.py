@@ -11,6 +11,8 @@ from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
 from gpuclf.core.posterior import LogFit, class_priors, member_status, refuse_overflow
 from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, number, one_of
+from gpuclf.docstrings import documented
+from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
@@ -45,12 +47,43 @@ class QuadraticDiscriminantFit(LogFit):
         )
 
 
+@documented(DISCRIMINANT)
 class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
-    """Quadratic discriminant analysis.
+    """Quadratic discriminant analysis: normal classes, each with its own covariance.
 
-    Each class's covariance Σ takes ``shrinkage``, then becomes ``(1 − reg_param) Σ + reg_param I``. With
-    neither, a class is refused if its standardised rows spread by ``tol`` or less in some direction.
-    ``covariance_type="diag"`` keeps only the variances. One algorithm serves both values of ``solver``.
+    Parameters
+    ----------
+    solver : {"svd", "eigen"}, default="svd"
+        Accepted as in scikit-learn. Both give the same fit.
+    $shrinkage
+    $priors
+    reg_param : float, default=0.0
+        A number r from 0 to 1 replaces each covariance Σ by (1 − r) Σ + r I, after any shrinkage.
+    covariance_type : {"full", "diag"}, default="full"
+        ``"diag"`` keeps only the variances, which is Gaussian naive Bayes without smoothing. It takes no
+        ``shrinkage``.
+    $store_covariance
+    tol : float, default=1e-4
+        Without ``reg_param`` or ``shrinkage``, the fit is refused if a class's standardised rows spread by this
+        much or less in some direction.
+
+    Attributes
+    ----------
+    covariance_ : array of shape (n_classes, n_features, n_features)
+        Each class's covariance, divided by its n, after ``shrinkage`` and ``reg_param``.
+    scalings_ : array of shape (n_classes, n_features)
+        The variances along each class's principal axes, largest first.
+    rotations_ : array of shape (n_classes, n_features, n_features)
+        Those axes, as columns.
+    $common_attributes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = gpuclf.flag("quartered").sample(1000)  # XOR, which no line separates
+    >>> model = gpuclf.QuadraticDiscriminantAnalysis().fit(X, y)
+    >>> model.predict([[0.5, 0.5], [-0.5, 0.5], [-0.5, -0.5]])
+    array([1, 0, 1])
     """
 
     _rules: ClassVar = {

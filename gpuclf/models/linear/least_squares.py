@@ -10,6 +10,7 @@ from gpuclf.core.base import Regressor
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.posterior import LinearFit, member_status
 from gpuclf.core.rules import BOOLEAN, N_JOBS, number
+from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import OUT_OF_RANGE, column_moments
 from gpuclf.ops.rows import inner, lines, reduce_rows, take_rows, total
@@ -27,12 +28,41 @@ class LeastSquaresFit(LinearFit):
         return OUT_OF_RANGE
 
 
+@documented()
 class LinearRegression(Regressor):
     """Ordinary least squares for one target.
 
-    Directions in which the standardised features spread by ``tol`` or less, or by no more than their rounding
-    error, are left out. So collinear columns share their effect, and no coefficient explodes. X is never
-    written to, whatever ``copy_X`` says.
+    Directions in which the features hardly vary are left out, so collinear columns share their effect and no
+    coefficient explodes.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        Whether to fit a constant term.
+    copy_X : bool, default=True
+        Accepted as in scikit-learn. X is never written to.
+    tol : float, default=1e-6
+        A direction is left out if the standardised features spread along it by this much or less, or by no more
+        than their own rounding error. Values below about 1e-7 have no further effect.
+    $n_jobs
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+        The slope along each feature.
+    intercept_ : float
+        The constant term, or 0 without ``fit_intercept``.
+    rank_ : int
+        How many directions were kept.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuclf import LinearRegression
+    >>> model = LinearRegression().fit([[0], [10], [100]], [32, 50, 212])
+    >>> model.coef_, round(model.intercept_, 6)
+    (array([1.8]), 32.0)
     """
 
     _rules: ClassVar = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": number(0), "n_jobs": N_JOBS}

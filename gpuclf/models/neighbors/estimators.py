@@ -10,6 +10,8 @@ from gpuclf.core.base import Classifier, Model, Regressor
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import Rule
+from gpuclf.docstrings import documented
+from gpuclf.models.neighbors.descriptions import NEIGHBORS
 from gpuclf.models.neighbors.geometry import Geometry
 from gpuclf.models.neighbors.voting import POWERS, Candidate, FittedNeighbors, fit_neighbors
 from gpuclf.ops.neighbors import Method, Neighbors
@@ -28,6 +30,7 @@ _METHODS: dict[str, Method] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "
 _COLUMNS = rules.NONE | rules.one_of("from_dtype", "all") | rules.ARRAY
 
 
+@documented()
 class _KNeighbors(Model):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "n_neighbors": rules.integer(1),
@@ -97,7 +100,17 @@ class _KNeighbors(Model):
             raise ValueError(f"The metric was {self.effective_metric_!r} at fit and is {self._metric()!r}. Fit again.")
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
-        """Keep a copy of the rows, on the device that holds X."""
+        """Keep a copy of the rows. The first query builds the index over them.
+
+        Parameters
+        ----------
+        $X
+        $y
+
+        Returns
+        -------
+        $self
+        """
         return super().fit(X, y)
 
     def _queries(self, X: Any) -> tuple[Array, FittedNeighbors]:
@@ -124,9 +137,23 @@ class _KNeighbors(Model):
         return dict(self.metric_params or {}) if self.effective_metric_ == "gower" else {}
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """``[q, k]`` distances and training rows, nearest first; equal distances go by row.
+        """Find each query's nearest training rows, nearest first. Of rows at equal distances, the earlier is first.
 
-        Without X, the queries are the training rows, and none is its own neighbour.
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None, default=None
+            The queries. None takes the training rows, and then no row is its own neighbour.
+        n_neighbors : int or None, default=None
+            How many to find. None takes the estimator's ``n_neighbors``.
+        return_distance : bool, default=True
+            If False, only ``rows`` is returned.
+
+        Returns
+        -------
+        distances : array of shape (n_queries, n_neighbors)
+            In float64.
+        rows : array of shape (n_queries, n_neighbors)
+            The neighbours' positions in the training data.
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         rules.integer(1).check("kneighbors", "n_neighbors", k)
@@ -154,28 +181,51 @@ def _without_self(found: Neighbors) -> Neighbors:
     return Neighbors(*(xp.where(passed, a[..., 1:, :], a[..., :-1, :]) for a in found))
 
 
+@documented(NEIGHBORS)
 class KNeighborsClassifier(_KNeighbors, Classifier):
-    """A vote among the k nearest training rows. The search is exact, and equal distances go by row.
+    """A vote among the k nearest training rows.
+
+    The search is exact, and finds the same rows on every device. A tied vote goes to the first class. Distances add
+    up features, so put those on one scale first, as `StandardScaler` does.
 
     Parameters
     ----------
-    n_neighbors : int, default=5
-    weights : {"uniform", "distance", "inverse_square"} or callable, default="uniform"
-        A neighbour's weight: 1, 1 / distance, 1 / distance², or a function of ``[queries, k]`` distances.
-    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
-        Both tree names select the k-d tree. The choice changes speed only.
-    leaf_size : int, default=30
-        The most points in a leaf of the k-d tree.
-    p : {1, 2}, default=2
-        The power of the Minkowski metric.
-    metric : {"minkowski", "euclidean", "manhattan", "cosine", "gower"}, default="minkowski"
-        Gower's distance takes text, category and boolean columns, and missing values.
-    metric_params : dict, default=None
-        For Gower, ``{"categorical_features": columns}``, by name, position or mask.
-    n_jobs : int, default=None
-        A cap on CPU threads.
+    $parameters
+
+    Attributes
+    ----------
+    $classes_
+    $attributes
+
+    Examples
+    --------
+    >>> from gpuclf import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
+    >>> model.predict_proba([[1.1]]).round(2)
+    array([[0.67, 0.33]])
+    >>> model.kneighbors([[1.1]], return_distance=False)
+    array([[1, 2, 0]])
     """
 
 
+@documented(NEIGHBORS)
 class KNeighborsRegressor(_KNeighbors, Regressor):
-    """The weighted mean target of the k nearest training rows. Parameters are `KNeighborsClassifier`'s."""
+    """The weighted mean target of the k nearest training rows.
+
+    The search is that of `KNeighborsClassifier`.
+
+    Parameters
+    ----------
+    $parameters
+
+    Attributes
+    ----------
+    $attributes
+
+    Examples
+    --------
+    >>> from gpuclf import KNeighborsRegressor
+    >>> model = KNeighborsRegressor(2, weights="distance").fit([[0], [1], [2]], [0.0, 10.0, 40.0])
+    >>> model.predict([[1.25]])
+    array([17.5])
+    """

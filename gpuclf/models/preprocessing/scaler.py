@@ -9,6 +9,7 @@ from gpuclf.backend import Array, block_size, map_blocks, move, namespace
 from gpuclf.core.base import Estimator
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import BOOLEAN
+from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import read_weights
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments, merge
@@ -21,11 +22,40 @@ class Scaling(NamedTuple):
     scale: Array  # [d]
 
 
+@documented()
 class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Subtracts each feature's mean and divides by its standard deviation, where X lives.
+    """Subtracts each feature's mean and divides by its standard deviation, on the device that holds X.
 
-    NaNs are left out of the fit and stay NaN. A constant feature is not divided. The result has X's
-    precision. X is never written to, whatever ``copy`` says.
+    NaNs are left out of the fit and stay NaN. A constant feature is not divided, and so becomes 0.
+
+    Parameters
+    ----------
+    copy : bool, default=True
+        Accepted as in scikit-learn. X is never written to.
+    with_mean : bool, default=True
+        Whether to subtract the mean.
+    with_std : bool, default=True
+        Whether to divide by the standard deviation.
+
+    Attributes
+    ----------
+    mean_ : array of shape (n_features,) or None
+        Each feature's mean. None if both ``with_mean`` and ``with_std`` are False.
+    var_ : array of shape (n_features,) or None
+        Each feature's variance, divided by n. None without ``with_std``.
+    scale_ : array of shape (n_features,) or None
+        What divides each feature: its standard deviation, or 1 if it is constant. None without ``with_std``.
+    n_samples_seen_ : float or array of shape (n_features,)
+        The total weight of the rows; for each feature, if some values were missing.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuclf import StandardScaler
+    >>> scaler = StandardScaler().fit([[0, 10], [2, 30]])
+    >>> scaler.transform([[1, 40]])
+    array([[0., 2.]])
     """
 
     _rules: ClassVar = {"copy": BOOLEAN, "with_mean": BOOLEAN, "with_std": BOOLEAN}
@@ -39,11 +69,35 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return Accepts(missing=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Measure each feature. ``y`` is there for pipelines."""
+        """Measure each feature's mean and variance.
+
+        Parameters
+        ----------
+        $X
+        y : ignored
+            There for pipelines.
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
         return self._learn(X, sample_weight, resumed=False)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, as if they had all come at once."""
+        """Learn from more rows, as if they had all come at once.
+
+        Parameters
+        ----------
+        $X
+        y : ignored
+            There for pipelines.
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
         return self._learn(X, sample_weight, resumed=self.__sklearn_is_fitted__())
 
     def _learn(self, X: Any, sample_weight: Any, resumed: bool) -> Self:
@@ -79,11 +133,31 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             return parts[0] if len(parts) == 1 else xp.concat(parts)
 
     def transform(self, X: Any) -> Array:
-        """``(X − mean_) / scale_``."""
+        """Standardise: ``(X − mean_) / scale_``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            In X's precision.
+        """
         return self._map(X, lambda x, mean, scale: (x - mean) / scale)
 
     def inverse_transform(self, X: Any) -> Array:
-        """``X · scale_ + mean_``."""
+        """Undo `transform`: ``X · scale_ + mean_``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            In X's precision.
+        """
         return self._map(X, lambda x, mean, scale: x * scale + mean)
 
     @property

@@ -14,6 +14,7 @@ from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import LinearFit, LinearMixin, member_status
 from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
 from gpuclf.core.weighting import weigh_classes
+from gpuclf.docstrings import documented
 from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective
 from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
@@ -80,14 +81,60 @@ class LogisticFit(LinearFit):
         return f"The {self.solver} solver did not converge. Increase max_iter or tol, or strengthen the penalty."
 
 
+@documented()
 class LogisticRegression(LinearMixin, Classifier):
-    """Logistic regression: minimises the summed log loss plus ``alpha/2 · |coef|²``, where ``alpha = 1/C``.
+    """Logistic regression, with softmax for three classes or more.
 
-    Every solver works on standardised features and reaches the same optimum, so X needs no scaling. A fit
-    stops once the gradient of the mean loss there is no longer than ``tol``. ``"auto"`` takes ``"newton"``
-    for dense X with few unknowns, and ``"lbfgs"`` otherwise, which Newton's method finishes if it is slow.
-    ``max_iter`` defaults to 100 for ``"newton"``, 1,000 for ``"lbfgs"`` and 10,000 for ``"gradient_ascent"``.
-    No solver draws random numbers.
+    It minimises the summed log loss plus ``alpha/2 · |coef|²``. Every solver works on standardised features and
+    reaches the same optimum, so X needs no scaling to converge. X may be sparse.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the L2 penalty, which 0 removes.
+    C : float or None, default=None
+        ``1 / alpha``, as in scikit-learn. Set one of the two.
+    l1_ratio : float, default=0.0
+        Must be 0, since there is no L1 penalty.
+    tol : float, default=1e-4
+        A fit stops once the gradient of the mean loss, in standardised units, has at most this length.
+    fit_intercept : bool, default=True
+        Whether to fit a constant term, which is not penalised.
+    $class_weight
+    random_state : int, numpy.random.RandomState or None, default=None
+        Accepted as in scikit-learn. No solver draws random numbers.
+    solver : {"auto", "newton", "newton-cholesky", "lbfgs", "gradient_ascent"}, default="auto"
+        The two names of Newton's method suit few features, and take dense X with up to 5,000 unknowns, where the
+        unknowns number (n_classes − 1) × (n_features + 1). ``"lbfgs"`` suits many, and sparse X.
+        ``"gradient_ascent"`` is for teaching. ``"auto"`` takes Newton's method for dense X with up to 64 unknowns,
+        and otherwise L-BFGS, which hands a slow fit over to Newton's method where that is affordable.
+    max_iter : int or None, default=None
+        The most passes over the rows, after which the fit warns. None is 100 for Newton's method, 1,000 for
+        L-BFGS and 10,000 for gradient ascent.
+    $n_jobs
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_classes, n_features)
+        The weights of each class. For two classes there is one row, which points towards the second.
+    intercept_ : array of shape (n_classes,)
+        The constant of each row of ``coef_``.
+    n_iter_ : array of shape (1,)
+        The passes over all the rows, after the first.
+    solver_ : str
+        The solver that was chosen.
+    $classes_
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuclf import LogisticRegression
+    >>> hours, passed = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
+    >>> model = LogisticRegression(alpha=0).fit(hours, passed)
+    >>> model.predict_proba([[3.5], [6]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.05, 0.95]])
     """
 
     _rules: ClassVar = {
