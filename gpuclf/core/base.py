@@ -9,12 +9,14 @@ from sklearn.utils.metaestimators import available_if
 from gpuclf.backend import Array, Namespace, move, namespace
 from gpuclf.core.estimator import Estimator
 from gpuclf.core.model import Model
+from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import level_ties
 from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector
 
 __all__ = ["Classifier", "DecisionMixin", "Estimator", "Model", "Regressor"]
 
 
+@documented()
 class Classifier(ClassifierMixin, Model):
     """Any labels in, the same labels out."""
 
@@ -41,7 +43,18 @@ class Classifier(ClassifierMixin, Model):
         return self._answer(X, None)
 
     def predict(self, X: Any) -> Array:
-        """The class of each row."""
+        """The class of each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+            Values from ``classes_``. Numbers are on X's device, and other labels on the CPU. A tie goes to the
+            first class.
+        """
         with namespace(X).active():
             codes = self._codes(X)
             assert self._classes is not None
@@ -49,29 +62,73 @@ class Classifier(ClassifierMixin, Model):
 
     @available_if(lambda self: self._gives_probabilities())
     def predict_proba(self, X: Any) -> Array:
-        """``[q, K]`` float64 probabilities, in the order of ``classes_``."""
+        """The probability of each class for each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        proba : float64 array of shape (n_samples, n_classes)
+            On X's device, with columns in the order of ``classes_``.
+        """
         return self._answer(X, lambda fitted, scores: level_ties(fitted.to_proba(scores)))
 
     @available_if(lambda self: self._gives_probabilities())
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
+        """The natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        log_proba : float64 array of shape (n_samples, n_classes)
+            Minus infinity where a probability is 0.
+        """
         return self._answer(X, lambda fitted, scores: level_ties(fitted.to_log_proba(scores)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy."""
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        accuracy : float
+            The weighted share of the rows that are predicted correctly.
+        """
         from gpuclf.metrics import accuracy_score
 
         return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
 
 
+@documented()
 class DecisionMixin(Model):
     """For classifiers that have a ``decision_function``."""
 
     def decision_function(self, X: Any) -> Array:
-        """``[q, K]`` class scores; for two classes ``[q]``, positive for the second."""
+        """The score of each class for each row. The highest score wins.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        decision : float64 array of shape (n_samples, n_classes), or (n_samples,) for two classes
+            In the order of ``classes_``. For two classes, it is positive where the second is predicted.
+        """
         return self._decide(X)
 
 
+@documented()
 class Regressor(RegressorMixin, Model):
     """One numeric target."""
 
@@ -79,11 +136,33 @@ class Regressor(RegressorMixin, Model):
         return read_numbers(y, "y", rows, xp), None
 
     def predict(self, X: Any) -> Array:
-        """The ``float64`` prediction for each row."""
+        """The predicted target of each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        predictions : float64 array of shape (n_samples,)
+            On X's device.
+        """
         return self._answer(X, lambda _, scores: scores[..., 0, :])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
+        """The coefficient of determination, R², of `predict`.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        r2 : float
+            1 for perfect predictions, 0 for always predicting the mean of y, and negative for anything worse.
+        """
         from gpuclf.metrics import r2_score
 
         return r2_score(y, self.predict(X), sample_weight=sample_weight)

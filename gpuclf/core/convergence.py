@@ -10,23 +10,23 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 
-class _Listener:
+class _WarningCatcher:
     """Diverts convergence warnings to the fit that raised them.
 
     Warning filters belong to the whole process, so fits on different threads share one change to them.
     """
 
     def __init__(self) -> None:
-        self.heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+        self.messages: ContextVar[list[str] | None] = ContextVar("messages", default=None)
         self.lock = threading.Lock()
-        self.users = 0
+        self.n_catching = 0
         self.undo = ExitStack()
 
     def _divert(self) -> None:
         def show(message: Any, category: type[Warning], *rest: Any) -> None:
-            heard = self.heard.get()
-            if heard is not None and issubclass(category, ConvergenceWarning):
-                heard.append(str(message))
+            messages = self.messages.get()
+            if messages is not None and issubclass(category, ConvergenceWarning):
+                messages.append(str(message))
             else:
                 usual(message, category, *rest)
 
@@ -35,22 +35,22 @@ class _Listener:
         warnings.showwarning = show  # type: ignore[assignment]
 
     @contextmanager
-    def listening(self) -> Iterator[list[str]]:
-        heard: list[str] = []
-        token = self.heard.set(heard)
+    def catching(self) -> Iterator[list[str]]:
+        messages: list[str] = []
+        token = self.messages.set(messages)
         with self.lock:
-            self.users += 1
-            if self.users == 1:
+            self.n_catching += 1
+            if self.n_catching == 1:
                 self._divert()
         try:
-            yield heard
+            yield messages
         finally:
-            self.heard.reset(token)
+            self.messages.reset(token)
             with self.lock:
-                self.users -= 1
-                if self.users == 0:
+                self.n_catching -= 1
+                if self.n_catching == 0:
                     self.undo.close()
 
 
 # A context that yields the list to which the messages of this thread's warnings are added.
-catch_convergence_warnings = _Listener().listening
+catch_convergence_warnings = _WarningCatcher().catching

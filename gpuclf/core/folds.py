@@ -1,15 +1,27 @@
-"""Stratified folds and holdouts, drawn on the device for many data sets at once."""
+"""Stratified folds and holdouts, drawn on the device for many data sets at once.
+
+A sweep divides unweighted data sets with `stratified_folds` or `holdout`. A model that validates inside its own fit
+divides each member's present rows with `member_folds` or `member_holdout`::
+
+    folds = member_folds(batch, 5)
+    fitted = inner_path(path).fit(folds.training(batch))
+    scores = folds.out_of_fold(fitted, batch, fitted.scores)  # [D, M, P, K, n]
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.core.batch import Batch
+from gpuclf.core.batch import Batch, Fitted
+from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import put
 
 _SHUFFLE_BITS = 44  # the other 19 of a sort key hold the class
+_FOLD_STREAM = 1 << 42  # above the counters that trees and bags use with the same seed
+_LAST_KEY = 2**63 - 1
 
 
 class Queries(NamedTuple):
@@ -91,3 +103,89 @@ def holdout(y: Array, keys: Array, fraction: float) -> Folds:
     places = (2 * xp.arange(held) + 1) * rows // (2 * held)
     fold_at = put(xp.full(rows, -1, dtype=xp.int64), places, xp.zeros(held, dtype=xp.int64))
     return _deal(y, keys, fold_at, places[None, :], None)
+
+
+@dataclass(frozen=True)
+class MemberFolds:
+    """F disjoint sets of validation rows among each member's present rows.
+
+    They depend only on the member's seed and on those rows, so a member is divided exactly as its single fit is.
+    """
+
+    fold_of: Array  # [D, M, n] the fold that holds each row out; -1 if none does, as for an absent row
+    count: int  # F
+
+    def _held(self) -> Array:
+        """``[D, M, F, n]`` booleans."""
+        return self.fold_of[:, :, None, :] == namespace(self.fold_of).arange(self.count)[:, None]
+
+    def _weights(self, batch: Batch, kept: Array) -> Array:
+        weights = batch.xp.where(kept, batch.row_weights()[:, :, None, :], 0.0)
+        return batch.xp.reshape(weights, (batch.n_sets, -1, batch.n_rows))
+
+    def training(self, batch: Batch) -> Batch:
+        """The batch with M·F members. Member ``m * F + f`` is member m, with its seed and weights, less fold f."""
+
+        def for_each_fold(table: Array) -> Array:
+            return table if table.shape[1] == 1 else batch.xp.repeat(table, self.count, axis=1)
+
+        weights = self._weights(batch, ~self._held())
+        return replace(batch, y=for_each_fold(batch.y), weights=weights, seeds=for_each_fold(batch.seeds))
+
+    def validation_weights(self, batch: Batch) -> Array:
+        """``[D, M·F, n]``: for each member of `training`, the weights of the rows that it leaves out, and else 0."""
+        return self._weights(batch, self._held())
+
+    def out_of_fold(self, fitted: Fitted, batch: Batch, answer: Callable[[Array], Array]) -> Array:
+        """``[D, M, ..., n]``: each row's answer from the fit that left it out, or 0 if none did.
+
+        ``fitted`` is a fit of `training`, and ``answer(queries)`` gives its ``[D, M·F, ..., q]``.
+        """
+        xp, held = batch.xp, self._held()
+
+        def own_fold(queries: Array, rows: slice) -> Array:
+            table = answer(queries)
+            table = xp.reshape(table, (*held.shape[:3], *table.shape[2:]))
+            chosen = xp.reshape(held[..., rows], (*held.shape[:3], *[1] * (table.ndim - 4), -1))
+            return xp.sum(xp.where(chosen, table, 0), axis=2)  # all terms but one are 0, so the sum is exact
+
+        return xp.concat(score_in_blocks(fitted, as_queries(batch.X), batch.n_classes, own_fold), axis=-1)
+
+
+def _member_places(batch: Batch) -> tuple[Array, Array]:
+    """``[D, M, n]``: whether a row is present, and its place when those are shuffled and lined up by class."""
+    xp, present = batch.xp, batch.row_weights() > 0
+    rank = xp.cumulative_sum(xp.astype(present, xp.int64), axis=2)  # absent rows must not move the draws
+    keys = bits(bits(batch.seeds, _FOLD_STREAM)[:, :, None], rank) >> (63 - _SHUFFLE_BITS)
+    if batch.classes is not None:
+        keys = (batch.y << _SHUFFLE_BITS) | keys
+    order = xp.argsort(xp.where(present, keys, _LAST_KEY), axis=2, stable=True)
+    return present, xp.argsort(order, axis=2)
+
+
+def member_folds(batch: Batch, count: int) -> MemberFolds:
+    """Folds of each member's present rows, stratified if there are classes. Rows are counted, whatever their weights.
+
+    Sizes differ by at most 1, in each class too. A member with fewer rows than folds has some empty folds.
+    """
+    if count < 2:
+        raise ValueError(f"The number of folds must be at least 2; got {count}.")
+    present, place = _member_places(batch)
+    return MemberFolds(batch.xp.where(present, place % count, -1), count)
+
+
+def member_holdout(batch: Batch, fraction: float) -> MemberFolds:
+    """One such fold with that fraction of each member's present rows, rounded up but never all of them."""
+    if not 0 < fraction < 1:
+        raise ValueError(f"The fraction of rows to hold out must lie between 0 and 1; got {fraction}.")
+    xp, (present, place) = batch.xp, _member_places(batch)
+    rows = xp.maximum(xp.count_nonzero(present, axis=2, keepdims=True), 1)
+    wanted = xp.ceil(float(fraction) * xp.astype(rows, xp.float64) - 1e-9)  # 0.07 * 100 is a little over 7
+    held = xp.minimum(xp.astype(wanted, xp.int64), rows - 1)
+
+    def held_before(place: Array) -> Array:
+        """The held rows are evenly spaced, at the places ``(2j + 1) * rows // (2 * held)``."""
+        return (2 * held * place + rows - 1) // (2 * rows)
+
+    is_held = present & (held_before(place + 1) > held_before(place))
+    return MemberFolds(xp.astype(is_held, xp.int64) - 1, 1)

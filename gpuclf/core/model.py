@@ -14,9 +14,11 @@ from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status
 from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.estimator import Estimator
 from gpuclf.core.input.features import Schema
+from gpuclf.docstrings import documented
 from gpuclf.ops.labels import read_weights
 
 
+@documented()
 class Model(Estimator):
     """A supervised estimator. A subclass supplies `_fit_batch`, and declares whatever differs from these defaults.
 
@@ -90,7 +92,18 @@ class Model(Estimator):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the device that holds X. A row of weight zero counts as absent."""
+        """Learn from the rows of X, on the device that holds them.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
         self._check_params()
         with self._working_on(X):
             return self._fit_one(*self._read_batch(X, y, sample_weight))

@@ -12,7 +12,7 @@ from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import scatter_sum
 
 
-def _slots(batch: Batch) -> Array:
+def _class_slots(batch: Batch) -> Array:
     """``[D, M, n]``: each row's position in a flat ``[D, M, K]`` table."""
     xp, sets, members = batch.xp, batch.n_sets, batch.n_members
     return xp.reshape(xp.arange(sets * members) * batch.n_classes, (sets, members, 1)) + batch.y
@@ -21,7 +21,7 @@ def _slots(batch: Batch) -> Array:
 def class_totals(batch: Batch) -> Array:
     """``[D, M, K]`` float64: the weight of each class in each member."""
     xp, shape = batch.xp, (batch.n_sets, batch.n_members, batch.n_classes)
-    totals = scatter_sum(_slots(batch), batch.weights, shape[0] * shape[1] * shape[2])
+    totals = scatter_sum(_class_slots(batch), batch.weights, shape[0] * shape[1] * shape[2])
     return xp.reshape(xp.astype(totals, xp.float64, copy=False), shape)
 
 
@@ -44,7 +44,7 @@ def weigh_classes(batch: Batch, class_weight: Any) -> Batch:
         totals = class_totals(batch)
         present = xp.sum(xp.astype(totals > 0, xp.float64), axis=-1, keepdims=True)
         table = safe_divide(xp.sum(totals, axis=-1, keepdims=True), present * totals)
-        slots = _slots(batch)
+        slots = _class_slots(batch)
         factors = xp.reshape(xp.take(xp.reshape(table, (-1,)), xp.reshape(slots, (-1,))), slots.shape)
     return replace(batch, weights=factors if batch.weights is None else factors * batch.weights)
 

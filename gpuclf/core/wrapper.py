@@ -85,6 +85,7 @@ class Wrapper(Classifier, MetaModel):
 
     @property
     def random_state(self) -> Any:
+        """The estimator's ``random_state``, or 0 if it has none."""
         return getattr(self._inner, "random_state", 0)
 
     def __sklearn_tags__(self) -> Any:

@@ -20,7 +20,9 @@ from gpuclf.backend import batch_size, host, namespace, to_device, to_host
 from gpuclf.core.estimator import threads_for
 from gpuclf.core.input.features import is_sparse
 from gpuclf.core.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
+from gpuclf.docstrings import documented
 from gpuclf.selection.candidates import Candidates, Group
+from gpuclf.selection.descriptions import SEARCH_DOCS
 from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
 from gpuclf.selection.splits import fit_group, read_data, suits_batches
 from gpuclf.selection.trials import Experiment, Sheet, Split, count_rows
@@ -177,6 +179,7 @@ def _report_problems(sheets: list[Sheet], error_score: float | str) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
+@documented(SEARCH_DOCS)
 def cross_validate(
     estimator: Any,
     X: Any,
@@ -196,8 +199,34 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Score an estimator on each split, as scikit-learn's function does. gpuclf's models fit the splits as a batch.
 
-    Returns NumPy arrays with a value per split: ``fit_time``, ``score_time`` and ``test_score``, or ``test_NAME``
-    for each of several scores. The ``return_*`` arguments add ``train_*``, ``estimator`` and ``indices``.
+    Parameters
+    ----------
+    $estimator
+    $X
+    $y
+    $groups
+    $scoring
+    $splits
+    $params
+    $return_train_score
+    return_estimator : bool, default=False
+        Return the fitted estimators too. They are then fitted one by one.
+    return_indices : bool, default=False
+        Return the row numbers of each split too.
+
+    Returns
+    -------
+    results : dict
+        NumPy arrays with a value for each split: ``fit_time``, ``score_time`` and ``test_score``, or
+        ``test_NAME`` for each of several scores. A batch's time is shared equally among its fits. The
+        ``return_*`` arguments add ``train_*``, ``estimator`` and ``indices``.
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> gpuclf.cross_validate(gpuclf.GaussianNB(), X, y, cv=3)["test_score"]
+    array([1., 1., 1.])
     """
     returns = (return_train_score, return_estimator, return_indices)
     options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, *returns)
@@ -210,6 +239,7 @@ def cross_validate(
     return out
 
 
+@documented(SEARCH_DOCS)
 def validation_curve(
     estimator: Any,
     X: Any,
@@ -226,9 +256,39 @@ def validation_curve(
     error_score: float | str = math.nan,
     params: Mapping[str, Any] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation scores ``[values, splits]`` along one parameter, as scikit-learn's function gives.
+    """Training and validation scores along one parameter, as scikit-learn's function gives them.
 
-    If the parameter is on the model's path, one batched fit answers the whole curve.
+    If one fit of the model answers all values of the parameter, one batched fit gives the whole curve.
+
+    Parameters
+    ----------
+    $estimator
+    $X
+    $y
+    param_name : str
+        The parameter to vary, named as ``set_params`` takes it.
+    param_range : array-like of shape (n_values,)
+        Its values.
+    $groups
+    scoring : str, callable or None, default=None
+        A name from ``sklearn.metrics.get_scorer_names()``, or a callable ``scorer(estimator, X, y)`` that returns
+        one number. None is the estimator's ``score``.
+    $splits
+    $params
+
+    Returns
+    -------
+    train_scores, test_scores : numpy.ndarray of shape (n_values, n_splits)
+        The scores on each split's training rows, and on its held-out rows.
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = gpuclf.flag("czech").sample(300, seed=0)
+    >>> model = gpuclf.KNeighborsClassifier()
+    >>> train, test = gpuclf.validation_curve(model, X, y, param_name="n_neighbors", param_range=[1, 15], cv=3)
+    >>> test.shape, train[0]
+    ((2, 3), array([1., 1., 1.]))
     """
     values = param_range if namespace(param_range) is host else to_host(param_range)
     settings = [{param_name: value} for value in values]

@@ -16,8 +16,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.core.rules import BOOLEAN, Rule
+from gpuclf.docstrings import documented
 from gpuclf.selection.candidates import TIE, choose
 from gpuclf.selection.cross_validation import Options, run_trials
+from gpuclf.selection.descriptions import SEARCH_DOCS
 from gpuclf.selection.scorers import SINGLE, call_scorer, read_scoring
 
 _GRID = Rule(
@@ -35,15 +37,73 @@ def _of_the_winner(name: str) -> Any:
     def exists(self: "GridSearchCV") -> bool:
         return self.refit is not False and hasattr(getattr(self, "best_estimator_", self.estimator), name)
 
-    method.__name__, method.__doc__ = name, f"``best_estimator_.{name}(X)``."
+    method.__name__ = name
+    method.__doc__ = f"""Call ``{name}`` of ``best_estimator_``. It needs ``refit``, and an estimator with this method.
+
+    Parameters
+    ----------
+    $X
+
+    Returns
+    -------
+    result : array
+        What ``best_estimator_.{name}(X)`` returns.
+    """
     return available_if(exists)(method)
 
 
+@documented(SEARCH_DOCS)
 class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Chooses parameters by cross-validation, with the parameters and attributes of scikit-learn's class.
 
-    For gpuclf's models the splits are one batch, and candidates on a path share a fit. Other estimators, and
-    pipelines, are fitted one by one. Mean scores within 1e-12 tie, and the first in grid order wins.
+    For gpuclf's models the splits are one batch, and candidates share a fit wherever the model allows it. Other
+    estimators, and pipelines, are fitted one by one. Mean scores within 1e-12 tie, and the first in grid order wins.
+
+    Parameters
+    ----------
+    $estimator
+    param_grid : dict or list of dicts
+        The values to try, as lists by parameter name. Every combination is a candidate. A list of dicts is
+        several such grids.
+    $scoring
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate on all rows. With several scores, give the key of the one that decides.
+        A callable takes ``cv_results_`` and returns the position of the candidate to refit.
+    $splits
+    $return_train_score
+
+    Attributes
+    ----------
+    cv_results_ : dict
+        Columns with an entry for each candidate, ready for ``pandas.DataFrame``: its parameters, its score on each
+        split, their mean, spread and rank, and times.
+    best_estimator_ : estimator
+        The best candidate, fitted on all rows. Absent if ``refit=False``.
+    best_params_ : dict
+        Its parameters. Absent if there are several scores and ``refit=False``.
+    best_index_ : int
+        Its position in ``cv_results_``.
+    best_score_ : float
+        Its mean score over the splits. Absent if ``refit`` is a callable.
+    refit_time_ : float
+        The seconds that the refit took.
+    n_splits_ : int
+        The number of splits.
+    scorer_ : callable or dict
+        The scorer, or the scorers by key.
+    multimetric_ : bool
+        Whether the scores have keys of their own.
+    $classes_
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = gpuclf.flag("czech").sample(500, seed=0)
+    >>> search = gpuclf.GridSearchCV(gpuclf.KNeighborsClassifier(), {"n_neighbors": [1, 15, 400]}).fit(X, y)
+    >>> search.best_params_
+    {'n_neighbors': 15}
     """
 
     def __init__(
@@ -72,9 +132,21 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.return_train_score = return_train_score
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None, **params: Any) -> Self:
-        """Score every candidate and refit the best.
+        """Score every candidate on every split, and refit the best.
 
-        ``groups`` goes to the splitter, ``sample_weight`` to the fits and the scores, and ``params`` to the fits.
+        Parameters
+        ----------
+        $X
+        $y
+        $groups
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            A weight for each row, in the fits and in the scores.
+        **params
+            Keyword arguments for the estimator's ``fit``. Those with an entry for each row are split like X.
+
+        Returns
+        -------
+        $self
         """
         _GRID.check("GridSearchCV", "param_grid", self.param_grid)
         _REFIT.check("GridSearchCV", "refit", self.refit)
@@ -143,7 +215,19 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
     inverse_transform = _of_the_winner("inverse_transform")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The score by which the search chose, of ``best_estimator_`` on this data."""
+        """Score ``best_estimator_`` on this data, by the score that chose it.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        score : float
+            Greater is better.
+        """
         winner, scorer = self._winner, vars(self)["scorer_"]
         weighting = {} if sample_weight is None else {"sample_weight": sample_weight}
         score = call_scorer(scorer[self.refit] if isinstance(scorer, dict) else scorer, winner, X, y, **weighting)

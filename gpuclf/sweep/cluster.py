@@ -15,7 +15,7 @@ import gpuclf
 from gpuclf.backend import batch_size, override, resolve_device
 from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.sweep.errors import SweepError
-from gpuclf.sweep.machine import Machine, describe
+from gpuclf.sweep.machine import Machine, describe_machine
 from gpuclf.sweep.plan import Job
 from gpuclf.sweep.study import Study
 from gpuclf.sweep.worker import Worker
@@ -24,7 +24,7 @@ _gpu_turn = threading.Lock()  # a batch is sized to the GPU's free memory, so a 
 
 
 def _describe_worker(device: str, dask_worker: Any) -> Machine:
-    return describe(resolve_device(device), dask_worker.state.nthreads)
+    return describe_machine(resolve_device(device), dask_worker.state.nthreads)
 
 
 @lru_cache(maxsize=2)

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 
 
 class SweepError(ValueError):
-    """A study or a run folder was refused. No work was done and nothing was changed."""
+    """A study or a run folder was refused. No work was done and nothing was changed.
+
+    Examples
+    --------
+    >>> from gpuclf.sweep import SweepError, run_sweep
+    >>> try:
+    ...     run_sweep("qiuck")
+    ... except SweepError as error:
+    ...     print(error)
+    qiuck is neither a file nor a bundled study. Did you mean 'quick'?
+    """
 
 
 class NoDeviceError(SweepError, RuntimeError):

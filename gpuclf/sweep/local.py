@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from gpuclf.backend import Namespace, map_blocks, thread_count
-from gpuclf.sweep.machine import describe
+from gpuclf.sweep.machine import describe_machine
 from gpuclf.sweep.plan import Job
 from gpuclf.sweep.study import Study
 from gpuclf.sweep.worker import Worker
@@ -27,7 +27,7 @@ class ThisProcess:
 
     def __init__(self, xp: Namespace) -> None:
         self.xp = xp
-        self.machines = [describe(xp, thread_count())]
+        self.machines = [describe_machine(xp, thread_count())]
 
     def run(self, study: Study, jobs: Sequence[Job], keep: Callable[[pa.Table], None]) -> None:
         worker, stop = Worker(study, self.xp), threading.Event()
@@ -72,19 +72,26 @@ def _noting_interrupts(stop: threading.Event) -> Iterator[None]:
     """Set ``stop`` on Ctrl-C, so that no later row is kept.
 
     Some estimators swallow the interrupt and return half fitted, and a compiler may turn it into an error
-    that looks like a failed fit.
+    that looks like a failed fit or a fault of the machine.
     """
     usual = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield
         return
 
+    interrupted = threading.Event()
+
     def note(*details: Any) -> None:
+        interrupted.set()
         stop.set()
         usual(*details)
 
     signal.signal(signal.SIGINT, note)
     try:
         yield
+    except Exception as error:
+        if interrupted.is_set():
+            raise KeyboardInterrupt from error
+        raise
     finally:
         signal.signal(signal.SIGINT, usual)

@@ -34,7 +34,7 @@ def versions() -> dict[str, str]:
     return {"gpuclf": gpuclf.__version__, "python": platform.python_version(), **_installed(), **cupy}
 
 
-def describe(xp: Namespace, threads: int) -> Machine:
+def describe_machine(xp: Namespace, threads: int) -> Machine:
     device = f"{xp.name} ({hardware_name(xp)})"
     return Machine(versions(), device, threads if xp.is_numpy else 1, batch_size(xp, 1))
 

@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpuclf.docstrings import documented
 from gpuclf.sweep.cautions import Caution, find_cautions
+from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
 from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, arrange, candidate_tables
@@ -29,11 +31,44 @@ if TYPE_CHECKING:
 CELL = Cell._fields
 
 
+@documented(SWEEP_DOCS)
 class SweepResults:
-    """The rows of a sweep, and statistics over its replicates.
+    """The rows of a sweep, and statistics over its replicates. `run_sweep` and `load_sweep` make it.
 
-    ``spec`` is the study, ``folder`` is the run folder or None, and ``versions`` (by package) and
-    ``devices`` list what has worked on it.
+    Printed, it shows each model's excess risk with a 95% interval, and the cautions. Its length is its number of rows.
+
+    Parameters
+    ----------
+    record : Record
+        The study, and the versions and devices that have worked on it.
+    rows : pyarrow.Table
+        One row for each data set and model.
+    folder : pathlib.Path or None, default=None
+        The run folder that holds them.
+
+    Attributes
+    ----------
+    spec : Spec
+        The study, which `run_sweep` takes as it is. ``spec.to_dict()`` gives it as plain data.
+    folder : pathlib.Path or None
+        The run folder, if there is one.
+    versions : dict
+        By package, every version that has worked on the rows.
+    devices : list of str
+        Every device that has worked on them.
+
+    Examples
+    --------
+    $example_study
+    >>> results = gpuclf.run_sweep(study, device="cpu", progress=False)
+    >>> len(results), len(results.candidates("knn"))
+    (6, 6)
+    >>> results.compare("bayes", "knn", by=[])[["a", "b", "replicates"]]
+           a    b  replicates
+    0  bayes  knn           3
+    >>> fit = results.refit(0)
+    >>> fit.model, fit.X_test.shape
+    (GaussianNB(), (500, 2))
     """
 
     def __init__(self, record: Record, rows: pa.Table, folder: Path | None = None) -> None:
@@ -49,11 +84,32 @@ class SweepResults:
         return self._rows.select(RESULTS.names).to_pandas(use_threads=False)
 
     def to_pandas(self) -> pd.DataFrame:
-        """One row per data set and model, with the winner's parameters as typed ``param_*`` columns."""
+        """One row for each data set and model.
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The cell (``flag``, ``noise``, ``n``, ``extra_features``), ``replicate`` and ``model``; the winner's
+            ``params``, ``val_score``, ``n_tied`` and ``at_grid_edge``; its test scores ``accuracy``,
+            ``bayes_accuracy``, ``excess_risk``, ``log_loss``, ``brier`` and ``macro_f1``; ``seconds``, ``device``,
+            ``status`` and ``error``; and a typed ``param_*`` column for each of the winners' parameters.
+        """
         return _with_params(self._frame)
 
     def candidates(self, model: str | None = None) -> pd.DataFrame:
-        """One row per data set, model and candidate, with its validation score; for one model or all."""
+        """One row for each data set, model and candidate.
+
+        Parameters
+        ----------
+        model : str or None, default=None
+            A model's name in the study, or None for all models.
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The cell, ``replicate``, ``model``, ``params``, ``val_score`` and typed ``param_*`` columns. The score is
+            NaN for a candidate that failed or had no rival.
+        """
         rows = self._rows
         if model is not None:
             rows = rows.filter((self._frame["model"] == self._known(model)).to_numpy())
@@ -61,7 +117,18 @@ class SweepResults:
         return _with_params(table.to_pandas(use_threads=False))
 
     def subset(self, **cells: Any) -> "SweepResults":
-        """The results of a smaller study, as in ``subset(flag="norway", n=[1000, 4000])``."""
+        """The results of only some cells, as in ``subset(flag="norway", n=[1000, 4000])``.
+
+        Parameters
+        ----------
+        **cells
+            A value or a list of values for any of ``flag``, ``noise``, ``n`` and ``extra_features``.
+
+        Returns
+        -------
+        results : SweepResults
+            As if the study had had only those cells.
+        """
         study = self.spec.to_dict()
         for axis in cells:
             if axis not in CELL:
@@ -73,11 +140,20 @@ class SweepResults:
         return SweepResults(Record(spec, self.versions, self.devices), arrange([self._rows], spec), self.folder)
 
     def summary(self, metric: str = "excess_risk", by: str | Sequence[str] = CELL, level: float = 0.95) -> pd.DataFrame:
-        """Each model's mean with a t interval over replicates, in each cell.
+        """Each model's mean in each cell, with Student's t interval over replicates.
 
-        Columns are ``*by, model, mean, low, high, replicates, failed``. Cells that ``by`` does not tell apart
-        are averaged within each replicate, so ``by=[]`` gives one row per model. A replicate with a failed or
-        missing fit among them is left out, since a mean over fewer cells would be a different quantity.
+        A replicate with a failed or missing fit among the cells that are averaged is left out, since a mean over fewer
+        cells would be a different quantity.
+
+        Parameters
+        ----------
+        $statistics_parameters
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The ``by`` columns, ``model``, ``mean``, the interval's ``low`` and ``high``, the ``replicates`` that were
+            used, and the number of fits that ``failed``.
         """
         groups, values, failed = self._by_replicate(metric, by)
         estimate = estimate_means(values.reshape(-1, self.spec.replicates), level)._asdict()
@@ -93,11 +169,20 @@ class SweepResults:
         by: str | Sequence[str] = CELL,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Paired differences ``a - b`` on the same data sets. A model left out stands for each of the others.
+        """Paired differences ``a - b`` on the same data sets, with the paired t test.
 
-        Columns are ``*by, a, b, difference, low, high, replicates, p_value, p_holm, verdict``. Holm's correction
-        covers all rows of the table; the intervals are each row's own. ``verdict`` is the better model's name
-        where ``p_holm < 1 - level``, and ``"unresolved"`` elsewhere.
+        Parameters
+        ----------
+        a, b : str or None, default=None
+            Names of models. One that is left out stands for each of the others, so ``compare()`` tests every pair.
+        $statistics_parameters
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The ``by`` columns, ``a``, ``b``, ``difference``, ``low``, ``high``, ``replicates``, ``p_value``,
+            ``p_holm`` and ``verdict``. Holm's correction covers all rows of the table; the intervals are each row's
+            own. ``verdict`` is the better model's name where ``p_holm < 1 - level``, and else ``"unresolved"``.
         """
         names = list(self.spec.models)
         if a is None and b is None:
@@ -150,13 +235,30 @@ class SweepResults:
         return groups, means, total(frame["status"] == "failed").sum(axis=2).astype(int)
 
     def cautions(self) -> list[Caution]:
-        """Missing rows, failed and unconverged fits, and winners at the edge of their grid, in that order."""
+        """What to know before trusting the results, the gravest first.
+
+        Returns
+        -------
+        cautions : list of Caution
+            Named tuples of ``kind``, ``model`` and ``message``. The kinds are ``"incomplete"`` for missing rows,
+            ``"failed"``, ``"not_converged"``, and ``"grid_edge"`` for winners that a wider grid might beat.
+        """
         return find_cautions(self._rows, self.spec)
 
     def refit(self, row: Any, device: "str | Namespace" = "cpu") -> "Refit":
-        """The fitted winner of a row, with its data and flag.
+        """Fit a row's model again, on the very data that it had in the sweep.
 
-        ``row`` is a row of `to_pandas` or `candidates`, or a position in `to_pandas`.
+        Parameters
+        ----------
+        row : int, pandas.Series, named tuple or one-row pandas.DataFrame
+            A row of `to_pandas` or `candidates`, or a position in `to_pandas`.
+        device : "cpu", "cuda" or "auto", default="cpu"
+            Where to fit. Another library's model, and its data, stay on the CPU.
+
+        Returns
+        -------
+        fit : Refit
+            A named tuple of the fitted ``model``, ``X``, ``y``, ``X_test``, ``y_test`` and the ``flag``.
         """
         from gpuclf.sweep.refit import refit_row
 
@@ -219,8 +321,32 @@ def _typed(values: list[Any]) -> Any:
     return pd.array([v if v is None or isinstance(v, str) else to_json(v) for v in values], dtype="string")
 
 
+@documented(SWEEP_DOCS)
 def load_sweep(folder: str | os.PathLike[str]) -> SweepResults:
-    """The results in a run folder, which may be unfinished or still running. No class that it names is imported."""
+    """Read the results in a run folder. No class that the folder names is imported.
+
+    Parameters
+    ----------
+    folder : str or path
+        The ``out`` of a sweep, which may be unfinished or still running.
+
+    Returns
+    -------
+    results : SweepResults
+        All the rows that the folder has.
+
+    Raises
+    ------
+    SweepError
+        If the folder holds no run, is damaged or has a newer format.
+
+    Examples
+    --------
+    $example_study
+    >>> _ = gpuclf.run_sweep(study, out="runs/czech", device="cpu", report=False, progress=False)
+    >>> len(gpuclf.load_sweep("runs/czech"))
+    6
+    """
     store = RunFolder(folder)
     record = store.read_record()
     if record is None:

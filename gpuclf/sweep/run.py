@@ -13,7 +13,9 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from gpuclf.backend import Namespace, resolve_device
+from gpuclf.docstrings import documented
 from gpuclf.sweep.cluster import Cluster, connected
+from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import NoDeviceError, SweepError
 from gpuclf.sweep.local import ThisProcess
 from gpuclf.sweep.plan import Job, describe_plan, missing_rows, plan_jobs
@@ -23,6 +25,7 @@ from gpuclf.sweep.store import Record, RunFolder
 from gpuclf.sweep.study import Source, Study, read_study
 
 
+@documented(SWEEP_DOCS)
 def run_sweep(
     study: Source,
     out: str | os.PathLike[str] | None = None,
@@ -32,13 +35,34 @@ def run_sweep(
     report: bool = True,
     progress: bool = True,
 ) -> SweepResults:
-    """Run a study and return its results.
+    """Fit many models on many data sets drawn from flags, and score each against the Bayes rule.
 
-    ``study`` is a TOML file, the name of a bundled study, or a dict of the same shape; ``replicates`` replaces
-    its number. With ``out``, rows are kept in that folder as they finish, rows that it has are not computed
-    again, and ``report`` writes its ``report.html``. ``client`` is a Dask client or a scheduler's address.
+    For each data set and model, the candidates are scored on validation folds. The best is refitted on all training
+    rows, and scored on fresh test points.
 
-    A mistake in the study, or a folder that cannot take it, raises `SweepError` before any work.
+    Parameters
+    ----------
+    $run_parameters
+    report : bool, default=True
+        Write ``report.html`` in ``out``.
+    progress : bool, default=True
+        Show a progress bar.
+
+    Returns
+    -------
+    results : SweepResults
+        One row for each data set and model. A fit that failed is a row too.
+
+    Raises
+    ------
+    $refusal
+
+    Examples
+    --------
+    $example_study
+    >>> results = gpuclf.run_sweep(study, device="cpu", progress=False)
+    >>> results.summary(by=[])["model"].tolist()
+    ['bayes', 'knn']
     """
     checked = read_study(study, replicates)
     spec, folder = checked.spec, None if out is None else RunFolder(out)
@@ -64,6 +88,7 @@ def run_sweep(
     return SweepResults(replace(record, spec=spec), arrange([rows], spec), None if folder is None else folder.path)
 
 
+@documented(SWEEP_DOCS)
 def dry_run(
     study: Source,
     out: str | os.PathLike[str] | None = None,
@@ -71,7 +96,29 @@ def dry_run(
     replicates: int | None = None,
     client: Any = None,
 ) -> dict[str, str]:
-    """Check a study as `run_sweep` does, and say by heading what it would do. Nothing is written."""
+    """Check a study as `run_sweep` does, and say what it would do. Nothing is fitted or written, even in ``out``.
+
+    Parameters
+    ----------
+    $run_parameters
+
+    Returns
+    -------
+    plan : dict of str
+        A line of text under each of ``"data sets"``, ``"models"``, ``"rows"``, ``"fits"``, ``"batches"``,
+        ``"memory"`` and ``"device"``.
+
+    Raises
+    ------
+    $refusal
+
+    Examples
+    --------
+    $example_study
+    >>> from gpuclf.sweep import dry_run
+    >>> dry_run(study, device="cpu")["rows"]
+    '6 to do, 0 done'
+    """
     checked, rows = read_study(study, replicates), ROWS.empty_table()
     if out is not None:
         folder = RunFolder(out)
@@ -79,7 +126,7 @@ def dry_run(
     missing = missing_rows(checked.spec, rows)
     with _runner(device, client) as runner:
         devices = ", ".join(dict.fromkeys(machine.device for machine in runner.machines))
-        plan = describe_plan(checked, missing, _plan(checked, missing, runner), _slots(runner))
+        plan = describe_plan(checked, missing, _plan(checked, missing, runner), _total_slots(runner))
     return {**plan, "device": devices}
 
 
@@ -98,12 +145,12 @@ def _runner(device: str | Namespace, client: Any) -> Iterator[ThisProcess | Clus
         raise SweepError(f"With Dask, device must be 'cpu', 'cuda' or 'auto'; got {device!r}.")
 
 
-def _slots(runner: ThisProcess | Cluster) -> int:
+def _total_slots(runner: ThisProcess | Cluster) -> int:
     return sum(machine.slots for machine in runner.machines)
 
 
 def _plan(study: Study, missing: np.ndarray, runner: ThisProcess | Cluster) -> list[Job]:
-    return plan_jobs(study, missing, _slots(runner), max(machine.budget for machine in runner.machines))
+    return plan_jobs(study, missing, _total_slots(runner), max(machine.budget for machine in runner.machines))
 
 
 def _compute(

@@ -1,13 +1,19 @@
 """Stratified folds and holdouts."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.naive_bayes import GaussianNB
 
-from gpuclf.backend import host, move
-from gpuclf.selection import holdout, stratified_folds
+import gpuclf
+from gpuclf.backend import host, move, override, to_host
+from gpuclf.core.batch import Batch, Path
+from gpuclf.core.folds import holdout, member_folds, member_holdout, stratified_folds
 
 KEYS = np.array([11, 12, 2**62])
 
@@ -58,3 +64,76 @@ def test_folds_depend_on_the_key_and_not_on_the_batch_or_device(draw, size, stri
 def test_impossible_folds_are_refused(draw, size):
     with pytest.raises(ValueError, match="rows"):
         draw(labels(8), KEYS, size)
+
+
+def weighted_batch(rows, classes=4):
+    """Three data sets with two members each. Members have their own weights, and the second lacks class 1."""
+    rng, y = np.random.default_rng(rows), labels(rows)[:, None, :]
+    weights = rng.choice([0, 0.5, 2], (3, 2, rows))
+    weights[:, 1:] *= y != 1
+    X = rng.normal(size=(3, rows, 2)) + y[:, 0, :, None]
+    return Batch(X, y if classes else y * 0.5, weights, np.arange(6).reshape(3, 2), np.arange(4) if classes else None)
+
+
+def placed(batch, xp):
+    return replace(move(batch, xp), classes=batch.classes)
+
+
+@pytest.mark.parametrize("classes", [4, None])
+@pytest.mark.parametrize(("draw", "size"), [(member_folds, 3), (member_holdout, 0.3)])
+def test_a_member_is_divided_as_its_present_rows_alone_would_be(draw, size, classes, either):
+    batch = weighted_batch(50, classes)
+    fold_of = to_host(draw(placed(batch, either), size).fold_of)
+    for data_set, member in np.ndindex(3, 2):
+        present = batch.weights[data_set, member] > 0
+        y = batch.y[data_set, 0, present]
+        known, y = np.unique(y, return_inverse=True) if classes else (None, y)
+        seed = batch.seeds[data_set, member].reshape(1, 1)
+        alone = Batch(batch.X[data_set, present][None], y[None, None], None, seed, known)
+        assert_array_equal(fold_of[data_set, member, present], draw(alone, size).fold_of[0, 0])
+        assert (fold_of[data_set, member, ~present] == -1).all()
+    assert (draw(replace(batch, seeds=batch.seeds + 6), size).fold_of != fold_of).any()
+
+
+@given(st.integers(1, 60), st.integers(2, 7), st.integers(1, 99))
+def test_a_members_folds_and_holdout_share_out_each_of_its_classes(rows, count, percent):
+    batch = weighted_batch(rows)
+    folds, held = member_folds(batch, count).fold_of, member_holdout(batch, percent / 100).fold_of == 0
+    for at in np.ndindex(3, 2):
+        y, present = batch.y[at[0], 0], batch.weights[at] > 0
+        sizes = np.array([np.bincount(y[folds[at] == fold], minlength=4) for fold in range(count)])
+        assert_array_equal(sizes.sum(axis=0), np.bincount(y[present], minlength=4))
+        assert max(np.ptp(sizes, axis=0).max(), np.ptp(sizes.sum(axis=1))) <= 1
+        total = max(present.sum(), 1)
+        assert held[at].sum() == min(math.ceil(percent * total / 100), total - 1)
+        shares = sizes.sum(axis=0) * held[at].sum() / total
+        assert np.abs(np.bincount(y[held[at]], minlength=4) - shares).max() <= 1
+
+
+def test_out_of_fold_answers_come_from_weighted_fits_without_the_row(either):
+    plain = weighted_batch(200)
+    plain = replace(
+        plain,
+        y=np.concatenate([plain.y % 2, plain.y // 2 | (plain.X[:, None, :, 0] > 0)], axis=1),
+        classes=np.arange(2),
+    )
+    batch = placed(plain, either)
+    folds = member_folds(batch, 3)
+    fitted = Path.over([gpuclf.GaussianNB()]).fit(folds.training(batch))
+    with override(budget=100_000):
+        proba = to_host(folds.out_of_fold(fitted, batch, lambda queries: fitted.to_proba(fitted.scores(queries))))
+    fold_of, validation = to_host(folds.fold_of), to_host(folds.validation_weights(batch))
+    for data_set, member, fold in np.ndindex(3, 2, 3):
+        X, y, weights = plain.X[data_set], plain.y[data_set, member], plain.weights[data_set, member]
+        held = fold_of[data_set, member] == fold
+        kept = ~held & (weights > 0)
+        oracle = GaussianNB().fit(X[kept], y[kept], sample_weight=weights[kept])
+        assert_allclose(proba[data_set, member, 0][:, held].T, oracle.predict_proba(X[held]), atol=1e-6)
+        assert_array_equal(validation[data_set, member * 3 + fold], weights * held)
+        assert (proba[data_set, member, 0][:, weights == 0] == 0).all()
+
+
+@pytest.mark.parametrize(("draw", "size"), [(member_folds, 1), (member_holdout, 0), (member_holdout, 1)])
+def test_impossible_folds_of_members_are_refused(draw, size):
+    with pytest.raises(ValueError, match=f"got {size}"):
+        draw(weighted_batch(8), size)

@@ -16,6 +16,7 @@ from gpuclf.core.batch import Batch, Fitted, Path, Status, explain_first
 from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.weighting import present_classes
 from gpuclf.core.wrapper import estimator_of_kind
+from gpuclf.docstrings import documented
 from gpuclf.metrics import accuracy_score
 from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded, worst_in_prefix
 from gpuclf.models.tree.estimators import DecisionTreeClassifier
@@ -42,8 +43,8 @@ class FittedBoost(Fitted):
     def stages(self, X: Array) -> Iterator[Array]:
         """``[D, M, P, K, q]`` votes, weighted, after each round."""
         xp, votes = namespace(self.status), 0.0
-        for turn, fitted in enumerate(self.rounds):
-            weight = xp.where(turn < self.counts, self.weights[:, :, turn : turn + 1], 0.0)
+        for round_number, fitted in enumerate(self.rounds):
+            weight = xp.where(round_number < self.counts, self.weights[:, :, round_number : round_number + 1], 0.0)
             chosen = xp.astype(one_hot(fitted.labels(X), self.present.shape[2]), xp.float64)
             votes = votes + chosen * weight[..., None, None]
             yield votes
@@ -97,40 +98,83 @@ def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray)
     weights = batch.row_weights()
     weights = safe_divide(weights, xp.max(weights, axis=2, keepdims=True))
     floor = _LIGHTEST * xp.astype(batch.row_weights() > 0, xp.float64)
-    going, so_far = xp.ones(shape, dtype=xp.bool), xp.zeros(shape, dtype=xp.float64)
+    active, total_weight = xp.ones(shape, dtype=xp.bool), xp.zeros(shape, dtype=xp.float64)
     rounds, history = [], []
-    for turn in range(int(counts.max())):
-        weights = xp.maximum(weights * safe_divide(xp.ones_like(so_far), xp.sum(weights, axis=2, keepdims=True)), floor)
-        round_seeds = seeds(batch.seeds, turn)
+    for round_number in range(int(counts.max())):
+        weights = xp.maximum(
+            weights * safe_divide(xp.ones_like(total_weight), xp.sum(weights, axis=2, keepdims=True)), floor
+        )
+        round_seeds = seeds(batch.seeds, round_number)
         fitted = learner.fit(replace(batch, weights=weights, seeds=round_seeds))
         missed = weights * xp.astype(_training_labels(fitted, batch) != batch.y, xp.float64)
         error = safe_divide(xp.sum(missed, axis=2, keepdims=True), xp.sum(weights, axis=2, keepdims=True))
 
         perfect = error == 0
-        kept = going & (fitted.status != int(Status.FAILED)) & (perfect | (error < 1 - 1 / classes - _CHANCE_SLACK))
+        kept = active & (fitted.status != int(Status.FAILED)) & (perfect | (error < 1 - 1 / classes - _CHANCE_SLACK))
         odds = xp.where(kept & ~perfect, (1 - error) * (classes - 1), 1.0) / xp.where(kept & ~perfect, error, 1.0)
-        say = learning_rate * xp.log(odds)
-        # The rule gives a perfect estimator an infinite say; it gets just enough to outvote all the others.
-        say = xp.where(kept & perfect, so_far + 1, say)
-        status = xp.where(kept, fitted.status, int(Status.FAILED) if turn == 0 else int(Status.OK))
+        vote_weight = learning_rate * xp.log(odds)
+        # The rule gives a perfect estimator an infinite weight; it gets just enough to outvote all the others.
+        vote_weight = xp.where(kept & perfect, total_weight + 1, vote_weight)
+        status = xp.where(kept, fitted.status, int(Status.FAILED) if round_number == 0 else int(Status.OK))
         rounds.append(fitted)
-        history.append((say, xp.where(kept, error, 1.0), xp.broadcast_to(round_seeds[..., None], shape), status))
-        going, so_far = kept & ~perfect, so_far + say
-        if not bool(xp.any(going)):
+        history.append(
+            (vote_weight, xp.where(kept, error, 1.0), xp.broadcast_to(round_seeds[..., None], shape), status)
+        )
+        active, total_weight = kept & ~perfect, total_weight + vote_weight
+        if not bool(xp.any(active)):
             break
-        weights = missed + (weights - missed) * xp.exp(-xp.where(going, say, 0.0))  # shrinking cannot overflow
+        weights = missed + (weights - missed) * xp.exp(-xp.where(active, vote_weight, 0.0))  # shrinking cannot overflow
 
-    says, errors, all_seeds, statuses = (xp.concat(column, axis=2) for column in zip(*history, strict=True))
+    vote_weights, errors, all_seeds, statuses = (xp.concat(column, axis=2) for column in zip(*history, strict=True))
     limits = xp.asarray(counts)
     status = worst_in_prefix(statuses[..., None], limits)
-    return FittedBoost(tuple(rounds), says, errors, all_seeds, present, limits, status)
+    return FittedBoost(tuple(rounds), vote_weights, errors, all_seeds, present, limits, status)
 
 
+@documented()
 class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
-    """Boosts any classifier that takes ``sample_weight``; by default, stumps. Parameters are scikit-learn's.
+    """Fits a weak classifier round after round, each time with more weight on the rows that it got wrong.
 
-    Boosting ends early at an estimator that makes no error, which then decides alone, or at one that is no
-    better than chance, which is dropped.
+    By the SAMME rule, an estimator with the weighted error e votes with the weight
+    ``learning_rate * (log((1 - e) / e) + log(n_classes - 1))``. Boosting ends early at an estimator that makes no
+    error, which then decides alone, or at one that is no better than chance, which is dropped.
+
+    Parameters
+    ----------
+    estimator : classifier or None, default=None
+        Any classifier whose ``fit`` takes ``sample_weight``. None is a `DecisionTreeClassifier` of depth 1.
+    n_estimators : int, default=50
+        The most rounds. In a search, one fit answers all its values.
+    learning_rate : float, default=1.0
+        Multiplies each estimator's weight. A smaller rate needs more rounds.
+    $random_state
+
+    Attributes
+    ----------
+    $classes_
+    n_classes_ : int
+        The number of classes.
+    estimator_ : estimator
+        The unfitted estimator that each round copies.
+    estimators_ : sequence of estimators
+        The fitted estimator of each round that was kept.
+    estimator_weights_ : array of shape (n_estimators,)
+        The weight of each round's vote; 0 for rounds that were not needed.
+    estimator_errors_ : array of shape (n_estimators,)
+        Each round's weighted error rate; 1 for rounds that were not needed.
+    feature_importances_ : array of shape (n_features,)
+        The estimators' importances, weighted as their votes are. Present only if the estimator has them.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["a", "a", "b", "b", "b", "a"]
+    >>> model = gpuclf.AdaBoostClassifier(n_estimators=5, random_state=0).fit(X, y)
+    >>> first, *_, last = model.staged_score(X, y)
+    >>> round(first, 2), last
+    (0.83, 1.0)
     """
 
     _rules: ClassVar = {
@@ -175,7 +219,9 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
         fitted, inner, schema, classes = self._state, self._inner_at_fit, self._schema, self._classes
         return Estimators(
             self._kept(),
-            lambda turn: seeded(inner._holding(fitted.rounds[turn], schema, classes), fitted.seeds[0, 0, turn]),
+            lambda round_number: seeded(
+                inner._holding(fitted.rounds[round_number], schema, classes), fitted.seeds[0, 0, round_number]
+            ),
         )
 
     @property
@@ -194,11 +240,11 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
 
     @property
     def feature_importances_(self) -> Array:
-        """``[d]``: the estimators' importances, weighted by their say."""
-        says = self.estimator_weights_[: self._kept()]
-        xp = namespace(says)
+        """``[d]``: the estimators' importances, weighted as their votes are."""
+        vote_weights = self.estimator_weights_[: self._kept()]
+        xp = namespace(vote_weights)
         with xp.active():
-            total = says @ xp.stack([xp.asarray(model.feature_importances_) for model in self.estimators_])
+            total = vote_weights @ xp.stack([xp.asarray(model.feature_importances_) for model in self.estimators_])
             return safe_divide(total, xp.sum(total))
 
     def _staged(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Iterator[Array]:
@@ -211,7 +257,17 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
             yield table if table.ndim == 1 else table[0, :] if table.shape[0] == 1 else table.T
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
-        """`predict` after each round."""
+        """`predict` after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        labels : array of shape (n_samples,)
+            One for each of ``estimators_``, from the rounds up to and including that one.
+        """
         for codes in self._staged(X, FittedBoost.to_labels):
             assert self._classes is not None
             with namespace(codes).active():
@@ -219,13 +275,45 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
             yield labels
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """`predict_proba` after each round."""
+        """`predict_proba` after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        proba : array of shape (n_samples, n_classes)
+            One for each of ``estimators_``, from the rounds up to and including that one.
+        """
         return self._staged(X, lambda fitted, scores: fitted.to_proba(scores))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """`decision_function` after each round."""
+        """`decision_function` after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        decision : array of shape (n_samples, n_classes), or (n_samples,) for two classes
+            One for each of ``estimators_``, from the rounds up to and including that one.
+        """
         return self._staged(X, FittedBoost.to_decision)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """`score` after each round."""
+        """`score` after each round.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Yields
+        ------
+        accuracy : float
+            One for each of ``estimators_``, from the rounds up to and including that one.
+        """
         return (accuracy_score(y, labels, sample_weight=sample_weight) for labels in self.staged_predict(X))

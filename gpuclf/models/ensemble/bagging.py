@@ -13,6 +13,7 @@ from gpuclf.core.base import Classifier, Regressor
 from gpuclf.core.batch import Batch, Fitted, Path
 from gpuclf.core.input.features import Schema
 from gpuclf.core.wrapper import estimator_of_kind, inner_path
+from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
 from gpuclf.models.ensemble.voting import FittedBags, Part, own_columns, shared_columns
@@ -21,6 +22,38 @@ from gpuclf.ops.random import bits
 from gpuclf.ops.trees.ordering import shuffle_features
 
 _FEATURE_STREAM = 1 << 41
+
+_BAGGING_DOCS = {
+    "draws": """
+        n_estimators : int, default=10
+            The number of bags. In a search, one fit answers all its values.
+        max_samples : int, float or None, default=None
+            The rows in each bag. An integer is a count, a float is a multiple of the rows that are present, and None
+            is as many as there are.
+        max_features : int or float, default=1.0
+            The columns in each bag. An integer is a count, and a float is a share of all columns, rounded down to
+            no fewer than one.
+        bootstrap : bool, default=True
+            Draw rows with replacement, each with a chance in proportion to its ``sample_weight``. If False, rows are
+            drawn without replacement and keep their weights.
+        bootstrap_features : bool, default=False
+            Draw columns with replacement.
+        oob_score : bool, default=False
+            Estimate the score on new data by predicting each row with the estimators that did not see it.
+        $n_jobs
+        $random_state
+    """,
+    "bags": """
+        estimator_ : estimator
+            The unfitted estimator that each bag copies.
+        estimators_ : sequence of estimators
+            The fitted estimators. Each takes only the columns in its entry of ``estimators_features_``.
+        estimators_features_ : list of int64 arrays
+            The columns of X that each estimator was given.
+        $n_features_in_
+        $feature_names_in_
+    """,
+}
 
 
 class _Bagging(Ensemble, BaggedModel):
@@ -141,18 +174,41 @@ def _has_plain_columns(batch: Batch) -> bool:
     return is_array(batch.X) and not batch.categories
 
 
+@documented(_BAGGING_DOCS)
 class BaggingClassifier(Classifier, _Bagging):
     """Averages copies of any classifier, each fitted on a random draw of rows and features.
 
-    Parameters are scikit-learn's, and:
-
     Parameters
     ----------
-    voting : "soft" or "hard"
+    estimator : classifier or None, default=None
+        What each bag fits; None is a full `DecisionTreeClassifier`. gpuclf's models fit all bags as one batch.
+        Others are fitted one by one on the CPU.
+    $draws
+    balanced_bootstrap : bool, default=False
+        Draw as many rows from every class as the smallest class has. It needs ``bootstrap=True``.
+    voting : "soft" or "hard", default="soft"
         Average the estimators' probabilities, or count their predictions. An estimator without
         ``predict_proba`` always votes hard.
-    balanced_bootstrap : bool
-        Draw as many rows from every class as the smallest class has.
+
+    Attributes
+    ----------
+    $classes_
+    n_classes_ : int
+        The number of classes.
+    oob_score_ : float
+        The accuracy of the out-of-bag predictions. It needs ``oob_score=True``.
+    oob_decision_function_ : array of shape (n_samples, n_classes)
+        Each training row's probabilities from the estimators that did not see it; NaN if all saw it. It needs
+        ``oob_score=True``.
+    $bags
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = gpuclf.flag("czech").sample(300, seed=0)
+    >>> model = gpuclf.BaggingClassifier(gpuclf.KNeighborsClassifier(), 30, oob_score=True, random_state=0)
+    >>> model.fit(X, y).oob_score_ > 0.8
+    True
     """
 
     _rules: ClassVar = {
@@ -202,8 +258,34 @@ class BaggingClassifier(Classifier, _Bagging):
         return self._oob().estimate
 
 
+@documented(_BAGGING_DOCS)
 class BaggingRegressor(Regressor, _Bagging):
-    """Averages copies of any regressor, each fitted on a random draw of rows and features."""
+    """Averages copies of any regressor, each fitted on a random draw of rows and features.
+
+    Parameters
+    ----------
+    estimator : regressor or None, default=None
+        What each bag fits; None is a full `DecisionTreeRegressor`. gpuclf's models fit all bags as one batch.
+        Others are fitted one by one on the CPU.
+    $draws
+
+    Attributes
+    ----------
+    oob_score_ : float
+        The R² of the out-of-bag predictions. It needs ``oob_score=True``.
+    oob_prediction_ : array of shape (n_samples,)
+        Each training row's mean prediction from the estimators that did not see it; NaN if all saw it. It needs
+        ``oob_score=True``.
+    $bags
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [1, 3, 5, 7, 9, 11]
+    >>> model = gpuclf.BaggingRegressor(gpuclf.LinearRegression(), random_state=0).fit(X, y)
+    >>> model.predict([[10]]).round(3)
+    array([21.])
+    """
 
     _rules: ClassVar = {**_Bagging._rules, "estimator": rules.NONE | estimator_of_kind("regressor")}
 

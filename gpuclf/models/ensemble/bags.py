@@ -93,13 +93,13 @@ class RowDraws:
         if not self.bootstrap:
             return self._subset(member, keys)
         quota, first, tickets = (xp.take(a, member, axis=0)[..., None] for a in (self.quota, self.first, self.tickets))
-        turn = xp.arange(int(xp.max(quota)), dtype=xp.int64)
-        uneven = bool(xp.any(quota != turn.shape[0]))
+        draw_number = xp.arange(int(xp.max(quota)), dtype=xp.int64)
+        uneven = bool(xp.any(quota != draw_number.shape[0]))
         # A class's stream goes by its rank among the classes that the member has.
         stream = xp.cumulative_sum(xp.astype(quota > 0, xp.int64), axis=1)
-        luck = uniform(bits(keys[:, None, None], stream), turn)
-        luck *= xp.astype(tickets, xp.float64)
-        ticket = xp.astype(luck, xp.int64)
+        random = uniform(bits(keys[:, None, None], stream), draw_number)
+        random *= xp.astype(tickets, xp.float64)
+        ticket = xp.astype(random, xp.int64)
         ticket += first
         if self.ends is not None:
             ticket = xp.minimum(ticket, first + tickets - 1)
@@ -108,7 +108,7 @@ class RowDraws:
         # An empty stratum's first ticket may lie past the end. Its draws are not counted.
         place = order[xp.minimum(ticket, order.shape[0] - 1) if uneven else ticket]
         place += xp.arange(0, count, rows, dtype=xp.int64)[:, None, None]
-        counts = scatter_sum(xp.where(turn < quota, place, count) if uneven else place, None, count + 1)
+        counts = scatter_sum(xp.where(draw_number < quota, place, count) if uneven else place, None, count + 1)
         return xp.reshape(counts[:-1], (-1, rows))
 
     def _subset(self, member: Array, keys: Array) -> Array:
@@ -117,9 +117,9 @@ class RowDraws:
         if self.quota is None:
             return weights
         rank = xp.cumulative_sum(xp.astype(weights > 0, xp.int64), axis=1)
-        luck = xp.where(weights > 0, bits(keys[:, None], rank), _NEVER)
+        random = xp.where(weights > 0, bits(keys[:, None], rank), _NEVER)
         last = xp.maximum(xp.take(self.quota, member, axis=0) - 1, 0)
-        return xp.where(luck <= xp.take_along_axis(xp.sort(luck, axis=1, stable=False), last, axis=1), weights, 0.0)
+        return xp.where(random <= xp.take_along_axis(xp.sort(random, axis=1, stable=False), last, axis=1), weights, 0.0)
 
 
 def _quota(batch: Batch, model: Any, sizes: Array) -> Array:

@@ -10,6 +10,7 @@ from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.rules import CLASS_BY_CLASS, ESTIMATOR, NONE, Rule
 from gpuclf.core.wrapper import Wrapper, inner_path
+from gpuclf.docstrings import documented
 from gpuclf.metrics.reading import read_costs
 from gpuclf.ops.classwise import best_class
 
@@ -53,20 +54,41 @@ class CostRule(Fitted):
         return self.inner.block_rows(width)
 
 
+@documented()
 class MinimumCostClassifier(Wrapper):
     """Predicts the class with the least expected cost under another estimator's probabilities.
 
+    The expected cost of predicting k is the sum over j of ``P(j) * costs[j, k]``. Of classes with equal expected
+    costs, the first is predicted.
+
     Parameters
     ----------
-    estimator : any classifier or pipeline with ``predict_proba``
-    costs : ``[K, K]`` numbers, or None for a cost of 1 for every mistake
+    estimator : classifier
+        Any classifier or pipeline with ``predict_proba``.
+    costs : array-like of shape (n_classes, n_classes) or None, default=None
         ``costs[true, predicted]`` in the order of ``classes_``. A data frame labelled with the classes may be
-        in any order. Of classes with equal expected costs, the first is predicted.
+        in any order. None is a cost of 1 for every mistake. Costs may be changed after the fit, and in a search
+        one fit answers all of them.
 
     Attributes
     ----------
-    estimator_ : the fitted estimator
-    costs_ : the costs in the order of ``classes_``
+    $classes_
+    estimator_ : estimator
+        The fitted estimator.
+    costs_ : array of shape (n_classes, n_classes)
+        The costs in the order of ``classes_``.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    Missing an illness costs 20 times as much as a false alarm, so a doubtful row is called ill.
+
+    >>> import gpuclf
+    >>> X, y = [[0], [2], [3], [5]], ["healthy", "healthy", "ill", "ill"]
+    >>> model = gpuclf.MinimumCostClassifier(gpuclf.GaussianNB(), costs=[[0, 1], [20, 0]]).fit(X, y)
+    >>> model.estimator_.predict([[2]]).tolist(), model.predict([[2]]).tolist()
+    (['healthy'], ['ill'])
     """
 
     _rules: ClassVar = {"estimator": _PROBABILISTIC, "costs": NONE | CLASS_BY_CLASS}
@@ -93,7 +115,17 @@ class MinimumCostClassifier(Wrapper):
         return CostRule(inner.status, inner, costs)
 
     def predict_costs(self, X: Any) -> Array:
-        """``[q, K]``: the expected cost of predicting each class."""
+        """The expected cost of predicting each class for each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        costs : float64 array of shape (n_samples, n_classes)
+            In the order of ``classes_``. `predict` takes the least of each row.
+        """
         return self._answer(X, CostRule.to_costs)  # type: ignore[arg-type]
 
     @property

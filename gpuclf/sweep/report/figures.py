@@ -21,7 +21,7 @@ from gpuclf.sweep.results import SweepResults
 from gpuclf.sweep.spec import Cell
 
 _MOST_FLAGS = 8
-_MOST_LINES = 8
+_MOST_CHARTED_MODELS = 8
 _MOST_VALIDATION_CHARTS = 12
 _MOST_REFIT_VALUES = 40_000  # rows times features of a data set that is fitted again for pictures
 _MOST_TEST_VALUES = 2_000_000
@@ -89,7 +89,7 @@ def _picture(description: str, size: tuple[float, float], draw: Callable[..., An
 def _comparisons(results: SweepResults, cell: Cell) -> Iterator[Gallery]:
     data, values = results.spec.data, cell._asdict()
     ranked = rows_in(results.summary(by=list(values)), values).dropna(subset="mean").sort_values("mean", kind="stable")
-    models, pictures = list(ranked["model"][:_MOST_LINES]), []
+    models, pictures = list(ranked["model"][:_MOST_CHARTED_MODELS]), []
     for axis in ("n", "noise", "extra_features"):
         if len(getattr(data, axis)) > 1:
             others = {name: value for name, value in values.items() if name != axis}

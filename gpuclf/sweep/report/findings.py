@@ -25,7 +25,7 @@ class Standing(NamedTuple):
     usual_share: float  # of its fits
 
 
-class Group(NamedTuple):
+class CellGroup(NamedTuple):
     """The best two models in one cell, or over a group of cells."""
 
     values: list[str]
@@ -38,7 +38,7 @@ class Findings(NamedTuple):
     worst: float  # the largest mean or end of an interval, which scales the bars
     axes: list[str]  # what tells the groups apart
     averaged: list[str]  # the other axes that vary
-    groups: list[Group]
+    groups: list[CellGroup]
     unlisted_groups: int
 
 
@@ -50,7 +50,7 @@ def find(results: SweepResults) -> Findings:
     averaged: list[str] = []
     while len(axes) > 1 and np.prod([len(getattr(data, axis)) for axis in axes]) > _MOST_GROUPS:
         averaged.append(axes.pop())
-    groups = _groups(results, axes) if axes else []
+    groups = _cell_groups(results, axes) if axes else []
     worst = max(ends, default=1.0)
     return Findings(standings, worst, axes, averaged, groups[:_MOST_GROUPS], len(groups[_MOST_GROUPS:]))
 
@@ -88,12 +88,12 @@ def _tuned(params: dict[str, Any], axes: dict[str, Any]) -> str:
     return ", ".join(f"{name}={text(value)}" for name, value in params.items() if name in axes)
 
 
-def _groups(results: SweepResults, axes: list[str]) -> list[Group]:
+def _cell_groups(results: SweepResults, axes: list[str]) -> list[CellGroup]:
     table = results.summary(by=axes).assign(bayes=results.summary("bayes_accuracy", by=axes)["mean"])
 
-    def group(values: tuple[Any, ...], rows: pd.DataFrame) -> Group:
+    def group(values: tuple[Any, ...], rows: pd.DataFrame) -> CellGroup:
         best = rows.dropna(subset="mean").nsmallest(2, "mean")
         labels = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
-        return Group(labels, rows["bayes"].mean(), list(zip(best["model"], best["mean"], strict=True)))
+        return CellGroup(labels, rows["bayes"].mean(), list(zip(best["model"], best["mean"], strict=True)))
 
     return [group(values, rows) for values, rows in table.groupby(axes, sort=False)]

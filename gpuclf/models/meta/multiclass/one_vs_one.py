@@ -1,0 +1,120 @@
+"""One-vs-one: a two-class problem for each pair of classes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclf.backend import Array, Namespace, move, namespace
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.weighting import present_classes
+from gpuclf.docstrings import documented
+from gpuclf.models.meta.multiclass.problems import (
+    REDUCTION_DOCS,
+    ProblemsFit,
+    Reduction,
+    clip_infinities,
+    confidence_of,
+    fit_problems,
+    worst_status,
+)
+
+
+def _pairs(n_classes: int, xp: Namespace) -> tuple[Array, Array]:
+    """``[J]`` each: the classes on side 0 and on side 1 of every pair."""
+    first, second = np.triu_indices(n_classes, 1)
+    return move(first, xp), move(second, xp)
+
+
+def _has_both_classes(present: Array) -> Array:
+    """``[D, M, J]``: whether a member has both classes of a pair."""
+    xp = namespace(present)
+    first, second = _pairs(present.shape[2], xp)
+    return xp.take(present, first, axis=2) & xp.take(present, second, axis=2)
+
+
+@dataclass(frozen=True)
+class PairsFit(ProblemsFit):
+    """A class's score is its votes, plus less than a third of a vote for its summed confidence."""
+
+    def _read_problem(self, part: Fitted, scores: Array) -> Array:
+        xp = namespace(part.status)
+        if self.confidence == "regression":
+            second_wins, confidence = scores > 0.5, scores - 0.5
+        else:
+            second_wins = part.to_labels(scores)[..., None, :]
+            confidence = part.to_proba(scores)[..., 1:, :] if self.confidence == "proba" else part.to_decision(scores)
+        return xp.concat([xp.astype(second_wins, xp.float64), clip_infinities(confidence)], axis=-2)
+
+    def scores(self, X: Array) -> Array:
+        xp, classes = namespace(self.status), self.present.shape[2]
+        first, second = (xp.astype(side == xp.arange(classes)[:, None], xp.float64) for side in _pairs(classes, xp))
+        has_both, answers = _has_both_classes(self.present)[:, :, None, :, None], self._ask(X, self._read_problem)
+        second_wins, confidence = (xp.where(has_both, answers[..., layer, :], 0.0) for layer in (0, 1))
+        votes = first @ xp.astype(has_both, xp.float64) + (second - first) @ second_wins
+        lead = (second - first) @ confidence
+        return xp.where(self.present[:, :, None, :, None], votes + lead / (3 * (xp.abs(lead) + 1)), -math.inf)
+
+    def to_decision(self, scores: Array) -> Array:
+        if scores.shape[-2] > 2:
+            return scores
+        return scores[..., 1:, :] - (0.5 if self.confidence == "proba" else 0.0)
+
+
+@documented(REDUCTION_DOCS)
+class OneVsOneClassifier(Reduction):
+    """One two-class model for each pair of classes. The most votes win, and summed confidence breaks ties.
+
+    It has no ``predict_proba``.
+
+    Parameters
+    ----------
+    $reduction_parameters
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted models for the pairs (0, 1), (0, 2), ..., (1, 2), ... of ``classes_``. Their labels are 0 and 1.
+    $reduction_attributes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> X, y = [[0], [1], [4], [5], [8], [9]], ["low", "low", "mid", "mid", "top", "top"]
+    >>> gpuclf.OneVsOneClassifier(gpuclf.GaussianNB()).fit(X, y).predict([[3], [7]]).tolist()
+    ['mid', 'top']
+    """
+
+    def _gives_probabilities(self) -> bool:
+        return False
+
+    def _n_copies(self, n_classes: int) -> int:
+        return math.comb(n_classes, 2)
+
+    def _fit_batch(self, batch: Batch, path: Path) -> PairsFit:
+        xp, y = batch.xp, batch.y[:, :, None, :]
+        first, second = _pairs(batch.n_classes, xp)
+        present = present_classes(batch)
+
+        def make_problems(some: slice) -> tuple[Array, Array]:
+            sides = y == second[some][:, None]
+            within = xp.astype(sides | (y == first[some][:, None]), xp.float64)
+            return sides, within if batch.weights is None else within * batch.weights[:, :, None, :]
+
+        parts = fit_problems(batch, path, first.shape[0], make_problems)
+        return PairsFit(worst_status(parts, _has_both_classes(present)), parts, present, confidence_of(self._inner))
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's votes, plus less than a third of a vote for its summed confidence.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        decision : float64 array of shape (n_samples, n_classes), or (n_samples,) for two classes
+            In the order of ``classes_``. For two classes, it is positive where the second is predicted.
+        """
+        return self._decide(X)

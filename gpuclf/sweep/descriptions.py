@@ -1,0 +1,43 @@
+"""The descriptions that the docstrings of sweeps share."""
+
+SWEEP_DOCS = {
+    "run_parameters": """
+        study : str, path, dict or the ``spec`` of some results
+            A TOML file, a dict of the same shape, or the name of a bundled study: ``"quick"``, ``"reference"`` or
+            ``"midpoint-grid"``.
+        out : str, path or None, default=None
+            The run folder. Rows are kept there as they finish, and rows that it has are not computed again. With
+            None, nothing is written.
+        device : "auto", "cpu" or "cuda", default="auto"
+            Where to compute. ``"auto"`` takes a GPU if there is one that works.
+        replicates : int or None, default=None
+            The number of data sets in each cell, in place of the study's own.
+        client : distributed.Client, str or None, default=None
+            A Dask client or a scheduler's address. None works in this process.
+    """,
+    "refusal": """
+        SweepError
+            Before any work, for a mistake in the study, a folder that cannot take it or a GPU that is missing.
+    """,
+    "statistics_parameters": """
+        metric : str, default="excess_risk"
+            ``"excess_risk"``, ``"accuracy"``, ``"bayes_accuracy"``, ``"log_loss"``, ``"brier"``, ``"macro_f1"``,
+            ``"val_score"`` or ``"seconds"``.
+        by : str or list of str, default=("flag", "noise", "n", "extra_features")
+            The cell axes to keep apart. The other cells are averaged within each replicate, so ``by=[]`` averages
+            over all cells.
+        level : float, default=0.95
+            The confidence level of the intervals.
+    """,
+    "example_study": """
+        >>> import gpuclf
+        >>> study = {
+        ...     "replicates": 3,
+        ...     "data": {"flag": "czech", "n": 100, "n_test": 500},
+        ...     "models": {
+        ...         "bayes": {"class": "GaussianNB"},
+        ...         "knn": {"class": "KNeighborsClassifier", "n_neighbors": [1, 9]},
+        ...     },
+        ... }
+    """,
+}
