@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclf.backend import Array, host, move, namespace, to_host
 from gpuclf.core.base import Classifier
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.input.features import Schema, read_features
 from gpuclf.core.posterior import LogFit, member_status, refuse_overflow
 from gpuclf.core.weighting import class_totals
@@ -81,6 +81,10 @@ class NaiveBayes(Classifier):
 
     def _priors(self, weight: Array, path: Path) -> Array:
         raise NotImplementedError
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # Weights by row and class, a few tables of counts, and a few more for each candidate.
+        return 8 * size.classes * (size.rows + size.features * (4 + 4 * size.candidates))
 
     @np.errstate(all="ignore")
     def _fit_batch(self, batch: Batch, path: Path, earlier: BayesFit | None = None) -> BayesFit:

@@ -8,7 +8,7 @@ from gpuclf.core.batch import Batch, Path
 from gpuclf.core.gaussians import DiagonalGaussians
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import class_priors
-from gpuclf.core.rules import ARRAY, NONE, number
+from gpuclf.core.rules import NONE, PER_CLASS, number
 from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
 from gpuclf.models.bayes.descriptions import NAIVE_BAYES
@@ -126,7 +126,7 @@ class GaussianNB(GaussianMixin):
     ['low', 'high']
     """
 
-    _rules: ClassVar = {"priors": NONE | ARRAY, "var_smoothing": number(0)}
+    _rules: ClassVar = {"priors": NONE | PER_CLASS, "var_smoothing": number(0)}
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self.priors = priors

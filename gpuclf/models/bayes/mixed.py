@@ -8,7 +8,7 @@ import numpy as np
 from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Batch, Path
 from gpuclf.core.input.features import Accepts
-from gpuclf.core.rules import ARRAY, NONE, number, one_of
+from gpuclf.core.rules import ARRAY, NONE, PER_CLASS, number, one_of
 from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence
 from gpuclf.models.bayes.categorical import CategoricalMixin, CategoryCounts, CategoryLikelihood
@@ -93,7 +93,7 @@ class MixedNB(GaussianMixin, CategoricalMixin):
         "categorical_features": NONE | one_of("from_dtype", "all") | ARRAY,
         "alpha": number(0),
         "var_smoothing": number(0),
-        "priors": NONE | ARRAY,
+        "priors": NONE | PER_CLASS,
     }
 
     def __init__(

@@ -7,9 +7,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpuclf.backend import Array, block_size, map_blocks, namespace
 from gpuclf.core.base import Classifier
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.posterior import LinearFit, LinearMixin, class_priors, member_status
-from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, integer, number, one_of
+from gpuclf.core.rules import BOOLEAN, NONE, PER_CLASS, integer, number, one_of
 from gpuclf.docstrings import documented
 from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrink
@@ -80,7 +80,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     _rules: ClassVar = {
         "solver": one_of("svd", "lsqr", "eigen"),
         "shrinkage": SHRINKAGE,
-        "priors": NONE | ARRAY,
+        "priors": NONE | PER_CLASS,
         "n_components": NONE | integer(1),
         "store_covariance": BOOLEAN,
         "tol": number(0),
@@ -104,6 +104,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"shrinkage", "priors"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # Weights by row and class, and each candidate's covariance with the steps that shrink and whiten it.
+        by_class = self.shrinkage == "auto" or (self.solver != "svd" and self.priors is not None)
+        matrices = size.candidates * (4 + 3 * (size.classes if by_class else 1))
+        return 8 * (size.rows * size.classes + matrices * size.features**2)
 
     def _fit_batch(self, batch: Batch, path: Path) -> LinearDiscriminantFit:
         xp = batch.xp

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace, to_host
 from gpuclf.core.base import Classifier, DecisionMixin
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
 from gpuclf.core.posterior import LogFit, class_priors, member_status, refuse_overflow
-from gpuclf.core.rules import ARRAY, BOOLEAN, NONE, number, one_of
+from gpuclf.core.rules import BOOLEAN, NONE, PER_CLASS, number, one_of
 from gpuclf.docstrings import documented
 from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
@@ -89,7 +89,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
     _rules: ClassVar = {
         "solver": one_of("svd", "eigen"),
         "shrinkage": SHRINKAGE,
-        "priors": NONE | ARRAY,
+        "priors": NONE | PER_CLASS,
         "reg_param": number(0, 1, "[]"),
         "covariance_type": one_of("full", "diag"),
         "store_covariance": BOOLEAN,
@@ -122,6 +122,11 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"reg_param", "shrinkage", "priors"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # Weights by row and class, and each candidate's covariances with the steps that shrink and whiten them.
+        covariance = size.features**2 if self.covariance_type == "full" else size.features
+        return 8 * size.classes * (size.rows + 6 * size.candidates * covariance)
 
     def _fit_batch(self, batch: Batch, path: Path) -> QuadraticDiscriminantFit:
         xp = batch.xp

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.core.base import Regressor
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.posterior import LinearFit, member_status
 from gpuclf.core.rules import BOOLEAN, N_JOBS, number
 from gpuclf.docstrings import documented
@@ -74,6 +74,10 @@ class LinearRegression(Regressor):
         self.copy_X = copy_X
         self.tol = tol
         self.n_jobs = n_jobs
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # The weights, and the covariance with the steps that whiten it.
+        return 8 * (size.rows + 6 * size.features**2)
 
     @np.errstate(all="ignore")
     def _fit_batch(self, batch: Batch, path: Path) -> LeastSquaresFit:

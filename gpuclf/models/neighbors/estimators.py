@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from gpuclf.backend import Array, namespace
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Model, Regressor
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import Rule
 from gpuclf.docstrings import documented
@@ -86,6 +86,10 @@ class _KNeighbors(Model):
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"n_neighbors", "weights"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # The copy of X and the index over it, and for each row its target, its copies and its place in the index.
+        return 8 * size.rows * (2 * size.features + 4)
 
     def _metric(self) -> str:
         return _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]

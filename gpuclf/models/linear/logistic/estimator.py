@@ -9,7 +9,7 @@ import numpy as np
 from gpuclf.backend import Array
 from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.core.base import Classifier
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import LinearFit, LinearMixin, member_status
 from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
@@ -30,6 +30,7 @@ _SOLVERS: dict[str, type[Solver]] = {
 _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
 _NEWTON_TO_FINISH = 1000  # and up to which it turns to it when L-BFGS is slow
 _NEWTON_AT_MOST = 5000
+_MOST_TO_DECORRELATE = 512  # features
 
 
 def _unknowns(batch: Batch) -> int:
@@ -38,7 +39,7 @@ def _unknowns(batch: Batch) -> int:
 
 def _worth_decorrelating(batch: Batch) -> bool:
     """It saves many passes on correlated features, but costs d³ at the start."""
-    return not is_sparse(batch.X) and batch.n_features <= min(max(128, batch.n_rows // 20), 512)
+    return not is_sparse(batch.X) and batch.n_features <= min(max(128, batch.n_rows // 20), _MOST_TO_DECORRELATE)
 
 
 def _start(objective: Objective) -> Evaluation:
@@ -188,6 +189,14 @@ class LogisticRegression(LinearMixin, Classifier):
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"C", "alpha"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        width = size.features + 1
+        unknowns = (size.classes - 1) * width
+        curved = unknowns <= _NEWTON_BY_DEFAULT if self.solver == "auto" else _SOLVERS.get(self.solver) is Newton
+        # Newton's method holds several Hessians. The others hold past steps, and a basis that decorrelates features.
+        solver = 6 * unknowns**2 if curved else 30 * unknowns + 4 * min(width, _MOST_TO_DECORRELATE) ** 2
+        return 8 * (size.rows * (width + size.classes) + size.candidates * solver)
 
     def _choose_solver(self, batch: Batch) -> str:
         unknowns, sparse = _unknowns(batch), is_sparse(batch.X)
