@@ -10,11 +10,17 @@ templates_path = ["templates"]
 exclude_patterns = ["templates"]
 default_role = "py:obj"  # `name` links to that name's page
 
-autosummary_ignore_module_all = False  # each name in a module's __all__ gets a page
-autodoc_typehints = "none"  # the docstrings give the types
+# Each name in a module's __all__ gets a page, unless gpuclf itself exports that name and so has one for it.
+autosummary_ignore_module_all = False
+autosummary_imported_members = True
+autosummary_context = {"top_level": gpuclf.__all__}
+autosummary_filename_map = {"gpuclf.flag": "gpuclf.flag-function"}  # some file systems take it for gpuclf.Flag
+
+autodoc_typehints = "none"  # the docstrings give the types, in prose that must not be read as links
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_use_param = False
 napoleon_use_rtype = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 add_module_names = False
 
 html_theme = "furo"
