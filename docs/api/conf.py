@@ -27,3 +27,6 @@ html_theme = "furo"
 html_title = f"gpuclf {release}"
 html_show_copyright = False
 html_show_sourcelink = False
+smartquotes = False  # types quote their options as Python does
+
+suppress_warnings = ["ref.ref"]  # methods inherited from scikit-learn refer to the labels of its own manual

@@ -124,8 +124,8 @@ class NaiveBayes(Classifier):
             labels = read_vector(y, "y", rows)
             codes = encode(labels, known, xp)
             if bool(xp.any(codes < 0)):
-                strays = np.setdiff1d(distinct(labels), known)
-                raise ValueError(f"The target label(s) {strays} in y do not exist in the initial classes {known}.")
+                unknown = np.setdiff1d(distinct(labels), known)
+                raise ValueError(f"The target label(s) {unknown} in y do not exist in the initial classes {known}.")
             weights = read_weights(sample_weight, rows, xp)
             batch = Batch(
                 X=X if is_sparse(X) else X[None, ...],

@@ -22,12 +22,12 @@ from gpuclf.models.bayes.smoothing import (
 from gpuclf.ops.rows import map_values, project, stored
 
 
-def _has_gaps(X: Array) -> bool:
+def _has_missing(X: Array) -> bool:
     xp = namespace(X)
     return bool(xp.any(xp.isnan(stored(X))))
 
 
-def _without_gaps(values: Array) -> Array:
+def _missing_as_zero(values: Array) -> Array:
     xp = namespace(values)
     return xp.where(xp.isnan(values), 0.0, values)
 
@@ -61,7 +61,7 @@ class MultinomialLikelihood:
     words: Outcomes  # [D, M|1, P, K, d]
 
     def evidence(self, X: Array) -> Evidence:
-        X = map_values(_without_gaps if _has_gaps(X) else lambda x: x, X)
+        X = map_values(_missing_as_zero if _has_missing(X) else lambda x: x, X)
         return self.words.evidence(lambda table: project(table, X))
 
     def block_rows(self, fitting: int, width: int) -> int:
@@ -120,7 +120,7 @@ class MultinomialNB(DiscreteBayes):
             if bool(xp.all(values >= 0)):  # false for NaN too
                 return values
             clean = False
-            return _without_gaps(values)
+            return _missing_as_zero(values)
 
         counts = sum_by_class(batch, checked)
         invalid = xp.zeros((1, 1, 1), dtype=xp.bool) if clean else members_holding(batch, lambda x: x < 0)
@@ -148,7 +148,7 @@ class MultinomialNB(DiscreteBayes):
 
 
 def _presence(values: Array, threshold: float | None) -> Array:
-    return _without_gaps(values) if threshold is None else values > threshold
+    return _missing_as_zero(values) if threshold is None else values > threshold
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,13 @@ class BernoulliLikelihood:
     def evidence(self, X: Array) -> Evidence:
         xp = namespace(X)
         present = map_values(lambda x: _presence(x, self.threshold), X)
-        gaps = map_values(xp.isnan, X) if _has_gaps(X) else None
+        missing = map_values(xp.isnan, X) if _has_missing(X) else None
 
         def over_words(table: Array) -> Array:
             # Start from a row with no words, so that only a sparse row's entries need visiting.
             absent = table[..., 0, :]
             result = xp.sum(absent, axis=-1, keepdims=True) + project(table[..., 1, :] - absent, present)
-            return result if gaps is None else result - project(absent, gaps)
+            return result if missing is None else result - project(absent, missing)
 
         return self.outcomes.evidence(over_words)
 
@@ -233,7 +233,7 @@ class BernoulliNB(DiscreteBayes):
         xp = batch.xp
         rows = class_totals(batch)[:, :, None, :, None]
         present = sum_by_class(batch, lambda x: _presence(x, self._threshold))
-        absent = rows - present - (sum_by_class(batch, xp.isnan) if _has_gaps(batch.X) else 0.0)
+        absent = rows - present - (sum_by_class(batch, xp.isnan) if _has_missing(batch.X) else 0.0)
         absent = xp.where(absent > 1e-12 * rows, absent, 0.0)  # fractional weights leave rounding error
         invalid = xp.zeros((1, 1, 1), dtype=xp.bool)
         if self.binarize is None:

@@ -73,11 +73,11 @@ class Coordinates:
 
     def precondition(self, gradient: Array, loss: Array | None = None) -> Array:
         """The gradient over the rough Hessian. As a fit grows sure of its rows, their curvature falls with the loss."""
-        doubt = 1.0 if loss is None else namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
-        curvature = doubt + (1 - doubt) * self.share
+        loss_ratio = 1.0 if loss is None else namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
+        curvature = loss_ratio + (1 - loss_ratio) * self.share
         return gradient / curvature if self.basis is None else (gradient @ self.basis / curvature) @ self.basis.mT
 
-    def barred(self) -> Array:
+    def absent_classes(self) -> Array:
         """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
         xp = namespace(self.weight)
         return (self.weight == 0) & xp.any(self.weight > 0, axis=-2, keepdims=True)

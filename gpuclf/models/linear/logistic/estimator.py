@@ -46,15 +46,15 @@ def _start(objective: Objective) -> Evaluation:
     """Most of Newton's iterations only find the neighbourhood of the optimum, and a sample does that as well."""
     start, rows = objective.coordinates.start(), objective.batch.n_rows
     stride = min(rows // (80 * math.prod(start.shape[-2:])), 100)
-    if not objective.curved or stride < 5 or objective.coordinates.outliers:
+    if not objective.with_hessian or stride < 5 or objective.coordinates.outliers:
         return objective(start)
-    sample = objective.thinned(stride | 1)  # odd, since classes often alternate
+    sample = objective.subsampled(stride | 1)  # odd, since classes often alternate
     pilot = minimise(sample, Newton(sample, 1e-2), sample(start), 12)
     xp = objective.xp
     here = objective(xp.where(pilot.converged, pilot.point, start))
     # A sample can miss rare or heavy rows, and Newton's method recovers slowly from confident mistakes.
-    misled = pilot.converged & ~(here.loss <= 1.5 * pilot.loss)
-    return objective(xp.where(misled, start, here.point)) if bool(xp.any(misled)) else here
+    worse = pilot.converged & ~(here.loss <= 1.5 * pilot.loss)
+    return objective(xp.where(worse, start, here.point)) if bool(xp.any(worse)) else here
 
 
 def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_iter: int) -> Solution:
@@ -65,8 +65,8 @@ def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_i
     xp = objective.xp
     if bool(xp.all(rough.converged)):
         return rough
-    curved = Objective(objective.batch, objective.coordinates, curved=True)
-    fine = minimise(curved, Newton(curved, tol), curved(rough.point), min(max_iter, Newton.max_iter))
+    second_order = Objective(objective.batch, objective.coordinates, with_hessian=True)
+    fine = minimise(second_order, Newton(second_order, tol), second_order(rough.point), min(max_iter, Newton.max_iter))
     fine = fine._replace(iterations=rough.iterations + fine.iterations)
     return Solution(*(xp.where(rough.converged, old, new) for old, new in zip(rough, fine, strict=True)))
 
@@ -193,9 +193,9 @@ class LogisticRegression(LinearMixin, Classifier):
     def _member_bytes(self, size: MemberSize) -> float:
         width = size.features + 1
         unknowns = (size.classes - 1) * width
-        curved = unknowns <= _NEWTON_BY_DEFAULT if self.solver == "auto" else _SOLVERS.get(self.solver) is Newton
+        with_hessian = unknowns <= _NEWTON_BY_DEFAULT if self.solver == "auto" else _SOLVERS.get(self.solver) is Newton
         # Newton's method holds several Hessians. The others hold past steps, and a basis that decorrelates features.
-        solver = 6 * unknowns**2 if curved else 30 * unknowns + 4 * min(width, _MOST_TO_DECORRELATE) ** 2
+        solver = 6 * unknowns**2 if with_hessian else 30 * unknowns + 4 * min(width, _MOST_TO_DECORRELATE) ** 2
         return 8 * (size.rows * (width + size.classes) + size.candidates * solver)
 
     def _choose_solver(self, batch: Batch) -> str:
@@ -214,25 +214,27 @@ class LogisticRegression(LinearMixin, Classifier):
         xp, name = batch.xp, self._choose_solver(batch)
         batch, method = weigh_classes(batch, self.class_weight), _SOLVERS[name]
         alpha = path.values(xp, lambda model: model.alpha if model.C is None else 1 / model.C)
-        place = Coordinates.of(batch, alpha, self.fit_intercept, method is not Newton and _worth_decorrelating(batch))
-        if not bool(xp.all(place.good)):  # a failed member keeps no rows, so that nothing overflows
-            batch = replace(batch, weights=xp.where(place.good[..., None], batch.row_weights(), 0.0))
-        objective = Objective(batch, place, curved=method is Newton)
+        coordinates = Coordinates.of(
+            batch, alpha, self.fit_intercept, method is not Newton and _worth_decorrelating(batch)
+        )
+        if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
+            batch = replace(batch, weights=xp.where(coordinates.good[..., None], batch.row_weights(), 0.0))
+        objective = Objective(batch, coordinates, with_hessian=method is Newton)
         max_iter = method.max_iter if self.max_iter is None else self.max_iter
-        patience, unknowns = max_iter, _unknowns(batch)
+        first_max_iter, unknowns = max_iter, _unknowns(batch)
         if self.solver == "auto" and name == "lbfgs" and unknowns <= _NEWTON_TO_FINISH and not is_sparse(batch.X):
-            patience = min(max_iter, 100 + unknowns // 2)  # by then it has cost about what Newton's method would
+            first_max_iter = min(max_iter, 100 + unknowns // 2)  # by then it has cost about what Newton's method would
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
-            solution = minimise(objective, method(objective, self.tol), _start(objective), patience)
-            if patience < max_iter:
-                solution = _finished_by_newton(objective, solution, self.tol, max_iter - patience)
+            solution = minimise(objective, method(objective, self.tol), _start(objective), first_max_iter)
+            if first_max_iter < max_iter:
+                solution = _finished_by_newton(objective, solution, self.tol, max_iter - first_max_iter)
 
-        coef = place.contrasts @ (solution.point * place.scale)
+        coef = coordinates.contrasts @ (solution.point * coordinates.scale)
         return LogisticFit(
-            status=member_status(batch, path, place.good[..., None], solution.converged[..., 0, 0]),
-            centre=place.centre[:, :, None, :],
+            status=member_status(batch, path, coordinates.good[..., None], solution.converged[..., 0, 0]),
+            centre=coordinates.centre[:, :, None, :],
             coef=xp.contiguous(coef[..., :-1]),
-            offset=xp.where(place.barred()[..., 0], -math.inf, coef[..., -1]),
+            offset=xp.where(coordinates.absent_classes()[..., 0], -math.inf, coef[..., -1]),
             iterations=solution.iterations[..., 0, 0],
             solver=name,
         )

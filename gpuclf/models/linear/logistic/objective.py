@@ -44,19 +44,19 @@ class _Block(NamedTuple):
 
 
 class Objective:
-    """Mean log loss plus the penalty, with its gradient and, if ``curved``, its Hessian."""
+    """Mean log loss plus the penalty, with its gradient and, if ``with_hessian``, its Hessian."""
 
-    def __init__(self, batch: Batch, coordinates: Coordinates, curved: bool) -> None:
+    def __init__(self, batch: Batch, coordinates: Coordinates, with_hessian: bool) -> None:
         xp = self.xp = batch.xp
-        self.batch, self.coordinates, self.curved = batch, coordinates, curved
+        self.batch, self.coordinates, self.with_hessian = batch, coordinates, with_hessian
         self.per_weight = safe_divide(xp.ones((), dtype=xp.float64), xp.sum(coordinates.weight, axis=-2, keepdims=True))
-        barred = coordinates.barred()
-        self.bar = -1e30 * xp.astype(barred, xp.float64) if bool(xp.any(barred)) else None
-        self.pairs = move(np.stack(np.triu_indices(batch.n_classes, 1)), xp) if curved else None
+        absent = coordinates.absent_classes()
+        self.absent_offset = -1e30 * xp.astype(absent, xp.float64) if bool(xp.any(absent)) else None
+        self.pairs = move(np.stack(np.triu_indices(batch.n_classes, 1)), xp) if with_hessian else None
 
         members, width = batch.n_sets * batch.n_members, row_width(batch.X) + 1
         fits, classes = members * coordinates.scale.shape[2], batch.n_classes
-        pairs = classes * (classes - 1) // 2 if curved else 0
+        pairs = classes * (classes - 1) // 2 if with_hessian else 0
         row_bytes = 8 * (
             members * (width + classes)
             + fits * (3 * classes + 3 * pairs)
@@ -68,7 +68,7 @@ class Objective:
         keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
         self.kept: dict[int, _Block] | None = {} if keep else None
 
-    def thinned(self, stride: int) -> "Objective":
+    def subsampled(self, stride: int) -> "Objective":
         """An estimate of this objective from every ``stride``-th row."""
         batch = self.batch
         sample = replace(
@@ -77,16 +77,16 @@ class Objective:
             y=batch.y[..., ::stride],
             weights=None if batch.weights is None else batch.weights[..., ::stride],
         )
-        return Objective(sample, replace(self.coordinates, weight=self.coordinates.weight / stride), self.curved)
+        return Objective(sample, replace(self.coordinates, weight=self.coordinates.weight / stride), self.with_hessian)
 
     def __call__(self, point: Array) -> Evaluation:
-        xp, place = self.xp, self.coordinates
+        xp, coordinates = self.xp, self.coordinates
         sums = self._sparse_sums if is_sparse(self.batch.X) else self._dense_sums
-        loss, gradient, *grams = reduce_blocks(xp, sums(point * place.scale), self.blocks, self.result_bytes)
-        pull = place.penalty * point
-        loss = self.per_weight * loss + 0.5 * xp.sum(pull * point, axis=(-2, -1), keepdims=True)
+        loss, gradient, *grams = reduce_blocks(xp, sums(point * coordinates.scale), self.blocks, self.result_bytes)
+        penalty_gradient = coordinates.penalty * point
+        loss = self.per_weight * loss + 0.5 * xp.sum(penalty_gradient * point, axis=(-2, -1), keepdims=True)
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)
-        return Evaluation(point, loss, self.per_weight * place.scale * gradient + pull, hessian)
+        return Evaluation(point, loss, self.per_weight * coordinates.scale * gradient + penalty_gradient, hessian)
 
     def _block(self, rows: slice) -> _Block:
         if self.kept is not None and rows.start in self.kept:
@@ -109,8 +109,8 @@ class Objective:
     def _softmax(self, scores: Array, block: _Block) -> tuple[Array, Array, Array]:
         """From ``scores[..., K, b]``, which it overwrites: the summed loss, p, and p times the weights."""
         xp = self.xp
-        if self.bar is not None:
-            scores += self.bar
+        if self.absent_offset is not None:
+            scores += self.absent_offset
         scores -= xp.max(scores, axis=-2, keepdims=True)
         p = xp.exp(scores)
         norm = xp.sum(p, axis=-2, keepdims=True)
@@ -167,15 +167,21 @@ class Objective:
 
     def _hessian(self, grams: Array) -> Array:
         """From Σ w pₖ pₗ x xᵀ for each pair of classes, since diag(p) − p pᵀ = Σ pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ."""
-        xp, place = self.xp, self.coordinates
+        xp, coordinates = self.xp, self.coordinates
         assert self.pairs is not None
-        lead, width, count = grams.shape[:3], grams.shape[-1], place.contrasts.shape[-1]
-        gap = xp.take(place.contrasts, self.pairs[0, :], axis=-2) - xp.take(place.contrasts, self.pairs[1, :], axis=-2)
+        lead, width, count = grams.shape[:3], grams.shape[-1], coordinates.contrasts.shape[-1]
+        gap = xp.take(coordinates.contrasts, self.pairs[0, :], axis=-2) - xp.take(
+            coordinates.contrasts, self.pairs[1, :], axis=-2
+        )
         outer = xp.reshape(gap[..., :, None] * gap[..., None, :], (*gap.shape[:-1], count * count))
         blocks = xp.reshape(
             outer.mT @ xp.reshape(grams, (*lead, -1, width * width)), (*lead, count, count, width, width)
         )
-        blocks = blocks * (self.per_weight * place.scale.mT)[..., None, None, :, :] * place.scale[..., None, None, :, :]
+        blocks = (
+            blocks
+            * (self.per_weight * coordinates.scale.mT)[..., None, None, :, :]
+            * coordinates.scale[..., None, None, :, :]
+        )
         size = count * width
         hessian = xp.reshape(xp.moveaxis(blocks, -3, -2), (*lead, size, size))
-        return hessian + xp.eye(size, dtype=xp.float64) * xp.concat([place.penalty] * count, axis=-1)
+        return hessian + xp.eye(size, dtype=xp.float64) * xp.concat([coordinates.penalty] * count, axis=-1)

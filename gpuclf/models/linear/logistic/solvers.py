@@ -38,7 +38,7 @@ class Solver(ABC):
     def converged(self, here: Evaluation, step: Array) -> Array:
         return _dot(here.gradient, self.precondition(here.gradient)) <= self.tol**2
 
-    def polish(self, point: Array, step: Array) -> Array:
+    def final_point(self, point: Array, step: Array) -> Array:
         """The answer, given a converged point and the step proposed from it."""
         return point
 
@@ -55,17 +55,18 @@ class GradientAscent(Solver):
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
         self.length = self.xp.ones((), dtype=self.xp.float64)
-        self.run = self.lead = self.xp.zeros((), dtype=self.xp.float64)
+        self.successes = self.momentum = self.xp.zeros((), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
         plain = -self.length * self.precondition(here.gradient, here.loss)
-        self.lead = self.run / (self.run + 3) * (self.lead + plain)  # how far this step runs past the plain one
-        return plain + self.lead
+        # The momentum is how far this step runs past the plain one.
+        self.momentum = self.successes / (self.successes + 3) * (self.momentum + plain)
+        return plain + self.momentum
 
     def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
         xp = self.xp
         self.length = xp.where(accepted, self.length * 1.05, self.length / 2)
-        self.run = xp.where(accepted, self.run + 1, 0.0)
+        self.successes = xp.where(accepted, self.successes + 1, 0.0)
 
 
 class LimitedMemoryBFGS(Solver):
@@ -132,7 +133,7 @@ class Newton(Solver):
         settled = (_dot(step, step) <= self.tol) | (-_dot(here.gradient, step) <= 1e-18)
         return super().converged(here, step) & settled
 
-    def polish(self, point: Array, step: Array) -> Array:
+    def final_point(self, point: Array, step: Array) -> Array:
         # So near the optimum, one more step squares the error and needs no checking.
         return self.xp.where(_dot(step, step) <= self.tol, point + step, point)
 
@@ -151,7 +152,7 @@ def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: i
     iterations = xp.zeros_like(here.loss, dtype=xp.int64)
     for iteration in range(max_iter + 1):
         step = solver.propose(here)
-        answer = xp.where(done, answer, solver.polish(here.point, step))
+        answer = xp.where(done, answer, solver.final_point(here.point, step))
         done = done | solver.converged(here, step)
         if iteration == max_iter or bool(xp.all(done)):
             break
