@@ -127,10 +127,9 @@ def _list_leaf(
 ) -> int:
     """Add a leaf's points within ``reach`` to the list at ``start``, and return its new length."""
     features, squared = _measure(search, planar)
-    for place in range(search.tree.leaf_size):
-        point = (first_point + place) * features
-        total = pair_total(search.queries, query, search.tree.points, point, features, squared)
-        row = search.tree.rows[first_row + place]
+    for place in range(first_point, first_point + search.tree.leaf_size):
+        total = pair_total(search.queries, query, search.tree.points, place * features, features, squared)
+        row = search.tree.rows[first_row - first_point + place]
         # Every point is written. One that is not wanted is not counted, so the next takes its slot.
         search.lists.totals[start + count * search.lists.lanes] = total
         search.lists.rows[start + count * search.lists.lanes] = row
