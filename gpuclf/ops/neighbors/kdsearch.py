@@ -105,7 +105,7 @@ def locate(tree: KDTree, queries: Array) -> Located:
 @helper
 def _measure(search: TreeSearch, planar: bool) -> tuple[int, bool]:
     """``features`` and ``squared``. In the Euclidean plane they are constants, so loops over features unroll."""
-    return int64(2) if planar else search.features, planar or search.squared
+    return 2 if planar else search.features, planar or search.squared
 
 
 @helper
@@ -204,7 +204,7 @@ def _search_query(
     whole_trail = 2 * search.tree.leaves - 1  # every ancestor's sibling is still to be visited
     node = search.tree.leaves + home
     trail = whole_trail
-    count = int64(0)
+    count = 0
     # Only what precedes (bound, bound_row) matters. Until k points are found, the bound is a guess, with no row.
     bound = guess
     bound_row = search.tree.no_row
@@ -226,7 +226,7 @@ def _search_query(
             bound = bound * search.margin * search.margin if bound == guess and bound > NEAR else FAR
             node = search.tree.leaves + home
             trail = whole_trail
-            count = int64(0)
+            count = 0
     return start, spare, count, bound
 
 
@@ -254,7 +254,7 @@ def _search_runs(first: int, last: int, search: TreeSearch, found: Neighbors) ->
         begin = team % teams * team_queries
         start = 2 * team * capacity + item % lanes
         spare = start + capacity
-        count = int64(0)
+        count = 0
         bound = FAR
         for turn in range(begin + item % lanes, min(begin + team_queries, q), lanes):
             query = ((data_set * askers + asker) * q + turn) * search.features
