@@ -9,7 +9,7 @@ import math
 import os
 from typing import NamedTuple
 
-from numpy import float32, int64, isnan
+from numpy import float32, isnan
 
 from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, slices, thread, threads
 from gpuclf.ops.neighbors.distances import (
@@ -174,7 +174,7 @@ def _precedes_slot(heaps: Heaps, heap: int, slot: int, total: float, row: int, s
 def _replace_top(heaps: Heaps, heap: int, total: float, row: int, squared: bool) -> None:
     """Put a neighbour in place of the last of the k so far."""
     k = heaps.totals.shape[0]
-    slot = int64(0)
+    slot = 0
     while 2 * slot + 1 < k:
         child = 2 * slot + 1
         other = min(child + 1, k - 1)
