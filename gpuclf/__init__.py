@@ -21,7 +21,7 @@ _EXPORTS = {
     "models.tree": ["DecisionTreeClassifier", "DecisionTreeRegressor", "export_graphviz", "export_text"],
     "models.ensemble.adaboost": ["AdaBoostClassifier"],
     "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],
-    "models.ensemble.forest": ["RandomForestClassifier"],
+    "models.ensemble.forest": ["ExtraTreesClassifier", "RandomForestClassifier", "RandomForestRegressor"],
     "models.meta.multiclass": ["OneVsOneClassifier", "OneVsRestClassifier"],
     "models.meta.costs": ["MinimumCostClassifier"],
     "selection": ["GridSearchCV", "cross_validate", "validation_curve"],

@@ -13,13 +13,32 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import host, move, to_host
+from gpuclf.docstrings import documented
 from gpuclf.flags import Flag
 from gpuclf.flags.lattice import box_mean
+from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.export import TreeText
 from gpuclf.plot import maps, style
 from gpuclf.plot.style import FAINT, INK, plain
 
 _ENDS_THAT_FIT, _MOST_ENDS = 10, 64  # boxes side by side in a diagram
+
+_AXES = {
+    "ax": """
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+            The axes that were drawn on.
+    """,
+    "fitted_on_a_flag": """
+        >>> import gpuclf
+        >>> flag = gpuclf.flag("norway")
+        >>> model = gpuclf.DecisionTreeClassifier(max_depth=3, random_state=0).fit(*flag.sample(300, seed=0))
+    """,
+}
 
 
 def _nodes(model: Any) -> Any:
@@ -49,6 +68,7 @@ def _check_depth(max_depth: int | None) -> None:
         raise ValueError(f"max_depth must be None or a whole number, at least 0; got {max_depth!r}.")
 
 
+@documented(_AXES)
 def partition(
     model: Any,
     flag: Flag | None = None,
@@ -60,7 +80,24 @@ def partition(
 ) -> Axes:
     """The boxes of a tree on two features, each in its class's colour, with the earlier cuts drawn heavier.
 
-    The flag's box, or else X, sets the limits. With ``y`` the rows of X are drawn too.
+    Parameters
+    ----------
+    model : DecisionTreeClassifier
+        A fitted tree of gpuclf's or scikit-learn's, with numeric splits on the first two features only.
+    flag : Flag or None, default=None
+        Lends its box as the limits, and its class names and colours.
+    X : array-like of shape (n_samples, 2) or None, default=None
+        Rows that set the limits if there is no flag.
+    y : array-like of shape (n_samples,) or None, default=None
+        The labels of X. With them, the rows are drawn too.
+    max_depth : int or None, default=None
+        Draws the tree as if it ended at this depth. None draws all of it.
+    $ax
+
+    Examples
+    --------
+    $fitted_on_a_flag
+    >>> ax = gpuclf.plot.partition(model, flag)
     """
     nodes = _nodes(model)
     _check_depth(max_depth)
@@ -121,10 +158,22 @@ def _cut_up(nodes: Any, box: np.ndarray, max_depth: int | None) -> tuple[Any, An
     return boxes, np.concatenate(ends), np.concatenate(cuts), np.concatenate(depths)
 
 
+@documented(_AXES)
 def entropy_by_depth(models: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
-    """The weighted entropy of a tree's leaves if it were cut at each depth; or each tree's, given a mapping.
+    """The weighted entropy of a tree's leaves if it were cut at each depth.
 
-    With a flag, a line marks the entropy of its posterior. A tree that goes below it is fitting noise.
+    Parameters
+    ----------
+    models : DecisionTreeClassifier or mapping of names to them
+        Fitted trees of gpuclf's or scikit-learn's. Each gets a curve.
+    flag : Flag or None, default=None
+        Adds a line at the entropy of the flag's posterior. A tree that goes below it is fitting noise.
+    $ax
+
+    Examples
+    --------
+    $fitted_on_a_flag
+    >>> ax = gpuclf.plot.entropy_by_depth(model, flag)
     """
     curves = {name: _entropies(_nodes(model)) for name, model in style.named(models).items()}
     ax, handles = style.axes(ax), list[Any]()
@@ -154,6 +203,7 @@ def _entropies(nodes: Any) -> np.ndarray:
     return np.array(curve)
 
 
+@documented(_AXES, TREES)
 def tree(
     model: Any,
     flag: Flag | None = None,
@@ -164,7 +214,27 @@ def tree(
     decimals: int = 3,
     ax: Axes | None = None,
 ) -> Axes:
-    """A diagram of a gpuclf tree, down to ``max_depth`` or as far as fits. A flag lends its names and colours."""
+    """A diagram of a tree's splits and leaves.
+
+    Parameters
+    ----------
+    model : DecisionTreeClassifier or DecisionTreeRegressor
+        A fitted tree of gpuclf's.
+    flag : Flag or None, default=None
+        Lends its class names and colours.
+    $feature_names
+    $class_names
+    max_depth : int or None, default=None
+        The deepest nodes to draw. None goes as deep as ten boxes side by side allow. More than 64 are refused.
+    decimals : int, default=3
+        $decimal_places
+    $ax
+
+    Examples
+    --------
+    $fitted_on_a_flag
+    >>> ax = gpuclf.plot.tree(model, flag)
+    """
     _check_depth(max_depth)
     check_is_fitted(model)
     colours: Sequence[Any] = []

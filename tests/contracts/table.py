@@ -124,6 +124,7 @@ CASES = [
     Case("DecisionTreeClassifier-entropy", lambda: tree(criterion="entropy", max_features=2), PRUNING),
     Case("DecisionTreeClassifier-gaps", lambda: tree(min_samples_leaf=3), CUTS, "gaps"),
     Case("DecisionTreeClassifier-midpoint", lambda: tree(splitter="midpoint", criterion="entropy"), PRUNING, "plane"),
+    Case("DecisionTreeClassifier-random", lambda: tree(splitter="random", criterion="entropy"), CUTS, "gaps"),
     Case("DecisionTreeClassifier-mixed", lambda: tree(criterion="gain_ratio", categorical_features=[0]), CUTS, "mixed"),
     Case("DecisionTreeClassifier-balanced", lambda: tree(class_weight="balanced", min_samples_leaf=8)),
     Case("DecisionTreeRegressor", lambda: g.DecisionTreeRegressor(min_samples_leaf=8, random_state=0), CUTS),
@@ -132,6 +133,8 @@ CASES = [
         lambda: g.RandomForestClassifier(n_estimators=6, random_state=0),
         PREFIX | {"max_depth": [3, None], "min_samples_split": [2, 20]},
     ),
+    Case("ExtraTreesClassifier", lambda: g.ExtraTreesClassifier(n_estimators=6, random_state=0), PREFIX),
+    Case("RandomForestRegressor", lambda: g.RandomForestRegressor(6, min_samples_leaf=8, random_state=0), PREFIX),
     Case("BaggingClassifier", lambda: g.BaggingClassifier(n_estimators=6, random_state=0), PREFIX),
     Case(
         "BaggingClassifier-neighbours",

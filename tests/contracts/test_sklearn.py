@@ -25,6 +25,7 @@ EXPECTED_FAILURES = {
     "BaggingClassifier": BOOTSTRAPPED,
     "BaggingRegressor": BOOTSTRAPPED,
     "RandomForestClassifier": BOOTSTRAPPED,
+    "RandomForestRegressor": BOOTSTRAPPED,
     "CategoricalNB": {EQUIVALENCE: FRACTIONS, "check_classifiers_one_label_sample_weights": FRACTIONS},
 }
 # In place of the table's parameters, where those do not suit the checks' data.

@@ -10,30 +10,17 @@ from sklearn.utils import Bunch
 from gpuclf.backend import Array, namespace
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Model, Regressor
-from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.input.tables import Categories
-from gpuclf.core.rules import NONE, Rule, fraction, integer, number, one_of
 from gpuclf.core.weighting import weigh_classes
-from gpuclf.models.tree.fit import fit_trees
-from gpuclf.models.tree.stopping import PATH_PARAMS, pruning_path
+from gpuclf.docstrings import documented
+from gpuclf.models.tree.descriptions import TREES
+from gpuclf.models.tree.fit import fit_trees, one_tree_each
+from gpuclf.models.tree.pruning import pruning_path
+from gpuclf.models.tree.settings import CLASSIFICATION_RULES, REGRESSION_RULES, TreeSettings
+from gpuclf.models.tree.stopping import PATH_PARAMS
 from gpuclf.models.tree.structure import Tree
-
-TREE_RULES: Mapping[str, Rule] = {
-    "splitter": one_of("best", "midpoint"),
-    "max_depth": NONE | integer(1),
-    "min_samples_split": integer(2) | fraction("(]"),
-    "min_samples_leaf": integer(1) | fraction("()"),
-    "min_weight_fraction_leaf": number(0, 0.5, "[]"),
-    "max_features": NONE | one_of("sqrt", "log2") | integer(1) | fraction("(]"),
-    "max_leaf_nodes": NONE | integer(2),
-    "min_impurity": number(0),
-    "min_impurity_decrease": number(0),
-    "ccp_alpha": number(0),
-    "categorical_features": NONE | one_of("from_dtype", "all") | rules.ARRAY,
-    "random_state": rules.RANDOM_STATE,
-}
-CLASS_CRITERIA = one_of("gini", "entropy", "log_loss", "gain_ratio")
 
 
 class TreeModel(Model):
@@ -41,6 +28,19 @@ class TreeModel(Model):
 
     criterion: str
     categorical_features: Any
+
+    def _set_parameters(self, arguments: Mapping[str, Any]) -> None:
+        """Keep the arguments of ``__init__`` as they came, as scikit-learn expects."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def _path_params(self) -> frozenset[str]:
+        return PATH_PARAMS
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # The nodes of one full tree: up to two a row, each with every class's share. Growing has its own budget.
+        return size.rows * max(48, 16 * size.classes)
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, categorical=self.categorical_features)
@@ -68,17 +68,10 @@ class TreeModel(Model):
         return xp.astype(fitted.leaves(X[None, None, ...])[0, ...], xp.int64)
 
 
+@documented()
 class _DecisionTree(TreeModel):
-    def _path_params(self) -> frozenset[str]:
-        return PATH_PARAMS
-
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
-        class_weight, weights = getattr(self, "class_weight", None), batch.weights
-        if class_weight == "balanced" and weights is not None:
-            # Rows are balanced by number, as in scikit-learn's trees, or a booster's weights would be undone.
-            present = replace(batch, weights=batch.xp.astype(weights > 0, batch.xp.float64))
-            return fit_trees(replace(batch, weights=weigh_classes(present, class_weight).row_weights() * weights), path)
-        return fit_trees(weigh_classes(batch, class_weight), path)
+        return fit_trees(batch, TreeSettings.of(path, batch), one_tree_each(batch, path))
 
     @property
     def tree_(self) -> Tree:
@@ -87,40 +80,90 @@ class _DecisionTree(TreeModel):
             return Tree.of(self._state.nodes, self._state.criterion)
 
     def apply(self, X: Any) -> Array:
-        """``[q]``: the node of ``tree_`` at which each row ends."""
+        """Find the node at which each row ends.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        nodes : array of shape (n_samples,)
+            Positions in ``tree_``. Each is a leaf, unless the row has a category that a split never saw.
+        """
         with self._working_on(X):
             return self._leaves(X)[0, :]
 
     def get_depth(self) -> int:
+        """Measure the tree's depth.
+
+        Returns
+        -------
+        depth : int
+            The most splits on the way from the root to a leaf.
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """Count the tree's leaves.
+
+        Returns
+        -------
+        n_leaves : int
+            The nodes that have no children.
+        """
         return self.tree_.n_leaves
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The values of ``ccp_alpha`` at which the tree shrinks, and its leaves' total impurity at each."""
+        """Find the values of ``ccp_alpha`` at which a tree on this data shrinks. This estimator is not changed.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        path : sklearn.utils.Bunch
+            ``ccp_alphas`` holds those values in ascending order from 0, and ``impurities`` the leaves' total
+            weighted impurity at each.
+        """
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         with self._working_on(X):
             alphas, impurities = pruning_path(full._state.nodes, self.criterion)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
+@documented(TREES)
 class DecisionTreeClassifier(Classifier, _DecisionTree):
-    """A classification tree with exact splits. Parameters are scikit-learn's, with these additions.
+    """A classification tree with exact splits, for numbers, categories and missing values.
 
     Parameters
     ----------
-    criterion : "gini", "entropy", "log_loss" or "gain_ratio"
-        ``"gain_ratio"`` finds each feature's threshold by information gain and compares features by gain ratio.
-    splitter : "best" or "midpoint"
-        ``"midpoint"`` halves a node's box along the axis that leaves the least impurity.
-    min_impurity : float
-        A node at or below this impurity is a leaf. Entropy is in bits.
-    categorical_features : "from_dtype", "all", None, or column names, positions or a mask
-        Features that split into one branch per category. By default, text, category and boolean columns.
+    $class_criterion
+    $splitter
+    $tree_max_features
+    $growth
+    $class_weight
+    $random_state
+
+    Attributes
+    ----------
+    $tree_
+    $class_attributes
+    $tree_model_attributes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> tree = gpuclf.DecisionTreeClassifier().fit([[1], [2], [6], [7]], ["low", "low", "high", "high"])
+    >>> tree.predict([[3], [5]]).tolist()
+    ['low', 'high']
     """
 
-    _rules: ClassVar = {**TREE_RULES, "criterion": CLASS_CRITERIA, "class_weight": rules.CLASS_WEIGHT}
+    class_weight: Any
+    _rules: ClassVar = {**CLASSIFICATION_RULES, "class_weight": rules.CLASS_WEIGHT}
 
     def __init__(
         self,
@@ -140,30 +183,48 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity = min_impurity
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.categorical_features = categorical_features
+        self._set_parameters(locals())
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
+        if self.class_weight == "balanced" and batch.weights is not None:
+            # Rows are balanced by number, as in scikit-learn's trees, or a booster's weights would be undone.
+            present = replace(batch, weights=batch.xp.astype(batch.weights > 0, batch.xp.float64))
+            batch = replace(batch, weights=weigh_classes(present, "balanced").row_weights() * batch.weights)
+        else:
+            batch = weigh_classes(batch, self.class_weight)
+        return super()._fit_batch(batch, path)
 
     @property
     def n_classes_(self) -> int:
         return self._state.nodes.value.shape[1]
 
 
+@documented(TREES)
 class DecisionTreeRegressor(Regressor, _DecisionTree):
-    """A regression tree that minimises squared error. Parameters are as for `DecisionTreeClassifier`."""
+    """A regression tree with exact splits, whose leaves predict their rows' mean.
 
-    _rules: ClassVar = {**TREE_RULES, "criterion": one_of("squared_error")}
+    Parameters
+    ----------
+    $regression_criterion
+    $splitter
+    $tree_max_features
+    $growth
+    $random_state
+
+    Attributes
+    ----------
+    $tree_
+    $tree_model_attributes
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> tree = gpuclf.DecisionTreeRegressor(max_depth=1).fit([[1], [2], [6], [7]], [1.0, 2.0, 10.0, 11.0])
+    >>> tree.predict([[3], [5]]).tolist()
+    [1.5, 10.5]
+    """
+
+    _rules: ClassVar = REGRESSION_RULES
 
     def __init__(
         self,
@@ -182,16 +243,4 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
     ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity = min_impurity
-        self.min_impurity_decrease = min_impurity_decrease
-        self.ccp_alpha = ccp_alpha
-        self.categorical_features = categorical_features
+        self._set_parameters(locals())

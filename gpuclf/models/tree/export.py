@@ -10,6 +10,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from gpuclf.backend import host, move, to_host
+from gpuclf.docstrings import documented
+from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 
 
@@ -90,6 +92,7 @@ def _names(given: Sequence[Any] | None, default: Sequence[Any], what: str) -> li
     return [str(name) for name in (default if given is None else given)]
 
 
+@documented(TREES)
 def export_text(
     decision_tree: Any,
     *,
@@ -100,7 +103,37 @@ def export_text(
     decimals: int = 2,
     show_weights: bool = False,
 ) -> str:
-    """The tree as indented rules. Names default to the data frame's columns and the model's classes."""
+    """A fitted tree as indented rules.
+
+    Parameters
+    ----------
+    $decision_tree
+    $feature_names
+    $class_names
+    max_depth : int or None, default=10
+        The deepest splits to show. What lies below them reads "truncated branch". None shows all.
+    spacing : int, default=3
+        The width of one level's indent.
+    decimals : int, default=2
+        $decimal_places
+    show_weights : bool, default=False
+        Whether a classifier's leaves show the weight of each class.
+
+    Returns
+    -------
+    rules : str
+        One line for each branch and each leaf.
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> tree = gpuclf.DecisionTreeClassifier().fit([[1], [2], [6]], ["low", "low", "high"])
+    >>> print(gpuclf.export_text(tree, feature_names=["depth"]))
+    |--- depth <= 4.00
+    |   |--- class: low
+    |--- depth >  4.00
+    |   |--- class: high
+    """
     last = None if max_depth is None else max_depth + 1
     text = TreeText(decision_tree, feature_names, class_names, decimals, last)
 
@@ -140,6 +173,7 @@ def _fill(text: TreeText, node: int) -> str:
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
+@documented(TREES)
 def export_graphviz(
     decision_tree: Any,
     out_file: str | PathLike[str] | TextIO | None = None,
@@ -155,7 +189,44 @@ def export_graphviz(
     precision: int = 3,
     fontname: str = "helvetica",
 ) -> str | None:
-    """The tree in Graphviz's DOT language: returned, or written to ``out_file``. Names always stay text."""
+    """A fitted tree in Graphviz's DOT language. Names always stay text, whatever characters they hold.
+
+    Parameters
+    ----------
+    $decision_tree
+    out_file : path, open text file or None, default=None
+        Where to write the graph. None returns it.
+    max_depth : int or None, default=None
+        The deepest nodes to show. None shows all.
+    $feature_names
+    $class_names
+    filled : bool, default=False
+        Whether to colour each node by its class, or in regression by its mean.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's number in ``tree_``.
+    rotate : bool, default=False
+        Whether the tree grows from left to right, and not downwards.
+    rounded : bool, default=False
+        Whether the boxes have round corners.
+    precision : int, default=3
+        $decimal_places
+    fontname : str, default="helvetica"
+        The font of all text.
+
+    Returns
+    -------
+    dot : str or None
+        The graph, unless it was written to ``out_file``.
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> tree = gpuclf.DecisionTreeClassifier().fit([[1], [2], [6]], ["low", "low", "high"])
+    >>> gpuclf.export_graphviz(tree).splitlines()[-2]
+    '0 -> 2 [label=" >  4.000"];'
+    """
     text = TreeText(decision_tree, feature_names, class_names, precision, max_depth)
     tree, measure = text.tree, "entropy" if text.criterion == "gain_ratio" else text.criterion
     style = ", ".join(word for word, wanted in (("filled", filled), ("rounded", rounded)) if wanted)

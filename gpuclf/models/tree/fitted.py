@@ -8,7 +8,10 @@ from gpuclf.core.batch import Fitted, Status
 from gpuclf.models.tree.nodes import Nodes, extract
 from gpuclf.ops.classwise import best_class, safe_divide
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.trees.descend import average, descend
+from gpuclf.ops.trees.average import average
+from gpuclf.ops.trees.descend import descend
+
+NO_WEIGHT = "No row has any weight left to fit on; check sample_weight and class_weight."
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class FittedTrees(Fitted):
     gaps: Array  # [d] whether a feature had missing values
     criterion: str
     multiway: bool  # whether any split may have a branch per category
+    failure: str = NO_WEIGHT  # why a member failed, if one did
 
     def leaves(self, X: Array) -> Array:
         """``[D * M, B, q]``: where rows end in the uncut trees."""
@@ -51,7 +55,7 @@ class FittedTrees(Fitted):
         return xp.permute_dims(xp.reshape(found, (*self.roots.shape[:2], X.shape[2], -1)), (0, 1, 3, 2))
 
     def explain(self, status: Status) -> str:
-        return "No row has any weight left to fit on; check sample_weight and class_weight."
+        return self.failure
 
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
         count = int(self.counts[data_set % self.counts.shape[0], 0, candidate])
@@ -78,7 +82,8 @@ class FittedTrees(Fitted):
     def block_rows(self, width: int) -> int:
         # Long blocks keep one tree in the cache for many rows.
         sets, members, trees = self.roots.shape
-        return batch_size(namespace(self.roots), 4 * sets * members * (4 * trees + 16 * self.cut.shape[0] * width))
+        leaves, scores = 16 * trees, 64 * self.cut.shape[0] * width  # bytes for each row and member, with temporaries
+        return batch_size(namespace(self.roots), sets * members * (leaves + scores))
 
     def importances(self) -> Array:
         """``[d]``: each feature's share of the impurity that splits take off, averaged over one member's trees."""

@@ -1,14 +1,13 @@
 """Fitted trees as flat arrays."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, namespace, to_host
+from gpuclf.backend import Array, map_arrays, namespace, to_host
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.trees.descend import FEATURE_SHIFT, Routes
-from gpuclf.ops.trees.records import LOW, spread
+from gpuclf.ops.trees.routes import Forks, Routes, feature_of, first_child_of, pack_routes, shift_routes, unpack_routes
+from gpuclf.ops.trees.segments import spread
 
 
 class Nodes(NamedTuple):
@@ -17,7 +16,7 @@ class Nodes(NamedTuple):
     Trees that were grown or extracted together are also *layered*: roots first, then each depth in turn.
     """
 
-    routes: Routes
+    routes: Routes  # for the descent; `forks` says what they mean
     tree: Array  # int32
     depth: Array  # int32
     size: Array  # int32 distinct rows
@@ -31,12 +30,20 @@ class Nodes(NamedTuple):
 
     @property
     def first_child(self) -> Array:
-        return self.routes.link & LOW
+        return first_child_of(self.routes.link)
 
     @property
     def feature(self) -> Array:
         """0 at leaves."""
-        return self.routes.link >> FEATURE_SHIFT
+        return feature_of(self.routes.link)
+
+    @property
+    def is_leaf(self) -> Array:
+        return self.routes.n_children == 0
+
+    def forks(self) -> Forks:
+        """The splits, as plain arrays."""
+        return unpack_routes(self.routes)
 
     def layers(self) -> list[slice]:
         """The nodes of each depth, if layered."""
@@ -64,21 +71,23 @@ class Nodes(NamedTuple):
         total = xp.take(self.weight[roots], self.tree)
         risk = impurity * (self.weight / xp.where(total > 0, total, 1.0))
         parent, child = self.edges()
-        return risk, xp.where(self.routes.link != 0, risk - scatter_sum(parent, risk[child], self.n_nodes), 0.0)
+        return risk, xp.where(self.is_leaf, 0.0, risk - scatter_sum(parent, risk[child], self.n_nodes))
 
 
 def impurity_of(fractions: Array, criterion: str) -> Array:
-    """``[N]`` Gini impurity, or entropy in bits, of class fractions ``[N, K]``."""
+    """``[N]`` Gini impurity, or entropy in bits, of class fractions ``[N, K]``.
+
+    This is the figure that users see and set limits on. Splits are compared by the scores of ``criteria.py``.
+    """
     xp = namespace(fractions)
     terms = 1 - fractions if criterion == "gini" else -xp.log2(xp.where(fractions > 0, fractions, 1.0))
     return (fractions * terms) @ xp.ones(fractions.shape[1], dtype=xp.float64) + 0.0
 
 
-def link_children(link: Array, n_children: Array, roots: int) -> Array:
-    """The links of layered nodes, given all but their first children."""
-    xp = namespace(link)
-    first = xp.cumulative_sum(n_children, dtype=xp.int64) + (roots - n_children)
-    return (link | first) * xp.astype(n_children > 0, xp.int64)
+def first_children(n_children: Array, roots: int) -> Array:
+    """``[N]``: where the children of layered nodes begin."""
+    xp = namespace(n_children)
+    return xp.cumulative_sum(n_children, dtype=xp.int64) + (roots - n_children)
 
 
 def extract(nodes: Nodes, roots: Array, ends: Array | None = None) -> Nodes:
@@ -87,37 +96,44 @@ def extract(nodes: Nodes, roots: Array, ends: Array | None = None) -> Nodes:
     index, tree = roots, xp.arange(roots.shape[0], dtype=xp.int32)
     layers = []
     while index.shape[0]:
-        first = nodes.routes.link[index] & LOW
-        n_children = nodes.routes.n_children[index]
+        first, n_children = first_child_of(nodes.routes.link[index]), nodes.routes.n_children[index]
         if ends is not None:
             n_children = xp.where(ends[first] == first, n_children, 0)
         layers.append((index, tree, n_children))
         parent, index, _ = spread(first, xp.astype(n_children, xp.int64))
         tree = tree[parent]
     index, tree, n_children = (xp.concat(parts) for parts in zip(*layers, strict=True))
-    routes = Routes(
-        link=link_children(nodes.routes.link[index] & ~LOW, n_children, roots.shape[0]),
-        threshold=xp.where(n_children > 0, nodes.routes.threshold[index], math.nan),
-        n_children=n_children,
-        category=nodes.routes.category[index],
-    )
-    return Nodes(routes, tree, *(None if field is None else xp.take(field, index, axis=0) for field in nodes[2:]))
+    kept = map_arrays(lambda field: xp.take(field, index, axis=0), nodes)
+    forks = kept.forks()._replace(n_children=n_children, first_child=first_children(n_children, roots.shape[0]))
+    return kept._replace(routes=pack_routes(forks), tree=tree)
 
 
-def join(parts: Sequence[tuple[Nodes, Array | None]], trees: Sequence[int]) -> tuple[Nodes, Array | None, Array]:
-    """Layered groups of ``trees[i]`` trees, each with its ends, as one set of nodes, ends and roots."""
-    xp = namespace(parts[0][0].tree)
-    if len(parts) == 1:
-        return *parts[0], xp.arange(trees[0], dtype=xp.int64)
-    columns, first_node, first_tree = [], 0, 0
-    for (nodes, ends), count in zip(parts, trees, strict=True):
-        link, *routes = nodes.routes
-        link = link + xp.astype(link != 0, xp.int64) * first_node
-        roots = xp.arange(first_node, first_node + count, dtype=xp.int64)
-        ends = None if ends is None else ends + first_node
-        columns.append((link, *routes, nodes.tree + first_tree, *nodes[2:], ends, roots))
-        first_node, first_tree = first_node + nodes.n_nodes, first_tree + count
-    if first_node >= 2**31:
+class TreeGroup(NamedTuple):
+    """Trees that were grown together."""
+
+    nodes: Nodes  # layered
+    n_trees: int
+    ends: Array | None  # [N, C] from `cut`; None if the trees are cut already
+
+
+def join(groups: Sequence[TreeGroup]) -> tuple[Nodes, Array | None, Array]:
+    """The groups' nodes, ends and roots, numbered through all of them."""
+    xp = namespace(groups[0].nodes.tree)
+    if len(groups) == 1:
+        return groups[0].nodes, groups[0].ends, xp.arange(groups[0].n_trees, dtype=xp.int64)
+    if sum(group.nodes.n_nodes for group in groups) >= 2**31:
         raise MemoryError("The trees of one batch have more than 2**31 nodes.")
-    *fields, ends, roots = (None if pieces[0] is None else xp.concat(pieces) for pieces in zip(*columns, strict=True))
-    return Nodes(Routes(*fields[:4]), *fields[4:]), ends, roots
+    parts, ends, roots, first_node, first_tree = [], [], [], 0, 0
+    for nodes, n_trees, own_ends in groups:
+        parts.append(nodes._replace(routes=shift_routes(nodes.routes, first_node), tree=nodes.tree + first_tree))
+        ends.append(None if own_ends is None else own_ends + first_node)
+        roots.append(xp.arange(first_node, first_node + n_trees, dtype=xp.int64))
+        first_node, first_tree = first_node + nodes.n_nodes, first_tree + n_trees
+    return _concat(parts), _concat(ends), xp.concat(roots)
+
+
+def _concat(parts: Sequence[Any]) -> Any:
+    """Arrays, or records of them, end to end. What is None in one part is None in all."""
+    if isinstance(parts[0], tuple):
+        return type(parts[0])(*map(_concat, zip(*parts, strict=True)))
+    return None if parts[0] is None else namespace(parts[0]).concat(parts)

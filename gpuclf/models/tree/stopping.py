@@ -1,4 +1,4 @@
-"""Stopping rules and pruning. One tree grown under the loosest rules is cut to give each candidate's tree."""
+"""Stopping rules. One tree grown under the loosest rules is cut to give each candidate's tree."""
 
 import math
 from itertools import pairwise
@@ -10,36 +10,50 @@ from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Path
 from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.nodes import Nodes
+from gpuclf.models.tree.pruning import SLACK, prune
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.trees.records import gather
+from gpuclf.ops.trees.segments import gather
 
 PATH_PARAMS = frozenset({"max_depth", "min_samples_split", "min_impurity", "min_impurity_decrease", "ccp_alpha"})
 
-# Impurities pass through logarithms, whose last bits differ between devices.
-_SLACK = 1e-12
-_NO_DEPTH_LIMIT = 2**31 - 1
+NO_LIMIT = 2**31 - 1  # a depth or a size that no tree reaches
+
+
+class _StopRule(NamedTuple):
+    """One candidate's rules. With the defaults, none applies."""
+
+    max_depth: float = NO_LIMIT
+    min_rows: float = 2  # to split
+    min_share: float = 0  # of the rows, to split
+    min_impurity: float = 0
+    min_decrease: float = 0
+    ccp_alpha: float = 0
 
 
 class Stops(NamedTuple):
     """The rules of C cuts, each ``[T|1, C]``, or None where a rule never applies."""
 
-    max_depth: Array | None
-    min_rows: Array | None  # to split
-    min_impurity: Array | None
-    min_decrease: Array | None
-    ccp_alpha: Array | None
+    max_depth: Array | None = None
+    min_rows: Array | None = None  # to split
+    min_impurity: Array | None = None
+    min_decrease: Array | None = None
+    ccp_alpha: Array | None = None
 
 
-def _rule_row(model: Any) -> tuple[float, ...]:
+def _rule_of(model: Any) -> _StopRule:
+    rule = _StopRule(
+        max_depth=min(model.max_depth or NO_LIMIT, NO_LIMIT),
+        min_impurity=model.min_impurity,
+        min_decrease=model.min_impurity_decrease,
+        ccp_alpha=model.ccp_alpha,
+    )
     split = model.min_samples_split
-    count, share = (split, 0) if is_integer(split) else (2, split)
-    depth = min(model.max_depth or _NO_DEPTH_LIMIT, _NO_DEPTH_LIMIT)
-    return depth, count, share, model.min_impurity, model.min_impurity_decrease, model.ccp_alpha
+    return rule._replace(min_rows=split) if is_integer(split) else rule._replace(min_share=split)
 
 
 def distinct_cuts(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The path's different stopping rules ``[D|1, C, 6]``, and which of them each candidate has, ``[P]``."""
-    table = path.table(_rule_row)[:, 0]
+    """The path's different stopping rules ``[D|1, C, rules]``, and which of them each candidate has, ``[P]``."""
+    table = path.table(_rule_of)[:, 0]
     if path.length == 1:
         return table, np.zeros(1, dtype=np.int64)
     table, cut = np.unique(table, axis=1, return_inverse=True)
@@ -49,28 +63,35 @@ def distinct_cuts(path: Path) -> tuple[np.ndarray, np.ndarray]:
 def stops_for(table: np.ndarray, data_set: Array, population: Array) -> Stops:
     """Rules from `distinct_cuts` for trees ``[T]``, whose fractions are of ``population`` rows."""
     xp = namespace(data_set)
-    used = (table != (_NO_DEPTH_LIMIT, 2, 0, 0, 0, 0)).any(axis=(0, 1)).tolist()
+    used = _StopRule(*(table != _StopRule()).any(axis=(0, 1)).tolist())
     if not any(used):
-        return Stops(None, None, None, None, None)
-    rules = move(table, xp)
-    if table.shape[0] > 1:
-        rules = xp.take(rules, data_set, axis=0)
-    depth, rows, share, *rest = (rules[:, :, column] if is_used else None for column, is_used in enumerate(used))
-    if share is not None:
-        rows = xp.maximum(rules[:, :, 1], xp.ceil(share * xp.astype(population, xp.float64)[:, None]))
-    depth, rows = (
-        None if rule is None else xp.astype(xp.minimum(rule, 2.0**31 - 1), xp.int32) for rule in (depth, rows)
+        return Stops()
+    table = move(table, xp) if table.shape[0] == 1 else xp.take(move(table, xp), data_set, axis=0)
+    rule: Any = _StopRule(*xp.unstack(table, axis=2))
+    min_rows = rule.min_rows
+    if used.min_share:
+        min_rows = xp.maximum(min_rows, xp.ceil(rule.min_share * xp.astype(population, xp.float64)[:, None]))
+    return Stops(
+        max_depth=xp.astype(rule.max_depth, xp.int32) if used.max_depth else None,
+        min_rows=xp.astype(xp.minimum(min_rows, NO_LIMIT), xp.int32) if used.min_rows or used.min_share else None,
+        min_impurity=rule.min_impurity if used.min_impurity else None,
+        min_decrease=rule.min_decrease if used.min_decrease else None,
+        ccp_alpha=rule.ccp_alpha if used.ccp_alpha else None,
     )
-    return Stops(depth, rows, *rest)
 
 
 def loosest(stops: Stops) -> Stops:
-    """Rules, each ``[T|1]``, that stop a node only if every cut does."""
+    """The rules that apply while growing, each ``[T|1]``. They stop a node only if every cut does."""
 
     def over_cuts(rule: Array | None, reduction: str) -> Array | None:
         return None if rule is None else getattr(namespace(rule), reduction)(rule, axis=1)
 
-    return Stops(over_cuts(stops.max_depth, "max"), *(over_cuts(rule, "min") for rule in stops[1:]))
+    return Stops(
+        max_depth=over_cuts(stops.max_depth, "max"),
+        min_rows=over_cuts(stops.min_rows, "min"),
+        min_impurity=over_cuts(stops.min_impurity, "min"),
+        min_decrease=over_cuts(stops.min_decrease, "min"),
+    )
 
 
 def at_nodes(rule: Array, tree: Array) -> Array:
@@ -78,23 +99,23 @@ def at_nodes(rule: Array, tree: Array) -> Array:
 
 
 def is_pure_enough(impurity: Array, min_impurity: Array) -> Array:
-    return (impurity <= min_impurity * (1 + _SLACK)) & (min_impurity > 0)
+    return (impurity <= min_impurity * (1 + SLACK)) & (min_impurity > 0)
 
 
 def gains_too_little(decrease: Array, risk: Array, min_decrease: Array) -> Array:
-    return decrease + _SLACK * risk < min_decrease
+    return decrease + SLACK * risk < min_decrease
 
 
 def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int | None) -> Array:
     """``[N, C]`` int32: for rows that reach each layered node, the first node on their way down that stops."""
     xp = namespace(nodes.tree)
     cuts = max((rule.shape[1] for rule in stops if rule is not None), default=1)
-    stop = xp.broadcast_to((nodes.routes.link == 0)[:, None], (nodes.n_nodes, cuts))
+    stop = xp.broadcast_to(nodes.is_leaf[:, None], (nodes.n_nodes, cuts))
     if stops.max_depth is not None:
         stop = stop | (nodes.depth[:, None] >= at_nodes(stops.max_depth, nodes.tree))
     if stops.min_rows is not None:
         stop = stop | (nodes.size[:, None] < at_nodes(stops.min_rows, nodes.tree))
-    if max_leaves or any(rule is not None for rule in stops[2:]):
+    if max_leaves or any(rule is not None for rule in (stops.min_impurity, stops.min_decrease, stops.ccp_alpha)):
         impurity = nodes.impurity(criterion)
         risk, decrease = nodes.risk(impurity, xp.arange(trees, dtype=xp.int64))
     if stops.min_impurity is not None:
@@ -107,7 +128,7 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
     layers, parents = nodes.layers(), nodes.parents()
     if stops.ccp_alpha is not None:
         alpha = xp.broadcast_to(at_nodes(stops.ccp_alpha, nodes.tree), stop.shape)
-        stop = _prune(stop, risk, alpha, layers, parents)
+        stop = prune(stop, risk, alpha, layers, parents)
 
     # Below a node that stops, `stopped` holds its number; elsewhere it holds -1.
     own = xp.arange(nodes.n_nodes, dtype=xp.int32)[:, None]
@@ -139,55 +160,3 @@ def _best_first(nodes: Nodes, trees: int, priority: Array, max_leaves: int) -> A
         leaves = xp.where(xp.arange(count, dtype=xp.int64) == place, left, leaves)
         leaves = xp.concat([leaves, left + xp.astype(splits, xp.int64)], axis=2)
     return xp.reshape(scatter_sum(xp.concat(taken), None, nodes.n_nodes * cuts + 1)[:-1] > 0, priority.shape)
-
-
-def _prune(stop: Array, risk: Array, alpha: Array, layers: list[slice], parents: Array) -> Array:
-    """Also stop wherever a leaf costs no more than the best subtree, at ``alpha`` for each leaf."""
-    xp = namespace(risk)
-    cuts = stop.shape[1]
-    below = xp.zeros((layers[-1].stop - layers[-1].start, cuts), dtype=xp.float64)
-    pruned = []
-    for layer, above in zip(reversed(layers), [*reversed(layers[:-1]), layers[0]], strict=True):
-        as_leaf = risk[layer, None] + alpha[layer, :]
-        pruned.append(stop[layer, :] | ((as_leaf <= below * (1 + _SLACK)) & (alpha[layer, :] > 0)))
-        place = (parents[layer, None] - above.start) * cuts + xp.arange(cuts, dtype=xp.int64)
-        below = scatter_sum(place, xp.where(pruned[-1], as_leaf, below), (above.stop - above.start) * cuts)
-        below = xp.reshape(below, (-1, cuts))
-    return xp.concat(pruned[::-1])
-
-
-def pruning_path(nodes: Nodes, criterion: str) -> tuple[Array, Array]:
-    """The alphas at which one tree loses a branch, from 0, and its leaves' total risk after each.
-
-    A node's own alpha is the risk that its branch saves per extra leaf, counting only the splits that
-    outlast that alpha. Newton's method finds it exactly, for all nodes of a depth at once.
-    """
-    xp = namespace(nodes.tree)
-    risk, decrease = nodes.risk(nodes.impurity(criterion), xp.zeros(1, dtype=xp.int64))
-    decrease = xp.maximum(decrease, 0.0)
-    extra = xp.astype(xp.maximum(nodes.routes.n_children - 1, 0), xp.float64)
-    parents = nodes.parents()
-    # For each node below the current depth: its ancestor there, and the least alpha on its way up.
-    ancestor, lasts, own = xp.zeros(0, dtype=xp.int64), risk[:0], risk[:0]
-    for layer in reversed(nodes.layers()):
-        count, deeper = layer.stop - layer.start, slice(layer.stop, nodes.n_nodes)
-        ancestor = parents[ancestor]
-        place = ancestor - layer.start
-        alpha = decrease[layer] / xp.maximum(extra[layer], 1.0)
-        while True:
-            kept = lasts > alpha[place]
-            saved = decrease[layer] + scatter_sum(place, xp.where(kept, decrease[deeper], 0.0), count)
-            leaves = extra[layer] + scatter_sum(place, xp.where(kept, extra[deeper], 0.0), count)
-            previous, alpha = alpha, xp.maximum(alpha, saved / xp.maximum(leaves, 1.0))
-            if bool(xp.all(alpha <= previous * (1 + _SLACK))):
-                break
-        lasts = xp.concat([alpha, xp.minimum(lasts, alpha[place])])
-        own = xp.concat([alpha, own])
-        ancestor = xp.concat([xp.arange(layer.start, layer.stop, dtype=xp.int64), ancestor])
-    # Splits go in order of `lasts`. Those that go by their own alpha, not an ancestor's, make a step.
-    leads = (extra > 0) & ((own < lasts[parents] * (1 - _SLACK)) | (nodes.depth == 0))
-    alphas = xp.concat([xp.zeros(1, dtype=xp.float64), xp.sort(own[xp.nonzero(leads)[0]])])
-    order = xp.argsort(lasts)
-    lost = xp.cumulative_sum(decrease[order], include_initial=True)
-    base = xp.sum(xp.where(nodes.routes.link == 0, risk, 0.0))
-    return alphas, base + lost[xp.searchsorted(lasts[order], alphas * (1 + _SLACK), side="right")]

@@ -1,15 +1,16 @@
 """One fitted tree under scikit-learn's array names."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 from gpuclf.backend import Array, namespace
 from gpuclf.models.tree.nodes import Nodes
-from gpuclf.ops.trees.descend import MISSING_RIGHT, MULTIWAY
-from gpuclf.ops.trees.records import MISSING
+from gpuclf.ops.trees.words import MISSING
 
 LEAF = -1
 UNDEFINED = -2
+MISSING_CATEGORY = -1
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,17 @@ class Tree:
 
     @classmethod
     def of(cls, nodes: Nodes, criterion: str) -> Self:
-        xp, (link, threshold, n_children, category) = namespace(nodes.tree), nodes.routes
-        leaf, n_children = link == 0, xp.astype(n_children, xp.int64)
-        by_category = (link[nodes.parents()] & MULTIWAY != 0) & (nodes.depth > 0)
+        xp, forks, leaf = namespace(nodes.tree), nodes.forks(), nodes.is_leaf
+        n_children = xp.astype(forks.n_children, xp.int64)
+        category = xp.astype(xp.where(forks.category == MISSING, MISSING_CATEGORY, forks.category), xp.int64)
         return cls(
-            children_left=xp.where(leaf, LEAF, nodes.first_child),
-            children_right=xp.where(leaf, LEAF, nodes.first_child + n_children - 1),
+            children_left=xp.where(leaf, LEAF, forks.first_child),
+            children_right=xp.where(leaf, LEAF, forks.first_child + n_children - 1),
             n_children=n_children,
-            feature=xp.where(leaf, UNDEFINED, nodes.feature),
-            threshold=xp.where(leaf, float(UNDEFINED), threshold),
-            missing_go_to_left=~leaf & (link & (MISSING_RIGHT | MULTIWAY) == 0),
-            category=xp.astype(xp.where(by_category, xp.where(category == MISSING, -1, category), UNDEFINED), xp.int64),
+            feature=xp.where(leaf, UNDEFINED, forks.feature),
+            threshold=xp.where(leaf, float(UNDEFINED), xp.where(forks.multiway, math.nan, forks.threshold)),
+            missing_go_to_left=forks.missing_left & ~(leaf | forks.multiway),
+            category=xp.where(forks.multiway[nodes.parents()] & (nodes.depth > 0), category, UNDEFINED),
             impurity=nodes.impurity(criterion),
             n_node_samples=xp.astype(nodes.size, xp.int64),
             weighted_n_node_samples=nodes.weight,

@@ -2,19 +2,28 @@
 
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, Namespace, helper, namespace, thread_count
-from gpuclf.ops.trees.records import MISSING, spread
+from gpuclf.backend import Array, Namespace, helper, kernel, namespace, thread, thread_count, threads
 
-WHOLE = 1 << 31
+WHOLE = 1 << 31  # a length that no node reaches
 _GPU_CHUNK = 32
 _CPU_CHUNK = 1 << 14
 
 
 class Chunks(NamedTuple):
+    """Runs of at most ``length`` places, which cover each node's segment in order."""
+
     length: int
-    owner: Array  # [chunks] node
-    first: Array  # [N] chunk
+    node: Array  # [chunks]
     size: Array  # [chunks]
+    first: Array  # [N] each node's first chunk
+
+    @property
+    def n_chunks(self) -> int:
+        return self.node.shape[0]
+
+    @property
+    def are_whole_nodes(self) -> bool:
+        return self.length == WHOLE
 
 
 def chunk_length(xp: Namespace, lists: int, rows: int) -> int:
@@ -25,12 +34,41 @@ def chunk_length(xp: Namespace, lists: int, rows: int) -> int:
 
 
 def cut_nodes(size: Array, length: int) -> Chunks:
+    """The chunks of nodes of these sizes."""
     xp = namespace(size)
     if length == WHOLE:
         each = xp.arange(size.shape[0], dtype=xp.int64)
-        return Chunks(length, each, each, size)
-    owner, place, first = spread(xp.zeros_like(size), (size + (length - 1)) // length)
-    return Chunks(length, owner, first, xp.minimum(size[owner] - place * length, length))
+        return Chunks(length, node=each, size=size, first=each)
+    counts = (size + (length - 1)) // length
+    ends = xp.cumsum(counts)
+    count = int(ends[-1])
+    chunks = Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first=ends - counts)
+    _describe_chunks(count, size, ends, chunks, steps=20)
+    return chunks
+
+
+@kernel
+def _describe_chunks(first: int, last: int, size: Array, ends: Array, chunks: Chunks) -> None:
+    """One item finds one chunk's node, by bisection, and its size."""
+    for chunk in range(first + thread(), last, threads()):
+        node = 0
+        high = ends.shape[0] - 1
+        while node < high:
+            middle = (node + high) >> 1
+            if ends[middle] > chunk:
+                high = middle
+            else:
+                node = middle + 1
+        chunks.node[chunk] = node
+        chunks.size[chunk] = min(size[node] - (chunk - chunks.first[node]) * chunks.length, chunks.length)
+
+
+@helper
+def chunk_places(chunks: Chunks, chunk: int) -> Any:
+    """A chunk's node, and its places ``begin:end`` within that node."""
+    node = chunks.node[chunk]
+    begin = (chunk - chunks.first[node]) * chunks.length
+    return node, begin, begin + chunks.size[chunk]
 
 
 def running_total(counts: Array) -> Array:
@@ -39,25 +77,3 @@ def running_total(counts: Array) -> Array:
     flat = xp.reshape(counts, (-1,))
     # CuPy's own cumsum of a vector takes its fast route; the standard's name does not.
     return xp.reshape(xp.cumsum(flat) - flat, counts.shape)
-
-
-@helper
-def count_missing(lists: Array, which: int, start: int, size: int) -> Any:
-    """How many samples at the end of a node's list have no value."""
-    if lists[which, start + size - 1] >> 32 != MISSING:
-        return 0
-    low = 0
-    high = size - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if lists[which, start + middle] >> 32 == MISSING:
-            high = middle
-        else:
-            low = middle + 1
-    return size - low
-
-
-@helper
-def turned(lists: Array, which: int, start: int, size: int, turn: int, place: int) -> Any:
-    """An entry of a node's list after its last ``turn`` entries, the missing ones, have moved to the front."""
-    return lists[which, start + place - turn + (size if place < turn else 0)]

@@ -1,197 +1,165 @@
-"""Sending rows down fitted trees, and averaging what they find."""
+"""Sending rows down fitted trees."""
 
 from typing import Any, NamedTuple
 
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.trees.records import LOW, MISSING, gather
+from gpuclf.ops.trees.routes import Routes, feature_of, first_child_of, is_multiway, missing_side_of, unpack_routes
+from gpuclf.ops.trees.segments import gather
+from gpuclf.ops.trees.words import MISSING
 
-# A node's link holds all that a step needs but the threshold: feature << 34 | flags | first child. A leaf's is 0.
-FEATURE_SHIFT = 34
-MISSING_RIGHT = 1 << 32
-MULTIWAY = 1 << 33
-
-_CPU_ROWS = 256  # rows that take each step together, so that their cache misses overlap
+_STAYS = 0  # in place of a child, since node 0 is a root
+_BLOCK = 256  # rows that take each step together on a CPU, so that their cache misses overlap
 _PLAIN_STEPS = 4  # between two looks at which of them are done
-_CPU_SUM_ROWS = 1 << 14  # rows that read one tree's values while these are in the cache
+_STUMP_NODES = 3
 
 
-class Routes(NamedTuple):
-    """What decides a row's way, each field ``[N]``."""
-
-    link: Array
-    threshold: Array  # NaN at leaves and at splits by category
-    n_children: Array  # int32
-    category: Array  # int32, on the branch that leads to a node; ascending among siblings
+class _Descent(NamedTuple):
+    X: Array  # [G, q, d]
+    table: Array  # [T] which table of X each tree takes
+    roots: Array  # [T]
+    routes: Routes
 
 
-@helper
-def _step(node: int, link: int, value: Any, threshold: Array, n_children: Array, category: Array) -> Any:
-    """The child that a value leads to, or 0 if the row stays here."""
-    child = link & LOW
-    if link & MULTIWAY == 0:
-        right = int64(value > threshold[node]) | (int64(value != value) & (link >> 32))
-        return child + right
-    code = int64(MISSING) if value != value else int64(value)
-    last = child + n_children[node] - 1
-    while child < last:
-        middle = (child + last) >> 1
-        if category[middle] < code:
-            child = middle + 1
-        else:
-            last = middle
-    return child if category[child] == code else 0
+def descend(X: Array, table: Array, roots: Array, routes: Routes, multiway: bool) -> Array:
+    """``[T, q]`` int32: where each row of ``X[table[t]]``, of ``X[G, q, d]``, ends in the tree at ``roots[t]``.
 
-
-@helper
-def _plain_step(X: Array, table: int, row: int, node: int, links: Array, threshold: Array) -> Any:
-    """`_step` with no gaps or categories to heed. A leaf stays where it is, since children come after parents."""
-    link = links[node]
-    return max(node, (link & LOW) + int64(X[table, row, link >> FEATURE_SHIFT] > threshold[node]))
-
-
-@kernel
-def _descend(
-    first: int, last: int, X: Array, source: Array, roots: Array, links: Array, threshold: Array,
-    n_children: Array, category: Array, block: int, plain_steps: int, leaves: Array, scratch: Array,
-) -> None:  # fmt: skip
-    """One item is one block of rows in one tree."""
-    blocks = (X.shape[1] + block - 1) // block
-    own = thread()
-    for item in range(first + thread(), last, threads()):
-        tree = item // blocks
-        table = source[tree]
-        begin = (item - tree * blocks) * block
-        if block == 1:
-            node = roots[tree]
-            while True:
-                link = links[node]
-                child = _step(node, link, X[table, begin, link >> FEATURE_SHIFT], threshold, n_children, category)
-                if child == 0:
-                    break
-                node = child
-            leaves[tree, begin] = node
-            continue
-        # Scratch lists the nodes of the rows that are still on their way, and then those rows.
-        count = min(block, X.shape[1] - begin)
-        for place in range(count):
-            scratch[own, place] = roots[tree]
-            scratch[own, _CPU_ROWS + place] = begin + place
-        while count > 0:
-            for _ in range(plain_steps):
-                for place in range(count):
-                    row = scratch[own, _CPU_ROWS + place]
-                    scratch[own, place] = _plain_step(X, table, row, scratch[own, place], links, threshold)
-            kept = 0
-            for place in range(count):
-                row = scratch[own, _CPU_ROWS + place]
-                node = scratch[own, place]
-                link = links[node]
-                if plain_steps > 0:
-                    child = link
-                else:
-                    child = _step(node, link, X[table, row, link >> FEATURE_SHIFT], threshold, n_children, category)
-                leaves[tree, row] = node
-                scratch[own, kept] = node if plain_steps > 0 else child
-                scratch[own, _CPU_ROWS + kept] = row
-                kept += 1 if child != 0 else 0
-            count = kept
-
-
-def descend(X: Array, source: Array, roots: Array, routes: Routes, multiway: bool) -> Array:
-    """``[T, q]`` int32: where each row of ``X[source[t]]``, of ``X[G, q, d]``, ends in the tree at ``roots[t]``."""
-    xp = namespace(X)
+    That is a leaf, or a multiway split with no branch for the row. Without ``multiway`` there must be no such split.
+    """
+    xp, descent = namespace(X), _Descent(X, table, roots, routes)
     trees, rows = roots.shape[0], X.shape[1]
     if not xp.compiled:
-        return _portable(X, source, roots, routes)
-    block = 1 if xp.wide else _CPU_ROWS
-    plain = not (xp.wide or multiway or xp.any(xp.isnan(X)))
-    plain_steps = min(_PLAIN_STEPS, routes.link.shape[0] // trees // 3) if plain else 0  # a stump takes one
-    items = trees * -(-rows // block)
+        return _portable_descent(descent)
     leaves = xp.empty((trees, rows), dtype=xp.int32)
-    _descend(items, X, source, roots, *routes, block, plain_steps, leaves, steps=10 * block, scratch=2 * block)
+    blocks = trees * -(-rows // _BLOCK)
+    if xp.wide:
+        _descend_rows(trees * rows, descent, leaves, steps=10)
+    elif multiway or xp.any(xp.isnan(X)):
+        _descend_blocks(blocks, descent, leaves, steps=10 * _BLOCK, scratch=2 * _BLOCK)
+    else:
+        stride = max(1, min(_PLAIN_STEPS, routes.link.shape[0] // trees // _STUMP_NODES))  # a stump takes one step
+        _descend_plain_blocks(blocks, descent, stride, leaves, steps=10 * _BLOCK, scratch=2 * _BLOCK)
     return leaves
 
 
-def _portable(X: Array, source: Array, roots: Array, routes: Routes) -> Array:
-    xp = namespace(X)
-    _, rows, features = X.shape
-    offset = (source[:, None] * rows + xp.arange(rows, dtype=xp.int64)) * features
-    node = xp.broadcast_to(roots[:, None], offset.shape)
-    widest = int(xp.max(routes.n_children))
+def _portable_descent(descent: _Descent) -> Array:
+    xp, forks = namespace(descent.X), unpack_routes(descent.routes)
+    _, rows, features = descent.X.shape
+    offset = (descent.table[:, None] * rows + xp.arange(rows, dtype=xp.int64)) * features
+    node = xp.broadcast_to(descent.roots[:, None], offset.shape)
+    widest = int(xp.max(forks.n_children))
     while True:
-        link = routes.link[node]
-        value = xp.astype(gather(X, offset + (link >> FEATURE_SHIFT)), xp.float64)
-        right = (value > routes.threshold[node]) | (xp.isnan(value) & (link & MISSING_RIGHT != 0))
-        child = xp.where(link & MULTIWAY == 0, (link & LOW) + xp.astype(right, xp.int64), 0)
+        first, multiway, n_children = forks.first_child[node], forks.multiway[node], forks.n_children[node]
+        value = xp.astype(gather(descent.X, offset + forks.feature[node]), xp.float64)
+        right = (value > forks.threshold[node]) | (xp.isnan(value) & ~forks.missing_left[node])
+        child = xp.where((n_children > 0) & ~multiway, first + xp.astype(right, xp.int64), _STAYS)
         code = xp.where(xp.isnan(value), MISSING, value)
         for branch in range(widest):
-            exists = (link & MULTIWAY != 0) & (branch < routes.n_children[node])
-            option = xp.where(exists, (link & LOW) + branch, 0)
-            child = xp.where(exists & (xp.astype(routes.category[option], xp.float64) == code), option, child)
-        if not bool(xp.any(child != 0)):
+            exists = multiway & (branch < n_children)
+            option = xp.where(exists, first + branch, _STAYS)
+            child = xp.where(exists & (xp.astype(forks.category[option], xp.float64) == code), option, child)
+        if not bool(xp.any(child != _STAYS)):
             return xp.astype(node, xp.int32)
-        node = xp.where(child != 0, child, node)
+        node = xp.where(child != _STAYS, child, node)
+
+
+@helper
+def _step(descent: _Descent, table: int, row: int, node: int) -> Any:
+    """The child that a row goes to, or `_STAYS`."""
+    link = descent.routes.link[node]
+    value = descent.X[table, row, feature_of(link)]
+    child = first_child_of(link)
+    if not is_multiway(link):
+        return child + (int64(value > descent.routes.threshold[node]) | (int64(value != value) & missing_side_of(link)))
+    code = int64(MISSING) if value != value else int64(value)
+    last = child + descent.routes.n_children[node] - 1
+    while child < last:
+        middle = (child + last) >> 1
+        if descent.routes.category[middle] < code:
+            child = middle + 1
+        else:
+            last = middle
+    return child if descent.routes.category[child] == code else _STAYS
+
+
+@helper
+def _plain_step(descent: _Descent, table: int, row: int, node: int) -> Any:
+    """The node after a step with no gaps or categories to heed. A leaf stays, since children come after parents."""
+    link = descent.routes.link[node]
+    goes_right = descent.X[table, row, feature_of(link)] > descent.routes.threshold[node]
+    return max(node, first_child_of(link) + int64(goes_right))
 
 
 @kernel
-def _average(
-    first: int, last: int, leaves: Array, value: Array, ends: Array, cut: Array, counts: Array, block: int, out: Array
-) -> None:
-    """One item is one block of rows for one candidate of one member."""
-    rows = leaves.shape[2]
-    blocks = (rows + block - 1) // block
+def _descend_rows(first: int, last: int, descent: _Descent, leaves: Array) -> None:
+    """One item is one row in one tree."""
     for item in range(first + thread(), last, threads()):
-        table = item // blocks
-        member = table // cut.shape[0]
-        candidate = table - member * cut.shape[0]
-        begin = (item - table * blocks) * block
-        end = min(begin + block, rows)
-        count = counts[member, candidate]
-        column = cut[candidate]
-        for label in range(value.shape[1]):
-            for row in range(begin, end):
-                out[table, label, row] = 0.0
-        for tree in range(count):
-            for row in range(begin, end):
-                node = int64(leaves[member, tree, row])
-                if ends.shape[1] > 1:
-                    node = int64(ends[node, column])
-                if value.shape[1] <= 3:  # written out, for a loop this short is mostly overhead
-                    out[table, 0, row] += value[node, 0]
-                    if value.shape[1] > 1:
-                        out[table, 1, row] += value[node, 1]
-                    if value.shape[1] > 2:
-                        out[table, 2, row] += value[node, 2]
-                else:
-                    for label in range(value.shape[1]):
-                        out[table, label, row] += value[node, label]
-        for label in range(value.shape[1]):
-            for row in range(begin, end):
-                out[table, label, row] /= count
+        tree = item // leaves.shape[1]
+        row = item - tree * leaves.shape[1]
+        table = descent.table[tree]
+        node = descent.roots[tree]
+        while True:
+            child = _step(descent, table, row, node)
+            if child == _STAYS:
+                break
+            node = child
+        leaves[tree, row] = node
 
 
-def average(leaves: Array, value: Array, ends: Array | None, cut: Array, counts: Array) -> Array:
-    """``[G, P, K, q]``: the mean ``value[N, K]`` over each member's first ``counts[G, P]`` trees, added in order.
+@helper
+def _start_block(descent: _Descent, item: int, scratch: Array, own: int) -> Any:
+    """A block's tree and its number of rows.
 
-    ``leaves`` is ``[G, B, q]``. If given, ``ends[N, C]`` says where a row ends instead, in column ``cut[P]``.
+    Scratch lists the rows that are on their way: their nodes in its first half, and their numbers in its second.
     """
-    xp = namespace(leaves)
-    members, trees, rows = leaves.shape
-    shape = (members, cut.shape[0], value.shape[1], rows)
-    if xp.compiled:
-        block = 1 if xp.wide else _CPU_SUM_ROWS
-        out = xp.empty((shape[0] * shape[1], *shape[2:]), dtype=xp.float64)
-        ends = xp.zeros((1, 1), dtype=xp.int32) if ends is None else ends
-        items = out.shape[0] * -(-rows // block)
-        _average(items, leaves, value, ends, cut, counts, block, out, steps=2 * trees * min(block, rows))
-        return xp.reshape(out, shape)
-    total = xp.zeros(shape, dtype=xp.float64)
-    for tree in range(trees):
-        node = xp.astype(leaves[:, tree : tree + 1, :], xp.int64)
-        if ends is not None:
-            node = xp.astype(gather(ends, node * ends.shape[1] + cut[:, None]), xp.int64)
-        found = gather(value, node[:, :, None, :] * shape[2] + xp.arange(shape[2], dtype=xp.int64)[:, None])
-        total = total + xp.where((tree < counts)[..., None, None], found, 0.0)
-    return total / xp.astype(counts, xp.float64)[..., None, None]
+    blocks = (descent.X.shape[1] + _BLOCK - 1) // _BLOCK
+    tree = item // blocks
+    begin = (item - tree * blocks) * _BLOCK
+    count = min(descent.X.shape[1] - begin, _BLOCK)
+    for place in range(count):
+        scratch[own, place] = descent.roots[tree]
+        scratch[own, _BLOCK + place] = begin + place
+    return tree, count
+
+
+@kernel
+def _descend_blocks(first: int, last: int, descent: _Descent, leaves: Array, scratch: Array) -> None:
+    """One item is one block of rows in one tree."""
+    own = thread()
+    for item in range(first + thread(), last, threads()):
+        tree, count = _start_block(descent, item, scratch, own)
+        table = descent.table[tree]
+        while count > 0:
+            kept = 0
+            for place in range(count):
+                row = scratch[own, _BLOCK + place]
+                node = scratch[own, place]
+                child = _step(descent, table, row, node)
+                leaves[tree, row] = node
+                scratch[own, kept] = child
+                scratch[own, _BLOCK + kept] = row
+                kept += 1 if child != _STAYS else 0
+            count = kept
+
+
+@kernel
+def _descend_plain_blocks(first: int, last: int, descent: _Descent, stride: int, leaves: Array, scratch: Array) -> None:
+    """One item is one block of rows in one tree. They take ``stride`` steps before those at leaves are dropped."""
+    own = thread()
+    for item in range(first + thread(), last, threads()):
+        tree, count = _start_block(descent, item, scratch, own)
+        table = descent.table[tree]
+        while count > 0:
+            for _ in range(stride):
+                for place in range(count):
+                    scratch[own, place] = _plain_step(descent, table, scratch[own, _BLOCK + place], scratch[own, place])
+            kept = 0
+            for place in range(count):
+                row = scratch[own, _BLOCK + place]
+                node = scratch[own, place]
+                leaves[tree, row] = node
+                scratch[own, kept] = node
+                scratch[own, _BLOCK + kept] = row
+                kept += 1 if first_child_of(descent.routes.link[node]) != _STAYS else 0
+            count = kept

@@ -1,19 +1,25 @@
-"""Putting rows in the order of their features, and features in each node's random order."""
+"""Putting samples in the order of their features, and features in each node's random order."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, thread, threads
+from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, thread, threads
 from gpuclf.ops.random import bits, draw
 from gpuclf.ops.scatter import put
-from gpuclf.ops.trees.records import LOW, MISSING, Columns, Level, Limits, Rows, read_column, samples_of
+from gpuclf.ops.trees.records import Columns, Level, Samples, SplitSearch
+from gpuclf.ops.trees.segments import read_column, samples_in
+from gpuclf.ops.trees.words import MISSING, pair
 
-_FEATURE_DRAWS = 1 << 32  # a node's lower counters key its children
+# Where each use of a node's random stream starts. The counters below these key its children, by branch.
+_FEATURE_DRAWS = 1 << 32
+SPLITTER_DRAWS = 2 << 32
+
 _LONG_COLUMN = 1 << 17  # from here on, a GPU sorts columns faster one by one
+_SORT_BYTES = 64  # of working memory for each value that is ranked
 
 
 def sort_columns(X: Array, presorted: bool) -> Columns:
-    """Rank every feature of ``X[D, n, d]``. A value's rank is the number of smaller ones."""
+    """Rank every feature of ``X[D, n, d]``. A value's rank is the number of smaller ones, or `MISSING`."""
     xp = namespace(X)
     sets, rows, features = X.shape
     flat = xp.reshape(xp.contiguous(xp.permute_dims(X, (0, 2, 1))), (-1, rows))
@@ -26,17 +32,18 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
         starts = xp.arange(count, dtype=xp.int64)[:, None] * rows
         place = xp.reshape(order + starts, (-1,))
         ordered = xp.reshape(values, (-1,))[place]
+        # Equal values share the place of the first of them. A run that began in the column before has rank 0.
         is_new = xp.concat([xp.ones(1, dtype=xp.bool), ordered[1:] != ordered[:-1]])
         firsts = xp.nonzero(is_new)[0][xp.cumulative_sum(xp.astype(is_new, xp.int64)) - 1]
         ranks, ordered = xp.maximum(xp.reshape(firsts, (count, rows)) - starts, 0), xp.reshape(ordered, (count, rows))
         if has_missing:
             ranks = xp.where(xp.isinf(ordered), MISSING, ranks)
         if presorted:
-            return ordered, ranks << 32 | order
+            return ordered, pair(ranks, order)
         ranks = xp.astype(xp.reshape(ranks, (-1,)), xp.int32)
         return flat[block, :], xp.reshape(put(ranks, place, ranks), (count, rows))
 
-    most = 1 if rows >= _LONG_COLUMN else block_size(xp, 64 * rows)
+    most = 1 if rows >= _LONG_COLUMN else block_size(xp, _SORT_BYTES * rows)
     values, ranks = zip(*map_blocks(xp, rank, flat.shape[0], most), strict=True)
     shape = (sets, features, rows)
     values = xp.concat(values) if presorted else flat
@@ -46,39 +53,49 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
 class Ordered(NamedTuple):
     """Each node's samples in the order of each of its drawn features."""
 
-    lists: Array  # rank << 32 | sample; [d, E] by feature if the columns are presorted, else [S, E] by draw
+    lists: Array  # of entries: [d, E] by feature if the columns are presorted, otherwise [S, E] by draw
     start: Array  # [N]
 
 
-def order_rows(columns: Columns, rows: Rows, nodes: Level, features: Array, limits: Limits) -> Ordered:
+def order_samples(search: SplitSearch, samples: Samples, nodes: Level, features: Array) -> Ordered:
     """Sort the nodes' samples by ``features[N, S]``, unless they are kept sorted."""
+    xp, columns = namespace(features), search.columns
     if columns.presorted:
-        return Ordered(rows.lists, nodes.start)
-    xp = namespace(features)
-    owner, samples, start = samples_of(rows, nodes)
-    ranks = read_column(columns.ranks, limits.data_set[nodes.tree], features.T, owner, rows.tags[samples] & LOW)
-    highest = columns.ranks.shape[2]
+        return Ordered(samples.lists, nodes.start)
+    held = samples_in(samples, nodes)
+    ranks = read_column(columns.ranks, search, samples, nodes, xp.maximum(features, 0).T, held)
+    highest = columns.ranks.shape[2]  # stands for `MISSING` in the keys, which it would overflow
     if columns.has_missing:
         ranks = xp.minimum(ranks, highest)
-    # One integer holds node, rank and place in the node: sorting values is much faster than sorting indices.
-    first, size = start[owner], nodes.size[owner]
+    # Sorting values is much faster than sorting indices, so one key holds all three things to sort by:
+    # key = the node's base + rank * the node's size + the sample's place in the node.
+    first, size = held.start[held.node], nodes.size[held.node]
     base = first * (highest + 1)
     keys = ranks * size
-    keys += base + (xp.arange(owner.shape[0], dtype=xp.int64) - first)
-    if xp.wide:  # a GPU has a radix sort for one long vector only
-        base = base + xp.arange(keys.shape[0], dtype=xp.int64)[:, None] * (keys.shape[1] * (highest + 1))
-        keys = xp.reshape(xp.sort(xp.reshape(keys + (base - base[:1, :]), (-1,)), stable=False), keys.shape)
-    else:
-        keys = xp.sort(keys, axis=-1, stable=False)
+    keys += base + (xp.arange(first.shape[0], dtype=xp.int64) - first)
+    keys = _sort_each_row(keys, keys.shape[1] * (highest + 1))
     keys -= base
     ranks = keys // size
     keys -= ranks * size
     keys += first
     if columns.has_missing:
         ranks = xp.where(ranks == highest, MISSING, ranks)
-    ranks <<= 32
-    ranks |= samples[keys]
-    return Ordered(ranks, start)
+    return Ordered(pair(ranks, held.number[keys]), held.start)
+
+
+def _sort_each_row(keys: Array, bound: int) -> Array:
+    """Of a table of integers in ``range(bound)``."""
+    xp = namespace(keys)
+    if not xp.wide:
+        return xp.sort(keys, axis=-1, stable=False)
+    apart = xp.arange(keys.shape[0], dtype=xp.int64)[:, None] * bound  # a GPU has a radix sort for one vector only
+    return xp.reshape(xp.sort(xp.reshape(keys + apart, (-1,)), stable=False), keys.shape) - apart
+
+
+@helper
+def _below(random_bits: Any, count: int) -> Any:
+    """A number in ``range(count)``, from the highest 32 of 63 random bits."""
+    return ((random_bits >> 31) * count) >> 32
 
 
 @kernel
@@ -89,7 +106,7 @@ def _shuffle(first: int, last: int, keys: Array, order: Array, count: int) -> No
         for place in range(features):
             order[node, place] = place
         for place in range(min(count, features - 1)):
-            other = place + (((draw(keys[node], _FEATURE_DRAWS + place) >> 31) * (features - place)) >> 32)
+            other = place + _below(draw(keys[node], _FEATURE_DRAWS + place), features - place)
             chosen = order[node, other]
             order[node, other] = order[node, place]
             order[node, place] = chosen
@@ -105,7 +122,7 @@ def shuffle_features(keys: Array, features: int, count: int) -> Array:
     places = xp.arange(features, dtype=xp.int64)
     order = xp.broadcast_to(places, (keys.shape[0], features))
     for place in range(min(count, features - 1)):
-        other = (place + (((bits(keys, _FEATURE_DRAWS + place) >> 31) * (features - place)) >> 32))[:, None]
+        other = (place + _below(bits(keys, _FEATURE_DRAWS + place), features - place))[:, None]
         source = xp.where(places == place, other, xp.where(places == other, place, places))
         order = xp.take_along_axis(order, source, axis=1)
     return order[:, :count]

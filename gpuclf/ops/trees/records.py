@@ -1,98 +1,105 @@
 """The state of growing trees."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gpuclf.backend import Array, namespace
 
-LOW = 0xFFFFFFFF  # two 32-bit fields share one int64, so that one load fetches both
-MISSING = 0x7FFFFFFF  # the rank and the category of a missing value, which sorts last
+NO_FEATURE = -1
+
+R = TypeVar("R", bound=tuple)
 
 
 class Columns(NamedTuple):
-    """The features of D data sets, sorted once for all their trees."""
+    """The features of D data sets, ranked once for all their trees."""
 
-    values: Array  # [D, d, n] float32 or float64: by row; or if presorted by rank, with infinity for missing
-    # [D, d, n]. If presorted, rank << 32 | row in ascending order; if not, each row's rank.
-    ranks: Array
-    presorted: bool
+    values: Array  # [D, d, n] floats. If presorted, ascending with infinity for missing; otherwise by row
+    ranks: Array  # [D, d, n]. If presorted, entries in ascending order; otherwise each row's rank
+    presorted: bool  # whether trees keep every feature's samples in order, or sort what each node draws
     has_missing: bool
-
-
-class Rows(NamedTuple):
-    """The samples of a batch of trees. A node owns the same segment of every list."""
-
-    # [d, E] rank << 32 | sample, in order within each node; or [1, E] samples, if not presorted.
-    lists: Array
-    tags: Array  # [E] label << 32 | row; empty if the labels are packed into the weights
-    weights: Array  # [E]
-    amounts: Array  # [E] what a sample adds to its label's total: its weight, or its weighted residual
 
 
 class Limits(NamedTuple):
     """What differs from tree to tree, each ``[T]``."""
 
-    data_set: Array
+    data_set: Array  # which table of `Columns` the tree reads
     min_rows: Array  # in a leaf
     min_weight: Array  # in a leaf
     exact: Array  # whether the weights are small counts, which are scored in integer arithmetic
+
+
+class SplitSearch(NamedTuple):
+    """What stays the same while a batch of trees grows."""
+
+    columns: Columns
+    limits: Limits
+    criterion: int  # one of those in ``criteria.py``
+    table: Array  # from `entropy_table`
+    regression: bool
+    multiway: Array  # [d] whether a feature splits into a branch per category
+    has_multiway: bool
+    chunk_length: int
+    packed: bool  # whether labels are packed into the weights; see ``packed.py``
+
+
+class Spare(NamedTuple):
+    """The arrays that presorted samples move into. They change places with the samples' own at every level."""
+
+    lists: Array
+    tags: Array
+    weights: Array
+    numbers: Array  # [E] int32, each sample's new number
+
+
+class Samples(NamedTuple):
+    """The samples of a batch of trees. A node owns the same segment of every list."""
+
+    lists: Array  # if presorted, [d, E] entries that ascend within each node; otherwise [1, E] samples' numbers
+    tags: Array  # [E] by number; not kept in a packed search
+    weights: Array  # [E] by number
+    amounts: Array  # [E] what a sample adds to its label's total: its weight, or its weighted residual
+    spare: Spare | None = None  # only presorted samples need it
 
 
 class Level(NamedTuple):
     """Nodes of one depth, each field ``[N]``."""
 
     tree: Array
-    key: Array
-    start: Array
+    key: Array  # of the node's random stream
+    start: Array  # of its segment
     size: Array
     totals: Array  # [N, K + 1] the amount of each label, then the weight
     mixed: Array  # whether the targets differ
 
-    def select(self, index: Array) -> "Level":
-        totals = namespace(index).take(self.totals, index, axis=0)
-        return Level(self.tree[index], self.key[index], self.start[index], self.size[index], totals, self.mixed[index])
-
 
 class Splits(NamedTuple):
-    """Each node's best split, each field ``[N]``. A row goes left if its value is at most the threshold."""
+    """Each node's split, each field ``[N]``. A row goes left if its value is at most the threshold."""
 
     gain: Array  # comparable within a node; -inf if there is no split
-    feature: Array  # -1 if there is no split
-    threshold: Array  # NaN for a branch per category
+    feature: Array  # or `NO_FEATURE`
+    threshold: Array  # of no meaning for a multiway feature
     missing_left: Array
+    # Only the partition of presorted samples reads these two. The other counts the children itself.
     left_size: Array
     left_totals: Array  # [N, K + 1]
 
-    def select(self, index: Array) -> "Splits":
-        xp = namespace(index)
-        return Splits(*(xp.take(field, index, axis=0) for field in self))
+
+class Children(NamedTuple):
+    """The next level. A node's children are consecutive, and in the order of their parents."""
+
+    nodes: Level
+    parent: Array  # [children]
+    branch: Array  # [children] 0 for left and 1 for right, or a category
+    count: Array  # [parents] int32
 
 
-def spread(start: Array, size: Array) -> tuple[Array, Array, Array]:
-    """Segments laid end to end: each element's segment and its position, and the segments' new starts."""
-    xp = namespace(size)
-    offsets = xp.cumulative_sum(size, include_initial=True)
-    places = xp.arange(int(offsets[-1]), dtype=xp.int64)
-    if xp.is_numpy:
-        owner = xp.repeat(xp.arange(size.shape[0], dtype=xp.int64), size)
-    else:
-        owner = xp.searchsorted(offsets, places, side="right") - 1
-    return owner, places + (start - offsets[:-1])[owner], offsets[:-1]
+def select(record: R, index: Array) -> R:
+    """Some of the nodes that a record of arrays ``[N, ...]`` describes."""
+    xp = namespace(index)
+    return type(record)(*[field[index] if field.ndim == 1 else xp.take(field, index, axis=0) for field in record])
 
 
-def samples_of(rows: Rows, nodes: Level) -> tuple[Array, Array, Array]:
-    """The nodes' samples laid end to end: each one's node and its number, and the nodes' new starts."""
-    owner, position, start = spread(nodes.start, nodes.size)
-    return owner, rows.lists[0, :][position] & LOW, start
-
-
-def gather(table: Array, index: Array) -> Array:
-    """``table.flat[index]``, in the shape of the index."""
-    xp = namespace(table)
-    return xp.reshape(table, (-1,))[index]
-
-
-def read_column(table: Array, data_set: Array, feature: Array, owner: Array, row: Array) -> Array:
-    """``[..., E]`` from a ``[D, d, n]`` table, for nodes' features ``[..., N]`` and their samples' rows."""
-    xp = namespace(table)
-    column = (data_set * table.shape[1] + feature) * table.shape[2]
-    return gather(table, xp.take(column, owner, axis=-1) + row)
+def prefer(best: Splits, other: Splits, better: Array) -> Splits:
+    """``other`` where it is better, else ``best``."""
+    xp = namespace(better)
+    fields = zip(best, other, strict=True)
+    return Splits(*(xp.where(better if old.ndim == 1 else better[:, None], new, old) for old, new in fields))

@@ -1,5 +1,7 @@
 """Trees over inputs that take every branch of their kernels."""
 
+from unittest import mock
+
 import numpy as np
 
 import gpuclf
@@ -33,6 +35,20 @@ def ties_gaps_and_weights(xp):
 def few_of_many_features(xp):
     X, y, _ = move(_table(200, 30, np.float64), xp)
     return _arrays(gpuclf.DecisionTreeClassifier(max_features=2, max_depth=6, random_state=2).fit(X, y), X)
+
+
+def random_thresholds_on_few_of_many_features(xp):
+    X, y, _ = move(_table(200, 30, np.float64), xp)
+    model = gpuclf.DecisionTreeClassifier(splitter="random", max_features=2, max_depth=4, random_state=2)
+    return _arrays(model.fit(X, y), X)
+
+
+def a_packed_tree_in_chunks(xp):
+    """A CPU cuts nodes into chunks only if they are very long, so the length is set here."""
+    X, y, weights = _table(400, 2, np.float64)
+    X, y, weights = move((np.nan_to_num(X), y, weights), xp)
+    with mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140):
+        return _arrays(gpuclf.DecisionTreeClassifier(max_depth=3, random_state=4).fit(X, y, weights), X)
 
 
 def a_stump_on_more_rows_than_a_block(xp):

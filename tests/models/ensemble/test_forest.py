@@ -16,16 +16,40 @@ def class_weights_drawn(forest):
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
-def test_accuracy_matches_scikit_learns_within_sampling_error(name):
+@pytest.mark.parametrize("forest", ["RandomForestClassifier", "ExtraTreesClassifier"])
+def test_accuracy_matches_scikit_learns_within_sampling_error(name, forest):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     ours, theirs = (
-        cross_val_predict(library.RandomForestClassifier(60, random_state=0), X, y, cv=folds) == y
+        cross_val_predict(getattr(library, forest)(60, random_state=0), X, y, cv=folds) == y
         for library in (gpuclf, ensemble)
     )
     # McNemar: each row on which they disagree is a fair coin.
     assert abs(ours.sum() - theirs.sum()) <= 3 * np.sqrt((ours != theirs).sum())
     assert ours.mean() > 0.93
+
+
+def test_regression_errors_match_scikit_learns_within_sampling_error():
+    X, y = datasets.load_diabetes(return_X_y=True)
+    ours, theirs = (
+        library.RandomForestRegressor(60, oob_score=True, random_state=0).fit(X, y) for library in (gpuclf, ensemble)
+    )
+    excess = (ours.oob_prediction_ - y) ** 2 - (theirs.oob_prediction_ - y) ** 2
+    assert abs(excess.mean()) <= 3 * excess.std() / np.sqrt(len(y))
+    assert ours.oob_score_ > 0.38
+    assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.05)
+    assert_allclose(ours.predict(X), np.mean([tree.predict(X) for tree in ours.estimators_], axis=0))
+
+
+def test_extra_trees_are_as_large_as_scikit_learns():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    ours, theirs = (
+        np.array(
+            [tree.get_n_leaves() for tree in library.ExtraTreesClassifier(60, random_state=0).fit(X, y).estimators_]
+        )
+        for library in (gpuclf, ensemble)
+    )
+    assert abs(ours.mean() - theirs.mean()) <= 3 * np.sqrt((ours.var() + theirs.var()) / 60)
 
 
 def test_the_forest_is_the_mean_of_its_trees(put):

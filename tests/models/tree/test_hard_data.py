@@ -8,10 +8,11 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclf
-from gpuclf.backend import override, to_host
+from gpuclf.backend import move, override, to_host
+from gpuclf.core.batch import Batch, Path, Status
 from tests.models.tree.samples import depth_first, untied
 
-SPLITTERS = pytest.mark.parametrize("splitter", ["best", "midpoint"])
+SPLITTERS = pytest.mark.parametrize("splitter", ["best", "random", "midpoint"])
 CRITERIA = pytest.mark.parametrize("criterion", ["gini", "entropy", "gain_ratio"])
 
 
@@ -65,6 +66,20 @@ def test_a_huge_target_costs_the_other_rows_no_precision(outlier, put):
 def test_targets_whose_variance_float64_cannot_hold_are_refused(scale):
     with pytest.raises(ValueError, match="Rescale y"):
         gpuclf.DecisionTreeRegressor().fit([[0], [1]], [0, scale])
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor"])
+def test_a_target_out_of_range_fails_only_the_members_that_have_it(name, either):
+    X, y = np.arange(9.0)[:, None], np.append(np.arange(8.0), 1e200)
+    weights = np.array([[np.arange(9) < 8, np.ones(9)]], dtype=float)
+    model = getattr(gpuclf, name)(random_state=0)
+    batch = Batch(X[None], y[None, None], weights, np.zeros((1, 1), dtype=np.int64), classes=None)
+    fitted = Path.over([model]).fit(move(batch, either))
+    assert to_host(fitted.status).ravel().tolist() == [Status.OK, Status.FAILED]
+    assert "1e+200. Rescale y" in fitted.explain(Status.FAILED)
+    scores = to_host(fitted.scores(move(X[None, None], either)))
+    assert np.isfinite(scores).all()
+    assert_allclose(scores[0, 0, 0, 0], model.fit(X[:8], y[:8]).predict(X))
 
 
 def test_gain_ratio_takes_a_features_threshold_and_missing_side_by_gain(put):
@@ -137,7 +152,7 @@ VALUES = st.sampled_from([np.nan, -1.0, 0.0, 0.5, 2.0, 1e6])
         {
             "criterion": st.sampled_from(["gini", "entropy", "gain_ratio"]),
             "max_features": st.sampled_from([None, 1]),
-            "splitter": st.sampled_from(["best", "best", "midpoint"]),
+            "splitter": st.sampled_from(["best", "best", "random", "midpoint"]),
         }
     ),
 )

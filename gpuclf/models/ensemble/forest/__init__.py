@@ -1,0 +1,5 @@
+"""Forests: many trees, grown as one batch."""
+
+from gpuclf.models.ensemble.forest.estimators import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+
+__all__ = ["ExtraTreesClassifier", "RandomForestClassifier", "RandomForestRegressor"]

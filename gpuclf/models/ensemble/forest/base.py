@@ -1,0 +1,123 @@
+"""What all forests share."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array, batch_size, namespace, slices
+from gpuclf.core import rules
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.weighting import weigh_classes
+from gpuclf.docstrings import documented
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
+from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters
+from gpuclf.models.tree.estimators import DecisionTreeClassifier, TreeModel
+from gpuclf.models.tree.fit import Bags, fit_trees
+from gpuclf.models.tree.fitted import FittedTrees
+from gpuclf.models.tree.settings import CLASSIFICATION_RULES, TreeSettings
+
+
+@documented()
+class Forest(BaggedModel, TreeModel):
+    """The mean of trees that each have their own draw of the rows and their own seed."""
+
+    _tree_class: ClassVar[type[TreeModel]]
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_bagging(self)
+
+    def _path_params(self) -> frozenset[str]:
+        return super()._path_params() | {"n_estimators"}
+
+    def _draw_bags(self, draws: RowDraws, member: Array, bag: Array) -> tuple[Array, Array]:
+        """The weights ``[T, n]`` and the seeds of some members' trees."""
+        keys = bag_keys(draws.batch, member, bag)
+        return draws.weights(member, keys), bag_seeds(keys)
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
+        draws = self._row_draws(batch)
+        bags = Bags(path.table(lambda model: model.n_estimators, np.int64), partial(self._draw_bags, draws))
+        return fit_trees(draws.batch, TreeSettings.of(path, batch), bags)
+
+    def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
+        assert isinstance(fitted, FittedTrees)
+        for bags in slices(fitted.roots.shape[2], batch_size(namespace(fitted.status), 64 * rows)):
+            yield Voters(bags, fitted.as_members(bags).scores)
+
+    @property
+    def estimators_(self) -> Estimators:
+        """The trees. Each equals a decision tree with its ``random_state``, fitted on its draw."""
+        fitted, schema, classes = self._state, self._schema, self._classes
+        names = self._tree_class._rules.keys() - {"class_weight"}  # which is in the draws already
+        params = {name: getattr(self, name) for name in names} | {"criterion": fitted.criterion}
+
+        def tree(position: int) -> TreeModel:
+            with namespace(fitted.status).active():
+                model = self._tree_class(**{**params, "random_state": int(fitted.seeds[0, 0, position])})
+                return model._adopt(fitted.as_members(slice(position, position + 1)).pick(0, 0, 0), schema, classes)
+
+        return Estimators(fitted.roots.shape[2], tree)
+
+    def apply(self, X: Any) -> Array:
+        """Find the node at which each row ends, in every tree.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        nodes : array of shape (n_samples, n_estimators)
+            Positions in each estimator's ``tree_``.
+        """
+        with self._working_on(X):
+            leaves = self._leaves(X)
+            xp = namespace(leaves)
+            # A tree's nodes keep their order among all nodes, so their rank is their number within it.
+            rank = xp.argsort(xp.argsort(self._state.nodes.tree, stable=True))
+            return (rank[leaves] - rank[self._state.roots[0, 0, :]][:, None]).T
+
+
+class ClassificationForest(Classifier, Forest):
+    """A forest whose draws may be weighted or balanced by class."""
+
+    class_weight: Any
+    _tree_class = DecisionTreeClassifier
+    _rules: ClassVar = {
+        **CLASSIFICATION_RULES,
+        **BAG_RULES,
+        "class_weight": rules.CLASS_WEIGHT | rules.one_of("balanced_subsample"),
+        "balanced_bootstrap": rules.BOOLEAN,
+    }
+
+    def _row_draws(self, batch: Batch) -> RowDraws:
+        # Class weights change how often rows are drawn, unless they are to balance each draw afterwards.
+        return RowDraws.of(
+            batch if self.class_weight == "balanced_subsample" else weigh_classes(batch, self.class_weight), self
+        )
+
+    def _draw_bags(self, draws: RowDraws, member: Array, bag: Array) -> tuple[Array, Array]:
+        weights, seeds = super()._draw_bags(draws, member, bag)
+        return _balanced(draws.batch, member, weights) if self.class_weight == "balanced_subsample" else weights, seeds
+
+    @property
+    def n_classes_(self) -> int:
+        return self._state.nodes.value.shape[1]
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        """``[n, K]`` probabilities from the trees that did not see each row; NaN if all did."""
+        return self._oob().estimate
+
+
+def _balanced(batch: Batch, member: Array, counts: Array) -> Array:
+    """``[T, n]`` draws, weighted so that each bag's classes weigh the same."""
+    xp = batch.xp
+    y, weights = batch.of_members(batch.y, member)[None, ...], xp.astype(counts, xp.float64)[None, ...]
+    bags = replace(batch, X=batch.X[:1, ...], y=y, weights=weights, seeds=batch.seeds[:1, :1])
+    return weigh_classes(bags, "balanced").row_weights()[0, ...] * 1.0

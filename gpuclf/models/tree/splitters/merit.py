@@ -1,0 +1,27 @@
+"""Judging splits whose branches were counted in array code."""
+
+from gpuclf.backend import Array, namespace
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.trees.criteria import SQUARES, branch_scores
+from gpuclf.ops.trees.records import Level, SplitSearch
+
+_FLOAT_ROUNDING = 1e-13  # of a score, relative to its size
+_TABLE_ROUNDING = 2  # of a gain in the entropy table's units, for each of a node's totals
+
+
+def gain_of(search: SplitSearch, nodes: Level, score: Array) -> Array:
+    """``[S, N]`` from splits' scores. A gain within rounding of zero is zero."""
+    xp = namespace(score)
+    own = branch_scores(nodes.totals, search.limits.exact[nodes.tree], search.criterion, search.table)
+    from_table = 0 if search.criterion == SQUARES else _TABLE_ROUNDING * nodes.totals.shape[1]
+    rounding = _FLOAT_ROUNDING * (xp.abs(own) + xp.abs(score)) + from_table
+    return xp.where(score - own > rounding, score - own, 0.0)
+
+
+def gain_ratio(gain: Array, information: Array) -> Array:
+    return safe_divide(gain, namespace(gain).maximum(information, 0.0))
+
+
+def is_big_enough(search: SplitSearch, tree: Array, size: Array, weight: Array) -> Array:
+    """Whether branches may be leaves."""
+    return (size >= search.limits.min_rows[tree]) & (weight >= search.limits.min_weight[tree])

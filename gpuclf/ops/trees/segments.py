@@ -1,0 +1,62 @@
+"""Array code's view of a level: the samples of its nodes, laid end to end."""
+
+from typing import NamedTuple
+
+from gpuclf.backend import Array, namespace
+from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.records import Level, Samples, SplitSearch
+from gpuclf.ops.trees.words import MISSING, label_of, row_of, sample_of
+
+
+class NodeSamples(NamedTuple):
+    """The samples of some nodes, node after node."""
+
+    node: Array  # [E]
+    number: Array  # [E]
+    start: Array  # [N] where each node's samples begin here
+
+
+def spread(start: Array, size: Array) -> tuple[Array, Array, Array]:
+    """Segments laid end to end: each element's segment and its position, and the segments' new starts."""
+    xp = namespace(size)
+    offsets = xp.cumulative_sum(size, include_initial=True)
+    places = xp.arange(int(offsets[-1]), dtype=xp.int64)
+    if xp.is_numpy:
+        segment = xp.repeat(xp.arange(size.shape[0], dtype=xp.int64), size)
+    else:
+        segment = xp.searchsorted(offsets, places, side="right") - 1
+    return segment, places + (start - offsets[:-1])[segment], offsets[:-1]
+
+
+def gather(table: Array, index: Array) -> Array:
+    """``table.flat[index]``, in the shape of the index."""
+    xp = namespace(table)
+    return xp.reshape(table, (-1,))[index]
+
+
+def samples_in(samples: Samples, nodes: Level) -> NodeSamples:
+    node, position, start = spread(nodes.start, nodes.size)
+    return NodeSamples(node, sample_of(samples.lists[0, :][position]), start)
+
+
+def read_column(
+    table: Array, search: SplitSearch, samples: Samples, nodes: Level, feature: Array, held: NodeSamples
+) -> Array:
+    """``[..., E]``: each held sample's cell of a ``[D, d, n]`` table by row, in its node's ``feature[..., N]``."""
+    xp = namespace(table)
+    column = (search.limits.data_set[nodes.tree] * table.shape[1] + feature) * table.shape[2]
+    return gather(table, xp.take(column, held.node, axis=-1) + row_of(samples.tags[held.number]))
+
+
+def as_categories(codes: Array) -> Array:
+    """The ``int64`` category of each float code, which is `MISSING` for NaN."""
+    xp = namespace(codes)
+    return xp.astype(xp.where(xp.isnan(codes), MISSING, xp.astype(codes, xp.float64)), xp.int64)
+
+
+def total_by_group(samples: Samples, number: Array, group: Array, groups: int, labels: int) -> Array:
+    """``[groups, K + 1]``: the totals of the groups to which the numbered samples are assigned."""
+    xp = namespace(group)
+    amounts = scatter_sum(group * labels + label_of(samples.tags[number]), samples.amounts[number], groups * labels)
+    weights = scatter_sum(group, samples.weights[number], groups)
+    return xp.concat([xp.reshape(amounts, (groups, labels)), weights[:, None]], axis=1)

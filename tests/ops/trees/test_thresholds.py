@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from gpuclf.backend import move, to_host
+from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, SQUARES
+from gpuclf.ops.trees.thresholds import best_splits
+from tests.ops.trees.levels import Rows, assert_best, drawn_features, each_route, every_gap, made_up, roots
+
+
+@each_route
+@pytest.mark.parametrize("criterion", [SQUARES, ENTROPY, GAIN_RATIO])
+@pytest.mark.parametrize("exact", [True, False])
+def test_no_division_of_the_rows_beats_the_split_found(route, criterion, exact, on):
+    for seed, limits in enumerate([{}, {"min_rows": 6}, {"min_weight": 17}]):
+        rows = made_up(seed, classes=2 + seed, gaps=seed != 1)
+        features, options = drawn_features(rows), {"criterion": criterion, "exact": exact, **limits}
+        splits = best_splits(*roots(rows, route, on, **options), move(features, on))
+        assert_best(splits, rows, features, every_gap, **options)
+
+
+@each_route
+def test_ties_go_to_the_feature_drawn_first_and_to_its_lowest_threshold(route, on):
+    y = np.repeat([0, 1, 0], 8)
+    rows = Rows(np.tile(np.arange(24.0)[:, None], 3), y, np.ones((2, 24), dtype=np.int64), 2)
+    splits = best_splits(*roots(rows, route, on), on.asarray([[2, 0, 1], [1, 2, 0]]))
+    assert to_host(splits.feature).tolist() == [2, 1]
+    assert to_host(splits.threshold).tolist() == [7.5, 7.5]
