@@ -8,6 +8,7 @@ from gpuclf.models.tree.regression import NodeTargets
 from gpuclf.ops.scatter import put, scatter_sum
 from gpuclf.ops.trees.records import Level, Splits, SplitSearch
 from gpuclf.ops.trees.routes import Forks, pack_routes
+from gpuclf.ops.trees.shares import class_fractions
 
 
 class Layer(NamedTuple):
@@ -24,13 +25,6 @@ class SplitNodes(NamedTuple):
     splits: Splits
     n_children: Array
     branch: Array  # of each child
-
-
-def class_fractions(totals: Array) -> Array:
-    """``[N, K]`` from ``[N, K + 1]``."""
-    xp = namespace(totals)
-    amounts = xp.astype(xp.contiguous(totals.T), xp.float64)  # a long last axis is far quicker
-    return xp.contiguous((amounts[:-1, :] / xp.maximum(amounts[-1, :], 1.0)).T)
 
 
 def assemble(search: SplitSearch, layers: list[Layer], split_nodes: list[SplitNodes], unit: Array) -> Nodes:

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.tree.assemble import Layer, SplitNodes, assemble, class_fractions
+from gpuclf.models.tree.assemble import Layer, SplitNodes, assemble
 from gpuclf.models.tree.nodes import Nodes, impurity_of
 from gpuclf.models.tree.regression import centre_targets
 from gpuclf.models.tree.settings import TreeSettings
@@ -18,6 +18,7 @@ from gpuclf.ops.scatter import put
 from gpuclf.ops.trees.ordering import shuffle_features
 from gpuclf.ops.trees.partition import partition, start_trees
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, select
+from gpuclf.ops.trees.shares import class_fractions
 
 
 class TreeData(NamedTuple):

@@ -4,7 +4,7 @@ from gpuclf.backend import Array, namespace
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.packed import pack_weights
-from gpuclf.ops.trees.presorted import list_roots, make_children, move_samples
+from gpuclf.ops.trees.presorted import list_roots, partition_presorted
 from gpuclf.ops.trees.records import Children, Level, Samples, Spare, Splits, SplitSearch
 from gpuclf.ops.trees.segments import as_categories, read_column, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, low_half, pair
@@ -19,7 +19,8 @@ def start_trees(
     """
     xp, (trees, rows) = namespace(weights), weights.shape
     tree = xp.arange(trees, dtype=xp.int64)
-    amounts = xp.reshape(scatter_sum(labels + (tree * n_labels)[:, None], weights, trees * n_labels), (trees, -1))
+    cell = labels if trees == 1 else labels + (tree * n_labels)[:, None]
+    amounts = xp.reshape(scatter_sum(cell, weights, trees * n_labels), (trees, -1))
     totals = xp.concat([amounts, xp.sum(amounts, axis=1, keepdims=True)], axis=1)
     present = weights > 0
     size = xp.count_nonzero(present, axis=1)
@@ -43,10 +44,9 @@ def partition(
     search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, *, final: bool
 ) -> tuple[Samples, Children]:
     """Split every node given. With ``final``, the children's samples will not be read, and need not move."""
-    if not search.columns.presorted:
-        return _regroup(search, samples, nodes, splits)
-    children = make_children(nodes, splits)
-    return samples if final else move_samples(search, samples, nodes, splits, children.nodes), children
+    if search.columns.presorted:
+        return partition_presorted(search, samples, nodes, splits, final=final)
+    return _regroup(search, samples, nodes, splits)
 
 
 def _regroup(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits) -> tuple[Samples, Children]:

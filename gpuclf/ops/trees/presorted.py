@@ -27,6 +27,7 @@ class _Moves(NamedTuple):
     size: Array  # 0 if nothing is to move
     left_size: Array
     boundary: Array  # samples with a lower new number go left
+    rotation: Array  # how many missing values go left
     settled: Array  # a list that renumbering leaves divided already, or `NO_LIST`
 
 
@@ -43,30 +44,31 @@ def list_roots(search: SplitSearch, present: Array, start: Array, size: Array) -
         return lists, spare
     # A split of all rows, with the absent ones on the right, where nothing looks at them again.
     numbers = xp.arange(trees * rows, dtype=xp.int32) | (xp.astype(~present, xp.int32) * _ABSENT)
-    moves = _Moves(start, xp.full_like(start, rows), size, start + rows, xp.full_like(start, NO_LIST))
+    moves = _Moves(
+        start, xp.full_like(start, rows), size, start + rows, xp.zeros_like(start), xp.full_like(start, NO_LIST)
+    )
     _divide_lists(moves, cut_nodes(moves.size, search.chunk_length), numbers, lists, spare)
     return spare, lists
 
 
-def make_children(nodes: Level, splits: Splits) -> Children:
-    """The two children of every node."""
+def partition_presorted(
+    search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, *, final: bool
+) -> tuple[Samples, Children]:
+    """`partition` into two children each. The samples of two pure children stay behind, for nothing reads them."""
     xp, (count, width) = namespace(nodes.size), nodes.totals.shape
-    tree, key, start, size, parent, branch = (xp.empty(2 * count, dtype=xp.int64) for _ in range(6))
+    tree, key, start, size, parent, branch = [xp.empty(2 * count, dtype=xp.int64) for _ in range(6)]
     totals, mixed = xp.empty((2 * count, width), dtype=xp.int64), xp.empty(2 * count, dtype=xp.bool)
     children = Children(Level(tree, key, start, size, totals, mixed), parent, branch, xp.empty(count, dtype=xp.int32))
-    _make_children(count, nodes, splits, children, steps=20)
-    return children
+    moving, boundary, rotation, settled = [xp.empty(count, dtype=xp.int64) for _ in range(4)]
+    moves = _Moves(nodes.start, moving, splits.left_size, boundary, rotation, settled)
+    _make_children(count, search, samples, nodes, splits, children, moves, steps=20)
+    return samples if final else _move_samples(search, samples, splits, moves), children
 
 
-def move_samples(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, children: Level) -> Samples:
-    """The samples in their children's segments. Those of two pure children are left behind, for nothing reads them."""
-    xp, count, spare = namespace(nodes.size), nodes.size.shape[0], samples.spare
+def _move_samples(search: SplitSearch, samples: Samples, splits: Splits, moves: _Moves) -> Samples:
+    chunks, spare = cut_nodes(moves.size, search.chunk_length), samples.spare
     assert spare is not None
-    size, boundary, settled, rotation = (xp.empty(count, dtype=xp.int64) for _ in range(4))
-    moves = _Moves(nodes.start, size, splits.left_size, boundary, settled)
-    _plan_moves(count, search, samples, splits, children, moves, rotation, steps=5)
-    chunks = cut_nodes(moves.size, search.chunk_length)
-    _renumber(chunks.n_chunks, search, samples, splits, moves, rotation, chunks, spare, sizes=chunks.size)
+    _renumber(chunks.n_chunks, search, samples, splits, moves, chunks, spare, sizes=chunks.size)
     _divide_lists(moves, chunks, spare.numbers, samples.lists, spare.lists)
     vacated = Spare(samples.lists, samples.tags, samples.weights, spare.numbers)
     return Samples(spare.lists, spare.tags, spare.weights, amounts=spare.weights, spare=vacated)
@@ -85,8 +87,17 @@ def _divide_lists(moves: _Moves, chunks: Chunks, numbers: Array, lists: Array, o
 
 
 @kernel
-def _make_children(first: int, last: int, nodes: Level, splits: Splits, children: Children) -> None:
-    """One item is the two children of one node."""
+def _make_children(
+    first: int,
+    last: int,
+    search: SplitSearch,
+    samples: Samples,
+    nodes: Level,
+    splits: Splits,
+    children: Children,
+    moves: _Moves,
+) -> None:
+    """One item is one node's two children, and how its samples are to move."""
     for node in range(first + thread(), last, threads()):  # by itself, this loop is vectorised
         key = nodes.key[node]
         children.nodes.key[2 * node] = draw(key, 0)
@@ -97,6 +108,7 @@ def _make_children(first: int, last: int, nodes: Level, splits: Splits, children
             children.parent[2 * node + side] = node
             children.branch[2 * node + side] = side
         _share_out(nodes, splits, node, children.nodes)
+        _plan_move(search, samples, splits, node, children.nodes, moves)
 
 
 @helper
@@ -124,28 +136,20 @@ def _share_out(nodes: Level, splits: Splits, node: int, children: Level) -> None
     children.mixed[right] = most_right < children.totals[right, labels]
 
 
-@kernel
-def _plan_moves(
-    first: int,
-    last: int,
-    search: SplitSearch,
-    samples: Samples,
-    splits: Splits,
-    children: Level,
-    moves: _Moves,
-    rotation: Array,
+@helper
+def _plan_move(
+    search: SplitSearch, samples: Samples, splits: Splits, node: int, children: Level, moves: _Moves
 ) -> None:
-    """One item is one node. Its ``rotation`` is the number of missing values that go left."""
-    for node in range(first + thread(), last, threads()):
-        size = children.size[2 * node] + children.size[2 * node + 1]
-        missing = 0
-        if search.columns.has_missing and splits.missing_left[node]:
-            missing = count_missing(samples.lists, splits.feature[node], moves.start[node], size)
-        is_read = search.regression | children.mixed[2 * node] | children.mixed[2 * node + 1]
-        moves.size[node] = size * int64(is_read)
-        moves.boundary[node] = children.start[2 * node + 1]
-        moves.settled[node] = splits.feature[node] if missing == 0 else NO_LIST
-        rotation[node] = missing
+    left = 2 * node
+    right = left + 1
+    size = children.size[left] + children.size[right]
+    rotation = 0
+    if search.columns.has_missing and splits.missing_left[node]:
+        rotation = count_missing(samples.lists, splits.feature[node], children.start[left], size)
+    moves.size[node] = size * int64(search.regression | children.mixed[left] | children.mixed[right])
+    moves.boundary[node] = children.start[right]
+    moves.rotation[node] = rotation
+    moves.settled[node] = splits.feature[node] if rotation == 0 else NO_LIST
 
 
 @kernel
@@ -156,7 +160,6 @@ def _renumber(
     samples: Samples,
     splits: Splits,
     moves: _Moves,
-    rotation: Array,
     chunks: Chunks,
     spare: Spare,
 ) -> None:
@@ -165,7 +168,7 @@ def _renumber(
         node, begin, end = chunk_places(chunks, chunk)
         which = splits.feature[node]
         start = moves.start[node]
-        missing = rotation[node]
+        missing = moves.rotation[node]
         if begin < missing:  # the first numbers go to the end of the list
             ahead = moves.size[node] - missing
             _renumber_run(search, samples, which, start + begin, start + min(end, missing), ahead, spare)
