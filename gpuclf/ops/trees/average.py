@@ -1,6 +1,6 @@
 """Averaging what rows find in their trees."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import int64
 
@@ -74,7 +74,7 @@ def _average(first: int, last: int, findings: _Findings, block: int, out: Array)
 
 
 @helper
-def _add_value(value: Array, node: int, out: Array, table: int, row: int) -> None:
+def _add_value(value: Array, node: Any, out: Array, table: int, row: int) -> None:
     if value.shape[1] <= 3:  # written out, for a loop this short is mostly overhead
         out[table, 0, row] += value[node, 0]
         if value.shape[1] > 1:
