@@ -6,13 +6,16 @@ CUDA ?= 13
 INSTALL ?= $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 BIN := $(VENV)/bin
 
-.PHONY: sweep test lint docs bench gpu-check
+.PHONY: sweep test test-emulated lint docs bench gpu-check
 
 sweep: $(VENV)/has-gpuclf
 	$(BIN)/gpuclf sweep quick $(ARGS)
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-emulated: $(VENV)/has-test $(VENV)/has-nvrtc$(CUDA)
+	$(BIN)/python -m pytest --device emulated -m essential $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -29,7 +32,8 @@ docs: $(VENV)/has-docs
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-gpu-check: $(VENV)/has-test $(VENV)/has-bench $(VENV)/has-cuda$(CUDA)
+# ARGS="--device emulated" rehearses it, and needs only a small part of CUDA.
+gpu-check: $(VENV)/has-test $(VENV)/has-bench $(VENV)/has-$(if $(findstring emulated,$(ARGS)),nvrtc,cuda)$(CUDA)
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 $(BIN)/python:

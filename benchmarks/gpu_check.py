@@ -1,23 +1,26 @@
 """Everything that only a real GPU can show, in under ten minutes and with no network.
 
-    python -m benchmarks.gpu_check [--device cpu]
+    python -m benchmarks.gpu_check [--device emulated]
 
 Runs the suite on the device, compares a CPU and a GPU sweep row by row, runs the benchmarks, and prints a
-table last. ``--device cpu`` rehearses it, with work cut as finely as for a GPU in the second sweep.
+table last. ``--device emulated`` rehearses the first two steps with no GPU, on fewer tests and smaller data.
 """
 
 import argparse
 import subprocess
 import sys
 import time
+import tomllib
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gpuclf
-from gpuclf.backend import override, resolve_device, thread_count
+from gpuclf.backend import resolve_device, thread_count
 from gpuclf.backend.devices import hardware_name
+from tests import emulator
 
 ROOT = Path(__file__).parents[1]
 KEYS = ["flag", "noise", "n", "extra_features", "replicate", "model"]
@@ -25,6 +28,8 @@ SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier
 # Trees and neighbours decide alike on every device. The others may move a point that lies on a boundary.
 EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn"], 1e-9, 1e-3
 SUITE_SECONDS, SWEEP_SECONDS, BENCHMARK_SECONDS = 330, 90, 160
+STUDIES = ["reference"]
+SMALL_DATA = {"flag": ["czech", "norway"], "n": 200, "n_test": 500}
 
 
 def differing_rows(expected: pd.DataFrame, actual: pd.DataFrame) -> pd.DataFrame:
@@ -38,19 +43,19 @@ def differing_rows(expected: pd.DataFrame, actual: pd.DataFrame) -> pd.DataFrame
     return both[~same]
 
 
-def compare_sweeps(device: str) -> int:
-    """Sweep on the CPU and on the device, and print what differs. Returns an exit status."""
-    expected = gpuclf.run_sweep("reference", device="cpu", replicates=1, progress=False).to_pandas()
-    with override(gpu_shapes=True):
-        actual = gpuclf.run_sweep("reference", device=device, replicates=1, progress=False).to_pandas()
+def compare_sweeps(name: str, small: bool) -> bool:
+    """Whether a bundled study gives the same rows on the CPU and on the GPU. What differs is printed."""
+    study = tomllib.loads(files("gpuclf.sweep").joinpath(f"studies/{name}.toml").read_text("utf-8"))
+    study |= {"replicates": 1, "data": SMALL_DATA if small else study["data"]}
+    expected, actual = (gpuclf.run_sweep(study, device=on, progress=False).to_pandas() for on in ("cpu", "cuda"))
     differing = differing_rows(expected, actual)
     if len(differing):
         print(differing.to_string(index=False))
-    print(f"{len(expected) - len(differing)} of {len(expected)} rows agree")
-    return int(len(differing) > 0)
+    print(f"{name}: {len(expected) - len(differing)} of {len(expected)} rows agree")
+    return differing.empty
 
 
-def run_step(arguments: list[str], limit: float) -> str:
+def run_step(arguments: list[str], limit: float | None) -> str:
     """Run Python in a process of its own, since a GPU fault spoils the whole process."""
     print(f"\n$ python {' '.join(arguments)}", flush=True)
     try:
@@ -62,27 +67,33 @@ def run_step(arguments: list[str], limit: float) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--device", choices=["cuda", "emulated"], default="cuda")
     parser.add_argument("--sweeps-only", action="store_true", help="only compare the two sweeps")
     options = parser.parse_args()
+    emulated = options.device == "emulated"
     try:
-        hardware = hardware_name(resolve_device(options.device))
+        if emulated:
+            emulator.install()
+        hardware = hardware_name(resolve_device("cuda"))
     except RuntimeError as error:
         parser.error(str(error))
     if options.sweeps_only:
-        return compare_sweeps(options.device)
+        return sum(not compare_sweeps(name, small=emulated) for name in STUDIES)
 
     on_device = ["--device", options.device]
     workers = str(min(thread_count(), 12))  # most of the suite's time on a GPU goes to compiling
+    tests = ["-m", "essential" if emulated else "on_device"]
     steps = {
-        "test suite": (["-m", "pytest", "-q", "--tb=short", "-n", workers, *on_device], SUITE_SECONDS),
+        "test suite": (["-m", "pytest", "-q", "--tb=short", "-n", workers, *tests, *on_device], SUITE_SECONDS),
         "sweeps, row by row": (["-m", "benchmarks.gpu_check", "--sweeps-only", *on_device], SWEEP_SECONDS),
         "benchmarks": (["-m", "benchmarks", "--quick", *on_device], BENCHMARK_SECONDS),
     }
+    if emulated:
+        del steps["benchmarks"]  # its times would mean nothing
     rows = []
     for name, (arguments, limit) in steps.items():
         start = time.perf_counter()
-        rows.append((name, run_step(arguments, limit), round(time.perf_counter() - start)))
+        rows.append((name, run_step(arguments, None if emulated else limit), round(time.perf_counter() - start)))
     table = pd.DataFrame(rows, columns=["step", "outcome", "seconds"])
     print(f"\ngpuclf {gpuclf.__version__} on {options.device} ({hardware})\n{table.to_string(index=False)}")
     return int((table["outcome"] != "passed").any())

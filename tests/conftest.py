@@ -1,7 +1,7 @@
 """``pytest --device cuda`` runs every test that takes ``xp`` or ``put`` on a real GPU.
 
 ``pytest --device emulated`` does so on real CuPy with no GPU; see ``tests/emulator``. ``-m on_device`` leaves out
-the other tests.
+the other tests, and ``-m essential`` keeps only those that CI runs on the emulator.
 """
 
 import importlib
@@ -24,6 +24,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+ESSENTIAL = ("contracts/", "flags/", "gpu/", "metrics/", "models/test_ties", "selection/", "sweep/test_run")
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "cuda", "emulated"], default="cpu", help="where the suite computes")
@@ -45,6 +47,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "device" in getattr(item, "fixturenames", ()):
             item.add_marker("on_device")
+            if item.nodeid.removeprefix("tests/").startswith(ESSENTIAL):
+                item.add_marker("essential")
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 

@@ -29,7 +29,8 @@ class Built(NamedTuple):
     entry: int  # the address of a function that takes a pointer to each argument
 
 
-kernels: list[Built] = []  # a kernel's handle is its position plus one
+kernels: dict[int, Built] = {}  # by entry, which serves as a kernel's handle
+modules: dict[int, dict[str, int]] = {}  # by a module's handle, the handles of its kernels by name
 
 
 @cache
@@ -49,13 +50,15 @@ def _header():
     return compiler.precompiled_header(f"// CuPy {cupy.__version__}\n{(HERE / 'cuda.h').read_text()}", *OPTIONS)
 
 
-def _build(source, options):
-    (found,) = _KERNEL.finditer(source)
+def _build(source, options, name):
+    """``name`` is a kernel's, with its arguments if it is a template."""
+    (found,) = (found for found in _KERNEL.finditer(source) if found["name"] == name.partition("<")[0])
     code = _DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)dynamic_shared_memory;", _KNOWN_HEADERS.sub("", source))
-    code += f'\nextern "C" void entry(void** arguments) {{ call_with({found["name"]}, arguments); }}\n'
+    code = re.sub("(static )?__shared__", "static", code)  # one block runs at a time
+    code += f'\nextern "C" void entry(void** arguments) {{ call_with({name}, arguments); }}\n'
     library = ctypes.CDLL(compiler.shared_library(_header() + code, *OPTIONS, *LINKING))
     return Built(
-        name=found["name"],
+        name=name,
         parameters=re.split(r",(?![^<]*>)", found["parameters"]),  # at the commas outside angle brackets
         source=source,
         is_ours="--fmad=false" in options,
@@ -64,13 +67,17 @@ def _build(source, options):
     )
 
 
-def _compile_module(source, options=(), **_):
-    """A module whose "binary" is the handle of its one kernel."""
+def _compile_module(source, options=(), name_expressions=None, **_):
+    """A module whose "binary" is just its own handle."""
     from cupy.cuda.function import Module
 
-    built, module = _build(source, options), Module()
-    kernels.append(built)
-    module.load(str(kernels.index(built) + 1).encode())
+    names = name_expressions or [found["name"] for found in _KERNEL.finditer(source)]
+    built = [_build(source, options, name) for name in names]
+    kernels.update({kernel.entry: kernel for kernel in built})
+    handle, module = built[0].entry, Module()
+    modules[handle] = {kernel.name: kernel.entry for kernel in built}
+    module.load(str(handle).encode())
+    module._set_mapping({name: name for name in names} if name_expressions else None)
     return module
 
 

@@ -4,6 +4,7 @@
 - A **wait** is a copy to the host, which must wait for all the work before it.
 - **Array bytes** are the sizes of the operands and results of CuPy's own kernels, matrix products, sums and scans.
   gpuclf's kernels touch only parts of their arguments, so they count as launches alone.
+- **Scan passes** are the launches that belong to CuPy's scans, which take two more for every 512-fold in length.
 """
 
 import ctypes
@@ -16,11 +17,12 @@ from functools import cache
 
 _ITEM_BYTES = {"bool": 1, "signed char": 1, "unsigned char": 1, "short": 2, "unsigned short": 2, "float16": 2}
 _ITEM_BYTES |= {"int": 4, "unsigned int": 4, "float": 4}  # the rest have 8
+_SCAN = re.compile("scan|bsum")
 _ARRAY = re.compile(r"CArray<(?P<item>[\w ]+), (?P<axes>\d+)")
 
 
 class Counts:
-    """Counters of ``launches``, ``waits`` and ``array_bytes``."""
+    """Counters of ``launches``, ``waits``, ``array_bytes`` and ``scan_passes``."""
 
     def __init__(self):
         self.by_line = defaultdict(Counter)
@@ -95,4 +97,4 @@ def note_kernel(kernel, arguments, threads):
             indexed = "CIndexer" not in kernel.source or "_raw_" not in parameter
             most = threads if indexed and not kernel.threads_wait else math.inf
             total += item_bytes * min(_elements(address, axes), most)
-    note(launches=1, array_bytes=total)
+    note(launches=1, array_bytes=total, scan_passes=int(not kernel.is_ours and bool(_SCAN.search(kernel.name))))

@@ -16,7 +16,6 @@
 #define __constant__
 #define __noinline__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __shared__ static  // one block runs at a time
 #define __align__(bytes) alignas(bytes)
 #define CUPY_JIT_MODE
 

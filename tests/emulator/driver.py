@@ -48,7 +48,7 @@ def _free_and_total_memory():
 
 
 def _launch(handle, blocks, blocks_y, blocks_z, threads, threads_y, threads_z, shared_bytes, stream, arguments, extra):
-    kernel = building.kernels[handle - 1]
+    kernel = building.kernels[handle]
     assert blocks_y == blocks_z == threads_y == threads_z == 1, f"{kernel.name} has a grid of several dimensions"
     building.grid().run_grid(kernel.entry, arguments, blocks, threads, kernel.threads_wait)
     counting.note_kernel(kernel, arguments, blocks * threads)
@@ -86,7 +86,7 @@ _RUNTIME = {
 }
 _DRIVER = {
     "moduleLoadData": int,  # see `building._compile_module`
-    "moduleGetFunction": lambda handle, name: handle,
+    "moduleGetFunction": lambda handle, name: building.modules[handle][name],
     "moduleUnload": "return_none",
     "launchKernel": _launch,
 }

@@ -127,7 +127,7 @@ def _scan(array, operation):
 
     values = _view(array)
     values[...] = {cub.CUPY_CUB_CUMSUM: np.cumsum, cub.CUPY_CUB_CUMPROD: np.cumprod}[operation](values)
-    note(launches=1, array_bytes=2 * array.nbytes)
+    note(launches=1, array_bytes=2 * array.nbytes, scan_passes=1)
     return array
 
 

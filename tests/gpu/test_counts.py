@@ -42,7 +42,8 @@ def count(emulated, monkeypatch):
             with emulated.active(), counted() as counts:
                 outcome = evaluation.evaluate(study, name, draw_sets(study, np.arange(sets), emulated, with_folds=True))
         assert np.isfinite(outcome.test_scores).all(), outcome.errors
-        return {kind: counts.total[kind] for kind in ("launches", "waits")}
+        # A scan's passes follow its length. More scans would still show, as each begins with a copy.
+        return {"launches": counts.total["launches"] - counts.total["scan_passes"], "waits": counts.total["waits"]}
 
     return count
 

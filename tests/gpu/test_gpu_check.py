@@ -33,3 +33,9 @@ def test_rows_that_differ_are_found(other, differing):
 )
 def test_a_step_reports_how_it_ended(code, limit, outcome):
     assert gpu_check.run_step(["-c", code], limit) == outcome
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("study", gpu_check.STUDIES)
+def test_a_small_sweep_gives_the_cpus_winners_and_scores(study):
+    assert gpu_check.compare_sweeps(study, small=True)

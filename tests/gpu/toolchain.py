@@ -68,12 +68,14 @@ def compile_for_gpu(sources):
 
     def make(path):
         # Only the steps that would ask the driver are replaced: finding the architecture, and loading the result.
-        module = SimpleNamespace(load=path.write_bytes, _set_mapping=lambda names: None)
+        class Module(cupy.cuda.function.Module):
+            load = path.write_bytes
+
         with (
             mock.patch.dict(os.environ, CUPY_CACHE_IN_MEMORY="1"),
             mock.patch.object(cupy_compiler, "_get_arch", return_value="90"),
             mock.patch.object(cupy_compiler, "_get_arch_for_options_for_nvrtc", return_value=("-arch=sm_90", "cubin")),
-            mock.patch.object(cupy_compiler, "function", SimpleNamespace(Module=lambda: module)),
+            mock.patch.object(cupy_compiler, "function", SimpleNamespace(Module=Module)),
         ):
             core.compile_with_cache(source=code, options=options)
 
