@@ -63,7 +63,7 @@ def one_tree_each(batch: Batch, path: Path) -> Bags:
 
 def fit_trees(batch: Batch, settings: TreeSettings, bags: Bags) -> FittedTrees:
     """Each member's trees, cut for each candidate."""
-    plan = _plan(batch, settings, bags)
+    plan = _plan_fit(batch, settings, bags)
     blocks = map_blocks(batch.xp, partial(_fit_block, plan), plan.n_trees, _trees_per_block(plan))
     return _collect(plan, blocks)
 
@@ -73,7 +73,7 @@ def _weights_of(batch: Batch) -> Array:
     return xp.ones((1, 1, batch.n_rows), dtype=xp.int64) if batch.weights is None else batch.weights
 
 
-def _plan(batch: Batch, settings: TreeSettings, bags: Bags) -> _FitPlan:
+def _plan_fit(batch: Batch, settings: TreeSettings, bags: Bags) -> _FitPlan:
     xp = batch.xp
     pays_to_presort = batch.n_features <= _SORTING_COST * settings.n_drawn
     presorted = xp.compiled and settings.splitter.reads_sorted and not any(settings.multiway) and pays_to_presort

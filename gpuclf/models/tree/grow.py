@@ -16,7 +16,7 @@ from gpuclf.models.tree.weights import IntegerWeights
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import put
 from gpuclf.ops.trees.ordering import shuffle_features
-from gpuclf.ops.trees.partition import partition, start_trees
+from gpuclf.ops.trees.partition import partition_samples, start_trees
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, select
 from gpuclf.ops.trees.shares import class_fractions
 
@@ -57,7 +57,7 @@ def grow(settings: TreeSettings, search: SplitSearch, data: TreeData, stops: Sto
             chosen, nodes, splits = chosen[found], select(nodes, found), select(splits, found)
             splitter = splitter.for_nodes(found)
         final = depth + 1 == deepest and not search.regression  # whose leaves need their samples for their means
-        samples, children = partition(search, samples, nodes, splits, final=final)
+        samples, children = partition_samples(search, samples, nodes, splits, final=final)
         split_nodes.append(SplitNodes(chosen + above, splits, children.count, children.branch))
         above += level.size.shape[0]
         level, splitter = children.nodes, splitter.for_children(search, splits, children)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gpuclf.backend import Array, map_arrays, namespace, to_host
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.routes import Forks, Routes, feature_of, first_child_of, pack_routes, shift_routes, unpack_routes
-from gpuclf.ops.trees.segments import spread
+from gpuclf.ops.trees.segments import lay_end_to_end
 
 
 class Nodes(NamedTuple):
@@ -54,7 +54,7 @@ class Nodes(NamedTuple):
     def edges(self) -> tuple[Array, Array]:
         """Every parent and child, in the parents' order."""
         xp = namespace(self.depth)
-        return spread(self.first_child, xp.astype(self.routes.n_children, xp.int64))[:2]
+        return lay_end_to_end(self.first_child, xp.astype(self.routes.n_children, xp.int64))[:2]
 
     def parents(self) -> Array:
         """``[N]``, if layered. A root is its own parent."""
@@ -100,7 +100,7 @@ def extract(nodes: Nodes, roots: Array, ends: Array | None = None) -> Nodes:
         if ends is not None:
             n_children = xp.where(ends[first] == first, n_children, 0)
         layers.append((index, tree, n_children))
-        parent, index, _ = spread(first, xp.astype(n_children, xp.int64))
+        parent, index, _ = lay_end_to_end(first, xp.astype(n_children, xp.int64))
         tree = tree[parent]
     index, tree, n_children = (xp.concat(parts) for parts in zip(*layers, strict=True))
     kept = map_arrays(lambda field: xp.take(field, index, axis=0), nodes)

@@ -34,7 +34,7 @@ def average(leaves: Array, value: Array, ends: Array | None, cut: Array, counts:
         out = xp.empty((shape[0] * shape[1], *shape[2:]), dtype=xp.float64)
         unread = xp.empty((1, 1), dtype=xp.int32)
         findings = _Findings(leaves, value, ends is not None, unread if ends is None else ends, cut, counts)
-        _average(out.shape[0] * -(-rows // block), findings, block, out, steps=2 * trees * min(block, rows))
+        _average_trees(out.shape[0] * -(-rows // block), findings, block, out, steps=2 * trees * min(block, rows))
         return xp.reshape(out, shape)
     total = xp.zeros(shape, dtype=xp.float64)
     for tree in range(trees):
@@ -47,7 +47,7 @@ def average(leaves: Array, value: Array, ends: Array | None, cut: Array, counts:
 
 
 @kernel
-def _average(first: int, last: int, findings: _Findings, block: int, out: Array) -> None:
+def _average_trees(first: int, last: int, findings: _Findings, block: int, out: Array) -> None:
     """One item is one block of rows for one candidate of one member."""
     rows = out.shape[2]
     blocks = (rows + block - 1) // block

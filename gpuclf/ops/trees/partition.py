@@ -40,7 +40,7 @@ def start_trees(
     return samples, Level(tree, keys, start, size, totals, _is_mixed(totals))
 
 
-def partition(
+def partition_samples(
     search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, *, final: bool
 ) -> tuple[Samples, Children]:
     """Split every node given. With ``final``, the children's samples will not be read, and need not move."""

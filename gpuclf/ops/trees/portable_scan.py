@@ -7,7 +7,7 @@ from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, round_score, split_information
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, prefer
-from gpuclf.ops.trees.segments import NodeSamples, read_column, spread
+from gpuclf.ops.trees.segments import NodeSamples, lay_end_to_end, read_column
 from gpuclf.ops.trees.words import MISSING, label_of, rank_of, sample_of
 
 
@@ -51,7 +51,7 @@ def midway(low: Array, high: Array) -> Array:
 def _best_in_lane(search: SplitSearch, samples: Samples, nodes: Level, lane: _Lane) -> tuple[Splits, Array]:
     """Each node's best cut, and its score."""
     xp, limits, criterion, table = namespace(lane.feature), search.limits, search.criterion, search.table
-    node, place, start = spread(xp.zeros_like(nodes.size), nodes.size)
+    node, place, start = lay_end_to_end(xp.zeros_like(nodes.size), nodes.size)
     size, tree = nodes.size[node], nodes.tree[node]
     entries, may_cut = lane.entries, lane.may_cut
     missing = xp.cumulative_sum(xp.astype(rank_of(entries) == MISSING, xp.int64), include_initial=True)

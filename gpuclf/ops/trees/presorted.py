@@ -54,7 +54,7 @@ def list_roots(search: SplitSearch, present: Array, start: Array, size: Array) -
 def partition_presorted(
     search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, *, final: bool
 ) -> tuple[Samples, Children]:
-    """`partition` into two children each. The samples of two pure children stay behind, for nothing reads them."""
+    """Give each node two children. The samples of two pure children stay behind, for nothing reads them."""
     xp, (count, width) = namespace(nodes.size), nodes.totals.shape
     tree, key, start, size, parent, branch = [xp.empty(2 * count, dtype=xp.int64) for _ in range(6)]
     totals, mixed = xp.empty((2 * count, width), dtype=xp.int64), xp.empty(2 * count, dtype=xp.bool)

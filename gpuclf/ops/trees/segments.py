@@ -16,7 +16,7 @@ class NodeSamples(NamedTuple):
     start: Array  # [N] where each node's samples begin here
 
 
-def spread(start: Array, size: Array) -> tuple[Array, Array, Array]:
+def lay_end_to_end(start: Array, size: Array) -> tuple[Array, Array, Array]:
     """Segments laid end to end: each element's segment and its position, and the segments' new starts."""
     xp = namespace(size)
     offsets = xp.cumulative_sum(size, include_initial=True)
@@ -35,7 +35,7 @@ def gather(table: Array, index: Array) -> Array:
 
 
 def samples_in(samples: Samples, nodes: Level) -> NodeSamples:
-    node, position, start = spread(nodes.start, nodes.size)
+    node, position, start = lay_end_to_end(nodes.start, nodes.size)
     return NodeSamples(node, sample_of(samples.lists[0, :][position]), start)
 
 

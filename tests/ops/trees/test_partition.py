@@ -4,7 +4,7 @@ from scipy.stats import rankdata
 
 from gpuclf.backend import host, move
 from gpuclf.ops.random import draw
-from gpuclf.ops.trees.partition import partition
+from gpuclf.ops.trees.partition import partition_samples
 from gpuclf.ops.trees.records import select
 from gpuclf.ops.trees.thresholds import best_splits
 from gpuclf.ops.trees.words import MISSING, label_of, rank_of, row_of, sample_of
@@ -42,7 +42,7 @@ def test_every_level_holds_the_rows_that_the_splits_above_it_send_there(route, o
         splits = best_splits(search, samples, nodes, move(np.tile([0, 1, 2], (len(mixed), 1)), on))
         found = on.nonzero(splits.feature >= 0)[0]
         nodes, splits = select(nodes, found), select(splits, found)
-        samples, children = partition(search, samples, nodes, splits, final=False)
+        samples, children = partition_samples(search, samples, nodes, splits, final=False)
         level, parents, masks = children.nodes, [masks[node] for node in mixed[move(found, host)]], []
         splits, keys, children = move((splits, nodes.key, children), host)
         for mask, feature, cut, way in zip(parents, splits.feature, splits.threshold, splits.missing_left, strict=True):
@@ -60,7 +60,7 @@ def test_a_multiway_split_has_a_child_for_each_category_present(either):
     search, samples, level = roots(rows, ROUTES["portable"], either, multiway=(False, True, False))
     splits = best_splits(search, samples, level, either.zeros((3, 1), dtype=either.int64))
     splits = splits._replace(feature=either.ones(3, dtype=either.int64))
-    samples, children = move(partition(search, samples, level, splits, final=False), host)
+    samples, children = move(partition_samples(search, samples, level, splits, final=False), host)
     codes = np.nan_to_num(rows.X[:, 1], nan=MISSING)
     expected = [(tree, code) for tree in range(3) for code in np.unique(codes[rows.weights[tree] > 0])]
     assert list(zip(children.parent, children.branch, strict=True)) == expected

@@ -47,10 +47,10 @@ class MidpointSplitter(Splitter):
         low, high, cuts = (xp.take_along_axis(field, axes, axis=1).T for field in self.boxes)  # [S, N], as all below
         middle = midway(low, high)
         halves = _count_halves(search, samples, nodes, axes.T, middle)
-        merit = _merits(search, nodes, halves, high > low, missing_left=False)
+        merit = _halving_merits(search, nodes, halves, high > low, missing_left=False)
         missing_left = 2 * halves.size[_LOWER, ...] > nodes.size  # with none to learn from, they follow the majority
         if search.columns.has_missing:
-            other = _merits(search, nodes, halves, high > low, missing_left=True)
+            other = _halving_merits(search, nodes, halves, high > low, missing_left=True)
             missing_left = xp.where(halves.size[_NO_VALUE, ...] > 0, other > merit, missing_left)
             merit = xp.maximum(merit, other)
         merit = xp.where(features.T != NO_FEATURE, merit, -math.inf)
@@ -106,7 +106,9 @@ def _count_halves(search: SplitSearch, samples: Samples, nodes: Level, axes: Arr
     return _Halves(xp.reshape(size, shape), xp.reshape(totals, (*shape, -1)), varies)
 
 
-def _merits(search: SplitSearch, nodes: Level, halves: _Halves, has_width: Array, *, missing_left: bool) -> Array:
+def _halving_merits(
+    search: SplitSearch, nodes: Level, halves: _Halves, has_width: Array, *, missing_left: bool
+) -> Array:
     """``[S, N]`` gain or gain ratio; -inf for a cut that is not allowed."""
     xp, exact = namespace(has_width), search.limits.exact[nodes.tree]
     left_size, left = halves.size[_LOWER, ...], halves.totals[_LOWER, ...]

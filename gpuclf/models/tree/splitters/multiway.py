@@ -14,13 +14,15 @@ from gpuclf.ops.trees.words import high_half, pair
 def prefer_multiway(search: SplitSearch, samples: Samples, nodes: Level, drawn: Array, two_way: Splits) -> Splits:
     """The best of the two-way split and the multiway splits on ``drawn[N, S]``. The first drawn wins a tie."""
     xp = namespace(drawn)
-    merits = xp.where(drawn == two_way.feature[:, None], two_way.gain[:, None], _merits(search, samples, nodes, drawn))
+    merits = xp.where(
+        drawn == two_way.feature[:, None], two_way.gain[:, None], _multiway_merits(search, samples, nodes, drawn)
+    )
     slot = xp.argmax(merits, axis=1, keepdims=True)
     gain, feature = (xp.take_along_axis(table, slot, axis=1)[:, 0] for table in (merits, drawn))
     return prefer(two_way, two_way._replace(gain=gain, feature=feature), search.multiway[feature] & (gain > -math.inf))
 
 
-def _merits(search: SplitSearch, samples: Samples, nodes: Level, drawn: Array) -> Array:
+def _multiway_merits(search: SplitSearch, samples: Samples, nodes: Level, drawn: Array) -> Array:
     """``[N, S]`` gain or gain ratio, with missing as one more category; -inf where there is no multiway split."""
     xp, limits = namespace(drawn), search.limits
     count, slots = drawn.shape
