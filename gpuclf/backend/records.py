@@ -123,18 +123,31 @@ def flatten(function: Callable[..., Any]) -> Flat:
 
 def argument_reader(function: Callable[..., Any], skip: int) -> Callable[[Sequence[Any]], list[Any]]:
     """A function from arguments to those of `flatten`, both without the first ``skip`` and perhaps the last."""
-    kinds = list(_parameters(function).items())[skip:]
-    position = {name: index for index, (name, _) in enumerate(kinds)}
-    records = [(position[name], name, kind) for name, kind in kinds if _is_record(kind)]
-    getters = [
-        (position[name], attrgetter(".".join(fields)) if fields else None)
-        for name, *fields in flatten(function).places[skip:]
+    parameters = list(_parameters(function).items())[skip:]
+    places = flatten(function).places
+    readers = [
+        _field_reader(function, name, kind, [".".join(place[1:]) for place in places if place[0] == name])
+        if _is_record(kind)
+        else None
+        for name, kind in parameters
     ]
 
     def read(args: Sequence[Any]) -> list[Any]:
-        for index, name, kind in records:
-            if type(args[index]) is not kind:
-                raise TypeError(f"{function.__name__} takes a {kind.__name__} as {name}, not {type(args[index])}.")
-        return [get(args[index]) if get else args[index] for index, get in getters if index < len(args)]
+        flat: list[Any] = []
+        for reader, value in zip(readers, args, strict=False):
+            flat += reader(value) if reader else (value,)
+        return flat
+
+    return read
+
+
+def _field_reader(function: Callable[..., Any], name: str, kind: type, fields: list[str]) -> Callable[[Any], Any]:
+    """A function from the record that is passed as ``name`` to a tuple of these fields."""
+    several = attrgetter(*fields) if len(fields) > 1 else None
+
+    def read(record: Any) -> Any:
+        if type(record) is not kind:
+            raise TypeError(f"{function.__name__} takes a {kind.__name__} as {name}, not {type(record)}.")
+        return several(record) if several else tuple(attrgetter(field)(record) for field in fields)
 
     return read
