@@ -7,7 +7,7 @@ numeric module constants. Indices are never negative. A parameter may be a recor
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -62,9 +62,9 @@ class Kernel:
         registry.append(self)
 
     @cached_property
-    def flat_arguments(self) -> Callable[[Sequence[Any]], list[Any]]:
+    def flat_arguments(self) -> Callable[..., list[Any]]:
         """From a call's arguments to the compiled kernel's, with each record replaced by the fields in use."""
-        return argument_reader(self.function, skip=2)
+        return argument_reader(self.function)
 
     @cached_property
     def on_cpu(self) -> Callable[..., None]:
@@ -82,14 +82,14 @@ class Kernel:
         """Run ``items`` work items of about ``steps`` simple steps each, where the arrays live.
 
         Where items are uneven, ``sizes`` scales the steps of each equal run of them.
-        ``scratch`` adds a last argument, in which ``scratch[thread(), :]`` is that many private ``int64``.
+        ``scratch`` adds a last argument of that name, in which ``scratch[thread(), :]`` is that many private ``int64``.
         Arrays that the kernel writes must be C-contiguous.
         Scalars are Python's ``int``, ``float`` and ``bool``.
         """
         if items == 0:
             return
-        flat = self.flat_arguments(args)
-        if not isinstance(next(a for a in flat if getattr(a, "ndim", 0)), np.ndarray):
+        flat = self.flat_arguments(*args)
+        if np.ndarray not in map(type, flat):  # on the host, at least the output is a plain NumPy array
             from gpuclf.backend.cuda import launch
 
             launch(self.on_gpu, items, flat, scratch)

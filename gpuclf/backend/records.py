@@ -12,10 +12,9 @@ Records may nest. A field that is not used is not passed, and so may hold anythi
 import ast
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from operator import attrgetter
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, NoReturn, get_type_hints
 
 Place = tuple[str, ...]  # a parameter's name, then the fields that lead into it
 
@@ -121,33 +120,20 @@ def flatten(function: Callable[..., Any]) -> Flat:
     return Flat(ast.fix_missing_locations(definition), tuple(places))
 
 
-def argument_reader(function: Callable[..., Any], skip: int) -> Callable[[Sequence[Any]], list[Any]]:
-    """A function from arguments to those of `flatten`, both without the first ``skip`` and perhaps the last."""
-    parameters = list(_parameters(function).items())[skip:]
-    places = flatten(function).places
-    readers = [
-        _field_reader(function, name, kind, [".".join(place[1:]) for place in places if place[0] == name])
-        if _is_record(kind)
-        else None
-        for name, kind in parameters
-    ]
+def argument_reader(function: Callable[..., Any]) -> Callable[..., list[Any]]:
+    """A function from a launch's arguments to those of `flatten`, both without ``first``, ``last`` and ``scratch``.
 
-    def read(args: Sequence[Any]) -> list[Any]:
-        flat: list[Any] = []
-        for reader, value in zip(readers, args, strict=False):
-            flat += reader(value) if reader else (value,)
-        return flat
+    It is generated, as in ``lambda nodes, out: [nodes.size, nodes.start, out]``, since it runs at every launch.
+    """
+    kinds = {name: kind for name, kind in list(_parameters(function).items())[2:] if name != "scratch"}
+    records = {f"{name}_class": kind for name, kind in kinds.items() if _is_record(kind)}
+    fields = ", ".join(".".join(place) for place in flatten(function).places if place[0] in kinds)
+    checks = " and ".join(f"{name}.__class__ is {name}_class" for name in kinds if f"{name}_class" in records)
 
-    return read
+    def refuse(*args: Any) -> NoReturn:
+        given = dict(zip(kinds, map(type, args), strict=True))
+        name = next(name for name, kind in kinds.items() if _is_record(kind) and given[name] is not kind)
+        raise TypeError(f"{function.__name__} takes a {kinds[name].__name__} as {name}, not {given[name]}.")
 
-
-def _field_reader(function: Callable[..., Any], name: str, kind: type, fields: list[str]) -> Callable[[Any], Any]:
-    """A function from the record that is passed as ``name`` to a tuple of these fields."""
-    several = attrgetter(*fields) if len(fields) > 1 else None
-
-    def read(record: Any) -> Any:
-        if type(record) is not kind:
-            raise TypeError(f"{function.__name__} takes a {kind.__name__} as {name}, not {type(record)}.")
-        return several(record) if several else tuple(attrgetter(field)(record) for field in fields)
-
-    return read
+    names = ", ".join(kinds)
+    return eval(f"lambda {names}: [{fields}] if {checks or True} else _refuse({names})", {**records, "_refuse": refuse})

@@ -82,7 +82,7 @@ def launches(*, replay):
 
     def launch(kernel, items, *args, **options):
         if items:
-            whole = kernel.flat_arguments(args)
+            whole = kernel.flat_arguments(*args)
             whole += [np.zeros((items, options["scratch"]), np.int64)] if options.get("scratch") else []
             seen.append((kernel, toolchain.signature(whole)))
             checked_launch(kernel, items, *whole) if replay else plain(kernel, items, *args, **options)
