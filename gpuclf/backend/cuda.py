@@ -15,7 +15,7 @@ from cupyx.jit._internal_types import BuiltinFunc, Constant
 from gpuclf.backend.kernels import helper, thread, threads, used_globals
 from gpuclf.backend.records import flatten, is_helper
 
-_BLOCK = 128
+_BLOCK_THREADS = 128
 _MOST_BLOCKS = 1 << 20  # past this, each thread takes several items
 _SCALARS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -95,7 +95,7 @@ def launch(compiled: Any, items: int, args: Sequence[Any], scratch: int = 0) -> 
         ready = [cupy.ascontiguousarray(a) if isinstance(a, cupy.ndarray) else a for a in args]
         ready += [cupy.empty((items, scratch), dtype=cupy.int64)] if scratch else []
         ready = [_SCALARS[type(a)](a) if type(a) in _SCALARS else a for a in (0, items, *ready)]
-        shape = (min(-(-items // _BLOCK), _MOST_BLOCKS),), (_BLOCK,)
+        shape = (min(-(-items // _BLOCK_THREADS), _MOST_BLOCKS),), (_BLOCK_THREADS,)
         kinds = tuple((a.dtype, a.ndim, getattr(a, "_index_32_bits", None)) for a in ready)
         key = compiled, device, kinds
         if key in _loaded:

@@ -16,7 +16,7 @@ Box: TypeAlias = tuple[tuple[float, float], tuple[float, float]]
 
 _FEWEST, _MOST = 70_000, 1_000_000
 _POINTS_PER_DETAIL = 3_500  # for each time that the detail fits across the box
-_BLOCK = 1 << 14  # fixed, so that no setting changes the order of the sum
+_BLOCK_POINTS = 1 << 14  # fixed, so that no setting changes the order of the sum
 
 
 def box_mean(function: Callable[[np.ndarray], np.ndarray], box: Box, detail: float) -> np.ndarray:
@@ -36,4 +36,4 @@ def box_mean(function: Callable[[np.ndarray], np.ndarray], box: Box, detail: flo
         folded = 1 - np.abs(2 * unit - 1)  # folding makes the function periodic, as a lattice needs
         return function((low[:, None] + width[:, None] * folded).T).sum(axis=1)
 
-    return np.sum(map_blocks(host, total, count, _BLOCK), axis=0) / count
+    return np.sum(map_blocks(host, total, count, _BLOCK_POINTS), axis=0) / count

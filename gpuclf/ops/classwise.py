@@ -11,7 +11,7 @@ from gpuclf.backend import Array, kernel, namespace, thread, threads
 # device. A score ties with the highest if it falls short by at most _TIE_GAP + _TIE_SHARE * |highest|.
 _TIE_GAP = 1e-12
 _TIE_SHARE = 1e-14
-_CPU_RUN = 1024  # neighbouring sums that one CPU thread takes together
+_CPU_SUMS = 1024  # neighbouring sums that one CPU thread takes together
 
 
 @kernel
@@ -90,7 +90,7 @@ def add_votes(totals: Array | None, votes: Array, axis: int) -> Array:
     else:
         totals = xp.reshape(totals, (tables, places), copy=True)
     if xp.compiled:
-        run = 1 if xp.wide else _CPU_RUN
+        run = 1 if xp.wide else _CPU_SUMS
         _add_each(tables * -(-places // run), votes, run, totals, steps=voters * min(run, places))
     else:
         for voter in range(voters):

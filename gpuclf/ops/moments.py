@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import one_hot, safe_divide
-from gpuclf.ops.rows import NARROW, accumulate, inner, is_sparse, lines, reduce_rows, take_rows, total
+from gpuclf.ops.rows import NARROW, accumulate, inner, is_sparse, lines, reduce_rows, sum_rows, take_rows
 from gpuclf.ops.scatter import scatter_sum
 
 Form: TypeAlias = Literal["diagonal", "full", "pooled"]
@@ -134,7 +134,7 @@ def class_moments(
         if missing:
             gaps = xp.isnan(x)
             x, observed = xp.where(gaps, 0.0, x), xp.astype(~gaps, xp.float64)
-        weight = inner(shares, observed) if missing else total(shares)[..., None]
+        weight = inner(shares, observed) if missing else sum_rows(shares)[..., None]
         rough = safe_divide(inner(shares, x), weight)
         if n_classes == 1:
             residual = x - rough.mT

@@ -12,7 +12,7 @@ from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 
 _WORD = 0xFFFFFFFF
 _PARITY = 0x1BD11BDA
-_CPU_RUN = 4096
+_CPU_DRAWS = 4096
 
 
 @helper
@@ -89,7 +89,7 @@ def bits(keys: Array, counters: Array | int) -> Array:
     if not xp.compiled:
         return draw(keys, counters)
     if counters.ndim == 1 and keys.shape[-1:] == (1,):  # streams side by side, with nothing to broadcast
-        streams, run = math.prod(keys.shape), 1 if xp.wide else _CPU_RUN
+        streams, run = math.prod(keys.shape), 1 if xp.wide else _CPU_DRAWS
         table = xp.empty((streams, counters.shape[0]), dtype=xp.int64)
         items = streams * -(-counters.shape[0] // run)
         _draw_streams(items, xp.reshape(keys, (-1,)), counters, run, table, steps=4 * min(run, counters.shape[0]))

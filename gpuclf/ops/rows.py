@@ -90,7 +90,7 @@ def inner(left: Array, right: Array) -> Array:
     return xp.sum(a @ b.mT, axis=-3) + left[..., whole:] @ right[..., whole:].mT
 
 
-def total(values: Array) -> Array:
+def sum_rows(values: Array) -> Array:
     """``[..., a]`` sums along the rows of ``[..., a, n]`` float64."""
     xp = namespace(values)
     return inner(values, xp.ones((1, values.shape[-1]), dtype=xp.float64))[..., 0]

@@ -13,7 +13,7 @@ from gpuclf.core.rules import BOOLEAN, N_JOBS, number
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import OUT_OF_RANGE, column_moments
-from gpuclf.ops.rows import inner, lines, reduce_rows, take_rows, total
+from gpuclf.ops.rows import inner, lines, reduce_rows, sum_rows, take_rows
 from gpuclf.ops.whitening import whiten
 
 # The normal equations square the condition number. Solving again for the residuals wins the digits back.
@@ -128,7 +128,7 @@ def _residual_sums(batch: Batch, centre: Array, coef: Array, offset: Array) -> A
         if batch.weights is not None:
             weights = batch.weights[..., None, rows]
             residual = xp.where(weights > 0, weights * residual, 0.0)
-        return xp.concat([inner(residual, x), total(residual)[..., None]], axis=-1)
+        return xp.concat([inner(residual, x), sum_rows(residual)[..., None]], axis=-1)
 
     row_bytes = 24 * batch.n_sets * batch.n_members * (batch.n_features + 2)
     return reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=0)

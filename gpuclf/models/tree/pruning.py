@@ -4,7 +4,7 @@ from gpuclf.backend import Array, namespace
 from gpuclf.models.tree.nodes import Nodes
 from gpuclf.ops.scatter import scatter_sum
 
-SLACK = 1e-12  # in comparisons of impurities, which pass through logarithms whose last bits differ between devices
+IMPURITY_SLACK = 1e-12  # impurities pass through logarithms whose last bits differ between devices
 
 
 def prune(stop: Array, risk: Array, alpha: Array, layers: list[slice], parents: Array) -> Array:
@@ -15,7 +15,7 @@ def prune(stop: Array, risk: Array, alpha: Array, layers: list[slice], parents: 
     pruned = []
     for layer, above in zip(reversed(layers), [*reversed(layers[:-1]), layers[0]], strict=True):
         as_leaf = risk[layer, None] + alpha[layer, :]
-        pruned.append(stop[layer, :] | ((as_leaf <= below * (1 + SLACK)) & (alpha[layer, :] > 0)))
+        pruned.append(stop[layer, :] | ((as_leaf <= below * (1 + IMPURITY_SLACK)) & (alpha[layer, :] > 0)))
         place = (parents[layer, None] - above.start) * cuts + xp.arange(cuts, dtype=xp.int64)
         below = scatter_sum(place, xp.where(pruned[-1], as_leaf, below), (above.stop - above.start) * cuts)
         below = xp.reshape(below, (-1, cuts))
@@ -45,15 +45,15 @@ def pruning_path(nodes: Nodes, criterion: str) -> tuple[Array, Array]:
             saved = decrease[layer] + scatter_sum(place, xp.where(kept, decrease[deeper], 0.0), count)
             leaves = extra[layer] + scatter_sum(place, xp.where(kept, extra[deeper], 0.0), count)
             previous, alpha = alpha, xp.maximum(alpha, saved / xp.maximum(leaves, 1.0))
-            if bool(xp.all(alpha <= previous * (1 + SLACK))):
+            if bool(xp.all(alpha <= previous * (1 + IMPURITY_SLACK))):
                 break
         lasts = xp.concat([alpha, xp.minimum(lasts, alpha[place])])
         own = xp.concat([alpha, own])
         ancestor = xp.concat([xp.arange(layer.start, layer.stop, dtype=xp.int64), ancestor])
     # Splits go in order of `lasts`. Those that go by their own alpha, not an ancestor's, make a step.
-    leads = (extra > 0) & ((own < lasts[parents] * (1 - SLACK)) | (nodes.depth == 0))
+    leads = (extra > 0) & ((own < lasts[parents] * (1 - IMPURITY_SLACK)) | (nodes.depth == 0))
     alphas = xp.concat([xp.zeros(1, dtype=xp.float64), xp.sort(own[xp.nonzero(leads)[0]])])
     order = xp.argsort(lasts)
     lost = xp.cumulative_sum(decrease[order], include_initial=True)
     base = xp.sum(xp.where(nodes.is_leaf, risk, 0.0))
-    return alphas, base + lost[xp.searchsorted(lasts[order], alphas * (1 + SLACK), side="right")]
+    return alphas, base + lost[xp.searchsorted(lasts[order], alphas * (1 + IMPURITY_SLACK), side="right")]

@@ -10,7 +10,7 @@ from gpuclf.backend import Array, move, namespace
 from gpuclf.core.batch import Path
 from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.nodes import Nodes
-from gpuclf.models.tree.pruning import SLACK, prune
+from gpuclf.models.tree.pruning import IMPURITY_SLACK, prune
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.segments import gather
 
@@ -99,11 +99,11 @@ def at_nodes(rule: Array, tree: Array) -> Array:
 
 
 def is_pure_enough(impurity: Array, min_impurity: Array) -> Array:
-    return (impurity <= min_impurity * (1 + SLACK)) & (min_impurity > 0)
+    return (impurity <= min_impurity * (1 + IMPURITY_SLACK)) & (min_impurity > 0)
 
 
 def gains_too_little(decrease: Array, risk: Array, min_decrease: Array) -> Array:
-    return decrease + SLACK * risk < min_decrease
+    return decrease + IMPURITY_SLACK * risk < min_decrease
 
 
 def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int | None) -> Array:

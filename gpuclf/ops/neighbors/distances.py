@@ -15,7 +15,7 @@ from gpuclf.backend import Array, Namespace, helper, namespace
 LARGEST_VALUE = 1e100  # keeps every total far below FAR
 FAR = 1e300  # the total of a neighbour that does not exist
 NEAR = 1 / FAR  # a total that is as good as zero, but can be divided by
-SLACK = 1 + 2.0**-50  # totals further apart than this factor have different roots
+ROOT_SLACK = 1 + 2.0**-50  # totals further apart than this factor have different roots
 CATEGORICAL = 0.0  # in place of a range, marks a feature whose values are only equal or unequal
 
 
@@ -73,9 +73,9 @@ def root(total: float, squared: bool) -> float:
 @helper
 def precedes(total: float, row: float, other_total: float, other_row: float, squared: bool) -> bool:
     """Whether one neighbour comes before another. Roots are taken only for totals that nearly tie."""
-    if total > other_total * SLACK:
+    if total > other_total * ROOT_SLACK:
         return False
-    if other_total > total * SLACK:
+    if other_total > total * ROOT_SLACK:
         return True
     if total == other_total or root(total, squared) == root(other_total, squared):
         return row < other_row

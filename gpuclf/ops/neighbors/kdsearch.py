@@ -17,7 +17,7 @@ from typing import NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.neighbors.distances import FAR, NEAR, SLACK, Neighbors, pair_total, precedes, root, term
+from gpuclf.ops.neighbors.distances import FAR, NEAR, ROOT_SLACK, Neighbors, pair_total, precedes, root, term
 from gpuclf.ops.neighbors.kdtree import LOWEST_ROW, KDTree, box_width, low_at, negated_high_at, tilted
 from gpuclf.ops.neighbors.sorting import Lists, distribute, shell_sort
 
@@ -168,7 +168,7 @@ def _walk(
     places = search.tree.leaves * search.tree.leaf_size
     first_node = owner * 2 * search.tree.leaves
     first_point = owner // search.tree.owners * places
-    reach = bound * SLACK
+    reach = bound * ROOT_SLACK
     enough = search.room if bound < FAR else search.k
     while node != _WALK_OVER and count < enough:
         box = (first_node + node) * width

@@ -14,7 +14,7 @@ from numpy import float32, isnan
 from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, slices, thread, threads
 from gpuclf.ops.neighbors.distances import (
     FAR,
-    SLACK,
+    ROOT_SLACK,
     Metric,
     Neighbors,
     Space,
@@ -34,7 +34,7 @@ _LEAST_SPREAD = 1e-100  # rows that spread less are not rescaled, since the scal
 _LEAST_SHRINK = 0.9  # with more rounding error than this leaves, bounds rule out too little
 _GOLDEN_SECTION = 0.618  # steps of this share of the rows scatter them most evenly
 _ALIGNMENT = 4  # float32 columns; BLAS likes aligned rows
-_GPU_ITEMS = 1 << 17  # enough to fill a GPU
+_GPU_PARTS = 1 << 17  # enough to fill a GPU
 _ROWS_PER_NEIGHBOR = 8  # a part of the rows with fewer would spend its time filling its heap
 _SCREENED_STEPS = 0.2  # the work of testing one bound, in the launcher's simple steps
 _EUCLIDEAN, _GOWER = int(Metric.EUCLIDEAN), int(Metric.GOWER)
@@ -223,7 +223,7 @@ def _scan_tile(first: int, last: int, pairs: Pairs, tile: Array, bounds: Bounds,
         asker = min(member, askers - 1)
         query = ((data_set * askers + asker) * q + turn) * features
         start = (data_set * askers + asker) * bounds.asker_step + turn * bounds.query_step
-        unit = bounds.scale[data_set] * bounds.scale[data_set] * SLACK
+        unit = bounds.scale[data_set] * bounds.scale[data_set] * ROOT_SLACK
         offset = bounds.offsets[data_set, asker, turn]
         low = window.low[data_set, asker, turn]
         high = window.high[data_set, asker, turn]
@@ -291,7 +291,7 @@ def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) ->
     members, n = max(askers, space.present.shape[1]), space.points.shape[1]
     parts = 1
     if xp.wide:  # a GPU with too few queries to fill it shares out the rows too
-        parts = max(min(_GPU_ITEMS // (sets * members * q), n // (_ROWS_PER_NEIGHBOR * k + _BUNDLE)), 1)
+        parts = max(min(_GPU_PARTS // (sets * members * q), n // (_ROWS_PER_NEIGHBOR * k + _BUNDLE)), 1)
     items = sets * members * parts * q
     heaps = Heaps(xp.full((k, items), FAR), xp.full((k, items), n), members, parts)
     pairs = Pairs(

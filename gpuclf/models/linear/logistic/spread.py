@@ -10,7 +10,7 @@ from gpuclf.backend import Array
 from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, column_moments, in_range, merge
-from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, take_rows, total
+from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, sum_rows, take_rows
 
 _FAR = 3  # standard deviations
 _DOMINANT = 100  # far values are set aside if they raise a variance this many times
@@ -92,7 +92,7 @@ def _measure_sparse(batch: Batch, weights: Array) -> Spread:
 
     def block(rows: slice) -> tuple[Array, ...]:
         X, shares = map_values(lambda x: x, take_rows(batch.X, rows)), weights[..., None, rows]
-        return total(shares)[..., None], *(accumulate(shares, map_values(term, X)) for term in terms)
+        return sum_rows(shares)[..., None], *(accumulate(shares, map_values(term, X)) for term in terms)
 
     result_bytes = 8 * len(terms) * weights.shape[1] * batch.n_features
     weight, *sums = reduce_rows(xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=result_bytes)
