@@ -15,7 +15,7 @@ _INSTALL = (
     'From the gpuclf folder, run pip install ".[cuda13]" (or ".[cuda12]" for a CUDA 12 driver) '
     "on a machine with an NVIDIA GPU and its driver."
 )
-_MACHINE_PACKAGES = ("cupy", "cupyx", "cupy_backends", "cuda", "numba", "llvmlite")
+_MACHINE_PACKAGES = ("cupy", "cupyx", "cupy_backends", "cuda", "numba", "llvmlite", "threading")
 
 
 def _multiply_sparse(cupy: Any) -> Any:

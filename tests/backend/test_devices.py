@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import threading
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from scipy import sparse
 
 import gpuclf
 from gpuclf.backend import devices, host, move, namespace, resolve_device, to_host
+from gpuclf.backend.devices import is_machine_fault
 
 Pair = namedtuple("Pair", "left right")
 
@@ -85,3 +87,12 @@ def test_sparse_matrices_stay_sparse(device, xp):
 def test_importing_gpuclf_loads_nothing_heavy():
     script = "import sys, gpuclf; print([m for m in ('numpy', 'sklearn', 'numba', 'cupy') if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_thread_that_cannot_start_is_a_fault_of_the_machine():
+    thread = threading.Thread()
+    thread.start()
+    thread.join()
+    with pytest.raises(RuntimeError) as refusal:  # raised by Thread.start, as "can't start new thread" is
+        thread.start()
+    assert is_machine_fault(refusal.value)
