@@ -41,6 +41,8 @@ def _upload(array, order="C"):
 
 
 # ---- cuBLAS, whose matrices are stored by columns. Each product is C[m, n] = A[m, k] @ B[k, n].
+# The parameters are cuBLAS's own, in its order: a handle, whether to transpose A and B, and for each matrix its
+# address, type, leading dimension and step within a batch. alpha and beta are taken to be 1 and 0, as in a matmul.
 
 
 def _matrices(pointer, dtype, rows, columns, leading, transposed=False, count=1, step=0):
@@ -48,8 +50,9 @@ def _matrices(pointer, dtype, rows, columns, leading, transposed=False, count=1,
 
 
 @_quiet
-def _gemm_strided(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, step_a, b, __, ldb, step_b, beta, c, *rest):
-    (_, ldc, step_c, count, *_), dtype = rest, _FLOATS[kind]
+def _gemm_strided(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, step_a, b, kind_b, ldb, step_b, beta, c, *rest):
+    _kind_c, ldc, step_c, count, *_ = rest
+    dtype = _FLOATS[kind]
     left = _matrices(a, dtype, m, k, lda, turn_a, count, step_a)
     right = _matrices(b, dtype, k, n, ldb, turn_b, count, step_b)
     out = _matrices(c, dtype, m, n, ldc, False, count, step_c)
@@ -57,8 +60,8 @@ def _gemm_strided(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, step_a, b, __
     note(launches=1, array_bytes=left.nbytes + right.nbytes + out.nbytes)
 
 
-def _gemm(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, b, __, ldb, beta, c, ___, ldc, *rest):
-    _gemm_strided(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, 0, b, kind, ldb, 0, beta, c, kind, ldc, 0, 1)
+def _gemm(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, b, kind_b, ldb, beta, c, kind_c, ldc, *rest):
+    _gemm_strided(_, turn_a, turn_b, m, n, k, alpha, a, kind, lda, 0, b, kind_b, ldb, 0, beta, c, kind_c, ldc, 0, 1)
 
 
 @_quiet
