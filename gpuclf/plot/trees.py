@@ -17,7 +17,8 @@ from gpuclf.docstrings import documented
 from gpuclf.flags import Flag
 from gpuclf.flags.lattice import box_mean
 from gpuclf.models.tree.descriptions import TREES
-from gpuclf.models.tree.export import TreeText
+from gpuclf.models.tree.export import TreeText, predicted_class
+from gpuclf.ops.classwise import best_class
 from gpuclf.plot import maps, style
 from gpuclf.plot.style import FAINT, INK, plain
 
@@ -115,7 +116,7 @@ def partition(
 
     ax = style.axes(ax, (4.8, 3.8))
     corners = np.stack([boxes[ends, 0][:, [0, 1, 1, 0]], boxes[ends, 1][:, [0, 0, 1, 1]]], axis=-1)
-    faces = fills[codes[nodes.value[ends, 0].argmax(axis=1)]]
+    faces = fills[codes[best_class(nodes.value[ends, 0].T)]]
     ax.add_collection(PolyCollection(list(corners), facecolors=faces, linewidths=0, antialiased=False, gid="boxes"))
     widths = np.maximum(1.8 * 0.78**depths, 0.3)
     ax.add_collection(LineCollection(cuts, colors=INK, linewidths=widths, zorder=2.4, gid="cuts"))
@@ -296,7 +297,7 @@ def _box(text: TreeText, node: int, colours: Sequence[Any]) -> dict[str, Any]:
     shares, fill = text.tree.value[node, 0], np.ones(3)
     if colours:
         second, first = np.sort(shares)[-2:]
-        fill = style.tint(colours[shares.argmax()], 0.08 + 0.37 * (first - second))
+        fill = style.tint(colours[predicted_class(shares)], 0.08 + 0.37 * (first - second))
     return {
         "boxstyle": "square" if text.children(node) else "round,rounding_size=0.7",
         "fc": fill,

@@ -64,3 +64,11 @@ def test_log_probabilities_whose_terms_differ_only_in_order(put):
     for counts in itertools.permutations([1.0, 2.0, 7.0, 11.0]):
         X = put(np.array([[1.0, 2.0, 7.0, 11.0], counts]))
         assert to_host(gpuclf.MultinomialNB().fit(X, [0, 1]).predict(put(np.ones((1, 4))))).tolist() == [0]
+
+
+def test_a_printed_tree_names_the_class_that_it_predicts():
+    X, y, weights = np.zeros((3, 1)), ["a", "b", "b"], [0.3, 0.1, 0.2 + 1e-14]
+    tree = gpuclf.DecisionTreeClassifier().fit(X, y, sample_weight=weights)
+    assert tree.tree_.value[0, 0].argmax() == 1, "the shares must differ slightly"
+    assert tree.predict(X[:1]).tolist() == ["a"]
+    assert "class: a" in gpuclf.export_text(tree)

@@ -13,6 +13,12 @@ from gpuclf.backend import host, move, to_host
 from gpuclf.docstrings import documented
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuclf.ops.classwise import best_class
+
+
+def predicted_class(shares: np.ndarray) -> int:
+    """The class that a node with these shares predicts. As in ``predict``, rounding decides no tie."""
+    return int(best_class(shares[:, None])[0])
 
 
 class TreeText:
@@ -70,7 +76,7 @@ class TreeText:
 
     def prediction(self, node: int) -> str:
         value = self.tree.value[node, 0]
-        return f"{value[0]:z.{self.decimals}f}" if self.classes is None else self.classes[value.argmax()]
+        return f"{value[0]:z.{self.decimals}f}" if self.classes is None else self.classes[predicted_class(value)]
 
     def weights(self, node: int) -> str:
         totals = self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
@@ -168,7 +174,7 @@ def _fill(text: TreeText, node: int) -> str:
         hue, strength = 0.07, (values[node, 0] - values.min()) / (values.max() - values.min() or 1)
     else:
         *_, second, first = 0.0, *sorted(values[node])
-        hue, strength = 0.07 + values[node].argmax() / values.shape[1], first - second
+        hue, strength = 0.07 + predicted_class(values[node]) / values.shape[1], first - second
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, 0.6 * strength, 1 - 0.05 * strength))
     return f"#{red:02x}{green:02x}{blue:02x}"
 
