@@ -21,8 +21,8 @@ from gpuclf.ops.rows import (
     reduce_blocks,
     row_blocks,
     row_width,
+    sum_rows,
     take_rows,
-    total,
 )
 
 
@@ -160,7 +160,7 @@ class Objective:
                 scores = xp.where(block.weights > 0, scores, 0.0)
             loss, _, expected = self._softmax(contrasts @ scores, block)
             residual = contrasts.mT @ (expected - block.targets)
-            excess = total(residual)[..., None]
+            excess = sum_rows(residual)[..., None]
             return loss, xp.concat([accumulate(residual, block.design) - excess * centre, excess], axis=-1)
 
         return sums
