@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.utils import all_estimators
 
 import gpuclf
@@ -27,7 +27,8 @@ def find_class(name: str) -> type:
         if theirs := dict(all_estimators()).get(name):
             path = f"{theirs.__module__.partition('._')[0]}.{name}"
             raise ValueError(f"gpuclf has no {name}. For scikit-learn's, write {path!r}.")
-        raise ValueError(f"gpuclf has no class {name!r}. {likely_fix(name, _OWN_CLASSES)}")
+        classifiers = [own for own in _OWN_CLASSES if not issubclass(getattr(gpuclf, own), RegressorMixin)]
+        raise ValueError(f"gpuclf has no class {name!r}. {likely_fix(name, classifiers)}")
     kind = find_subclass(name, BaseEstimator, "an estimator class")
     if not hasattr(kind, "fit"):
         raise ValueError(f"{name!r} is not an estimator class: it has no fit.")

@@ -162,6 +162,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("act", ["interrupt", "garble"])
 def test_ctrl_c_keeps_finished_rows_and_no_spoiled_one(tmp_path, act):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     tally = tmp_path / "tally"
     content = study({"knn": KNN, "rival": scripted(act, at=4, tally=str(tally))})
     with pytest.raises(KeyboardInterrupt), override(threads=1):
