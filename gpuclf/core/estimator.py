@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import Array, host, move, namespace, override, thread_count
+from gpuclf.core.attributes import protect_fitted_attributes
 from gpuclf.core.input.features import Accepts, Schema, read_features
 from gpuclf.core.rules import Rule
 
@@ -29,6 +30,10 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[Mapping[str, Rule]] = {}
     _fitted: Any
     _schema: Schema
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        protect_fitted_attributes(cls)
 
     def _accepts(self) -> Accepts:
         return Accepts()
