@@ -1,5 +1,6 @@
 """From a model's table to checked estimators."""
 
+import difflib
 import inspect
 import math
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from gpuclf.core import protocol
 from gpuclf.flags.dotted import find_subclass
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import Domains, Grid, Params, Table, inner_tables, is_estimator_table, is_step, to_json
+from gpuclf.sweep.values import MaybeThousands, as_list, parse_float, thousands_advice
 
 _OWN_CLASSES = [name for name in gpuclf.__all__ if name[0].isupper() and name != "Flag"]
 
@@ -37,9 +39,23 @@ def find_class(name: str) -> type:
 
 @cache
 def _constructor_params(kind: type) -> dict[str, bool]:
-    """Whether each parameter is required."""
+    """Whether each parameter is required. A class with ``**kwargs`` has those of its bases too, as in XGBoost."""
     found = inspect.signature(kind).parameters.values()
-    return {p.name: p.default is p.empty for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    own = {p.name: p.default is p.empty for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    bases = [base for base in kind.__bases__ if issubclass(base, BaseEstimator)] if _takes_keywords(kind) else []
+    return {name: False for base in bases for name in _constructor_params(base)} | own
+
+
+def _takes_keywords(kind: type) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(kind).parameters.values())
+
+
+def _has_param(kind: type, name: str) -> bool:
+    """A class with ``**kwargs`` may take any name, but one that is nearly a name that it lists is a slip."""
+    listed = _constructor_params(kind)
+    return name in listed or (
+        _takes_keywords(kind) and not difflib.get_close_matches(name.lower(), listed, cutoff=0.88)
+    )
 
 
 def _class_of(table: Table, key: str) -> type:
@@ -93,7 +109,7 @@ def respell(table: Table, key: str, step: str | None = None) -> Table:
 
 def _check_name(kind: type, table: dict[str, Any], name: str, key: str) -> None:
     part, nested, inner = name.partition("__")
-    if not nested and name not in _constructor_params(kind):
+    if not nested and not _has_param(kind, name):
         fix = likely_fix(name, _constructor_params(kind)) if _constructor_params(kind) else "It takes none."
         raise SweepError(f"{key}: {kind.__name__} has no such parameter. {fix}")
     if nested and part in _constructor_params(kind):
@@ -131,6 +147,8 @@ def _respell_step(item: Any, key: str) -> Any:
 
 def _advice(kind: type, name: str, value: Any, step: str | None) -> str:
     """How to write what a refused value probably meant."""
+    if advice := next(filter(None, map(thousands_advice, as_list(value))), ""):
+        return f"{advice}."
     if isinstance(value, list) and step is not None:
         return f"Give a step's axis in the model's own table: {step}__{name} = {to_json(value)}."
     if isinstance(value, list):
@@ -144,14 +162,14 @@ def _advice(kind: type, name: str, value: Any, step: str | None) -> str:
 
 def _spellings(value: Any) -> Iterator[Any]:
     """The value as it was typed, then what else it could mean."""
-    yield value
+    yield float(value) if isinstance(value, MaybeThousands) else value
     if isinstance(value, str):
         yield {"true": True, "false": False}.get(value.lower(), value.lower())
         with suppress(ValueError):
-            value = int(value) if value.isdecimal() else float(value)
+            value = int(value) if value.isdecimal() else parse_float(value)
             if math.isfinite(value):
-                yield value
-    if isinstance(value, float) and value.is_integer():
+                yield float(value) if isinstance(value, float) else value
+    if isinstance(value, float) and value.is_integer() and not isinstance(value, MaybeThousands):
         yield int(value)
 
 

@@ -15,13 +15,13 @@ import pandas as pd
 import pyarrow as pa
 
 from gpuclf.docstrings import documented
+from gpuclf.sweep.analysis.statistics import Sampling, estimate_differences, estimate_means, holm
 from gpuclf.sweep.cautions import Caution, find_cautions
 from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
 from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, arrange, candidate_tables
 from gpuclf.sweep.spec import MAXIMISED, Cell, parse_spec
-from gpuclf.sweep.statistics import estimate_means, holm
 from gpuclf.sweep.store import Record, RunFolder
 
 if TYPE_CHECKING:
@@ -156,7 +156,8 @@ class SweepResults:
             used, and the number of fits that ``failed``.
         """
         groups, values, failed = self._by_replicate(metric, by)
-        estimate = estimate_means(values.reshape(-1, self.spec.replicates), level)._asdict()
+        estimate = estimate_means(values.reshape(-1, self.spec.replicates), level, Sampling())._asdict()
+        estimate["low"] = np.maximum(estimate["low"], 0)
         table = groups.merge(pd.DataFrame({"model": list(self.spec.models)}), how="cross")
         columns = {name: estimate[name] for name in ("mean", "low", "high", "replicates")}
         return table.assign(**columns, failed=failed.reshape(-1))
@@ -192,9 +193,10 @@ class SweepResults:
             pairs = [(one, other) for one, other in itertools.product(*sides) if one != other]
         groups, values, _ = self._by_replicate(metric, by)
         first, second = ([names.index(pair[side]) for pair in pairs] for side in (0, 1))
-        estimate = estimate_means((values[:, first] - values[:, second]).reshape(-1, self.spec.replicates), level)
+        differences = (values[:, first] - values[:, second]).reshape(-1, self.spec.replicates)
+        estimate, p_value = estimate_differences(differences, level, Sampling())
         table = groups.merge(pd.DataFrame(pairs, columns=["a", "b"]), how="cross")
-        adjusted = holm(estimate.p_value)
+        adjusted = holm(p_value)
         maximised = (self.spec.select.metric if metric == "val_score" else metric) in MAXIMISED
         better = table["a"].where((estimate.mean > 0) == maximised, table["b"])
         return table.assign(
@@ -202,7 +204,7 @@ class SweepResults:
             low=estimate.low,
             high=estimate.high,
             replicates=estimate.replicates,
-            p_value=estimate.p_value,
+            p_value=p_value,
             p_holm=adjusted,
             verdict=better.where(adjusted < 1 - level, "unresolved"),
         )

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
-import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import Domains, Grid, Table, inner_tables, is_estimator_table, to_json
+from gpuclf.sweep.values import as_json_data, as_list, thousands_advice
 
 MOST_CELLS = 10_000
 MOST_CANDIDATES = 10_000  # of one model
@@ -34,35 +34,6 @@ class Cell(NamedTuple):
     extra_features: int
 
 
-def _as_json_data(value: Any) -> Any:
-    """A value from a TOML file or from Python as JSON data, with ``"none"`` as None and infinity as ``"inf"``."""
-    if isinstance(value, Mapping):
-        return {str(key): _as_json_data(item) for key, item in value.items()}
-    if isinstance(value, type):
-        return f"{value.__module__}.{value.__qualname__}"
-    if getattr(value, "ndim", None) == 0:
-        return _as_json_data(value.item())
-    if isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
-        if len(value) > MOST_CANDIDATES:
-            raise ValueError(f"lists {len(value):,} values; the limit is {MOST_CANDIDATES:,}")
-        return [_as_json_data(item) for item in (np.asarray(value) if hasattr(value, "__array__") else value)]
-    if isinstance(value, str):
-        return None if value.strip().lower() in ("none", "null") else value.strip()
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if value is None or isinstance(value, int | float):
-        return value
-    raise ValueError(
-        f"{value!r} is not a number, text, a list or a table. "
-        "Write a flag as its name, and an estimator as a table with a 'class'"
-    )
-
-
-def _listed(value: Any) -> list[Any]:
-    value = _as_json_data(value)
-    return value if isinstance(value, list) else [value]
-
-
 def _distinct(values: Any) -> Any:
     if not values:
         raise ValueError("the list is empty")
@@ -80,14 +51,20 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _not_thousands(value: Any) -> Any:
+    if advice := thousands_advice(value):
+        raise ValueError(f"must be an integer, but {advice}")
+    return value
+
+
 def _lower(value: Any) -> Any:
     """Names ignore case, apart from the dotted path of a class."""
     return value.strip().lower() if isinstance(value, str) and "." not in value else value
 
 
-Integer = Annotated[int, BeforeValidator(_not_boolean)]
+Integer = Annotated[int, BeforeValidator(_not_boolean), BeforeValidator(_not_thousands)]
 Number = Annotated[float, BeforeValidator(_not_boolean), AfterValidator(lambda value: value + 0.0)]  # no -0.0
-Axis = Annotated[tuple[T, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
+Axis = Annotated[tuple[T, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
 
 
 class _Table(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
@@ -148,7 +125,7 @@ def _check_axes(grid: Grid, key: str) -> None:
 def _model_table(table: Any) -> Any:
     if not isinstance(table, Mapping):
         raise ValueError("must be a table. Start each model with a line such as [models.knn]")
-    return _check_class_names(_as_json_data(table))
+    return _check_class_names(as_json_data(table))
 
 
 class Spec(_Table, frozen=True):

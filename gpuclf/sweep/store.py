@@ -129,7 +129,13 @@ class RunFolder:
         content["models"] = {name: models[name] for name in _union(list(old.spec.models), list(spec.models))}
         for axis in Cell._fields:
             content["data"][axis] = _union(getattr(old.spec.data, axis), getattr(spec.data, axis))
-        return Record(parse_spec(content, {**old.spec.domains, **spec.domains}), old.versions, old.devices)
+        try:
+            return Record(parse_spec(content, {**old.spec.domains, **spec.domains}), old.versions, old.devices)
+        except SweepError as error:
+            raise SweepError(
+                f"The study is sound, but cannot join the earlier one in {self.path}. Of the two together:\n"
+                f"  {error}\nChoose another folder (--out)."
+            ) from None
 
     @contextmanager
     def claimed(self, spec: Spec) -> Iterator[Record]:

@@ -17,6 +17,7 @@ from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.estimators import build_candidates, find_domains, respell
 from gpuclf.sweep.grid import Domains, Table
 from gpuclf.sweep.spec import Spec, parse_spec
+from gpuclf.sweep.values import parse_float
 
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 
@@ -86,7 +87,7 @@ def _read_file(name: str | os.PathLike[str]) -> dict[str, Any]:
     except OSError as error:
         raise SweepError(f"Cannot read {name}: {error.strerror}.") from None
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
         raise SweepError(f"{name} is not valid TOML: {error}.{_show_line(text, str(error))}") from None
 

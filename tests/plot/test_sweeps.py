@@ -9,7 +9,7 @@ from tests.plot.canvas import AWKWARD, bars, lines, new_axes, texts
 from tests.plot.made_up import made_up
 
 
-def test_learning_curves_are_means_with_t_intervals_in_the_chosen_cell():
+def test_learning_curves_are_means_with_intervals_in_the_chosen_cell():
     def risk(model, cell, replicate):
         return (10 + replicate) * cell.noise / cell.n
 
@@ -17,7 +17,7 @@ def test_learning_curves_are_means_with_t_intervals_in_the_chosen_cell():
     ax = plot.learning_curves(results, flag="Norway", noise=0.2, ax=new_axes())
     assert_allclose(ax.lines[0].get_data(), [[100, 1000], [0.023, 0.0023]])
     values = (10 + np.arange(4)) * 0.002
-    assert_allclose(bars(ax)[0, 0], stats.t.interval(0.95, 3, values.mean(), stats.sem(values)))
+    assert_allclose(bars(ax)[0, 0], stats.t.interval(0.95, 3, values.mean(), 1.5 * stats.sem(values)))
     assert {*AWKWARD, "norway, noise 0.2"} <= set(texts(ax))
     assert "mean over 2 noises" in texts(plot.learning_curves(results, ax=new_axes()))
 

@@ -68,7 +68,7 @@ def test_a_real_sweep_gives_a_self_contained_page_whose_names_stay_text(read, de
 def test_findings_tell_resolved_leads_from_unresolved_ones(read):
     risks = {"far": [0.30, 0.31, 0.30, 0.32], "best": [0.1, 0.12, 0.1, 0.12], "near": [0.13, 0.1, 0.13, 0.1]}
     page = read(made_up(dict.fromkeys(risks, RIVAL), lambda model, cell, replicate: risks[model][replicate]))
-    assert "best has the least mean excess risk: 0.1100 (95% interval 0.0916 to 0.1284)." in page.text
+    assert "best has the least mean excess risk: 0.1100 (95% interval 0.0824 to 0.1376)." in page.text
     assert "It beats far. Its lead over near is unresolved." in page.text
 
 

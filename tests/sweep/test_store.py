@@ -94,6 +94,14 @@ def test_a_contradiction_is_refused_with_nothing_changed(tmp_path, changed, mess
     assert contents(tmp_path) == before
 
 
+def test_a_refusal_that_the_folders_earlier_study_causes_says_so(tmp_path):
+    run(study({"bayes": BAYES}, replicates=1, n=2), tmp_path)
+    with pytest.raises(
+        SweepError, match=r"(?s)is sound, but cannot join the earlier one.*data.n has 2.*another folder"
+    ):
+        run(study(), tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [("thesis.tex", "years"), ("results.parquet", "theirs"), ("run.json", '{"tool": 1}'), ("run.json", "[")],

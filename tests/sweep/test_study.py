@@ -15,7 +15,7 @@ import gpuclf
 from gpuclf.sweep import SweepError
 from gpuclf.sweep.grid import Grid
 from gpuclf.sweep.study import read_study
-from tests.sweep.samples import KNN, study
+from tests.sweep.samples import KNN, run, study
 
 CLEAN = """\
 seed = 1
@@ -63,6 +63,7 @@ def read_text(folder, text, encoding="utf-8"):
         ("n_estimators = 100", "n_estimators = 1e2"),
         ("n_estimators = 100", 'n_estimators = "100"'),
         ("[4,", "[4.0,"),
+        ("max_features = 1.0", "max_features = 1.000"),
         ("true", '"True"'),
         ('"RandomForest', '"gpuclf.RandomForest'),
         ("[select]", "[select]\nfolds = 5"),
@@ -98,6 +99,10 @@ def test_a_float_that_the_class_accepts_stays_a_float(tmp_path):
         ("0.1]", "0]", "data.noise:", "twice"),
         ("[0.0, 0.1]", "[]", "data.noise:", "empty"),
         ("n = 1000", "n = 10.5", "data.n:", "integer"),
+        ("n = 1000", "n = 10.000", "data.n:", "write 10000"),
+        ("n = 1000", 'n = [500, "2.000"]', "data.n:", "write 2000"),
+        ("replicates = 2", "replicates = 1.000", "replicates:", "write 1000"),
+        ("n_estimators = 100", "n_estimators = [10, 1.000]", "models.forest.n_estimators:", "write 1000"),
         ("n = 1000", "n = 3", "select.folds:", "as many rows"),
         ("n = 1000", "n = 1,000", "n = 1,000", "10000"),
         ("[select]", "[select]\nfolds = 3\nholdout = 0.2", "select:", "not both"),
@@ -179,6 +184,32 @@ def test_a_path_that_is_no_estimator_class_is_never_called(tmp_path, monkeypatch
     with pytest.raises(SweepError, match="not an estimator class"):
         read_study(study({"m": pipeline if nested else table}))
     assert sys.modules.pop("not_estimators").calls == []
+
+
+class Keywords(SVC):
+    """Lists none of its parameters, as XGBoost's classes do, and takes others too, as LightGBM's do."""
+
+    def __init__(self, **kwargs):
+        super().__init__()
+        vars(self).update(kwargs)
+
+
+def test_a_class_with_keyword_arguments_takes_any_name_but_a_slip():
+    (model,) = read_study(study({"m": {"class": Keywords, "gamma": 2, "max_bin": 9}})).candidates["m"].models
+    assert (model.estimator.gamma, model.estimator.max_bin) == (2, 9)
+    with pytest.raises(SweepError, match="Did you mean 'max_iter'"):
+        read_study(study({"m": {"class": Keywords, "max_iters": 9}}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "quiet"), [("xgboost.XGBClassifier", "verbosity"), ("lightgbm.LGBMClassifier", "verbose")]
+)
+def test_the_boosting_libraries_take_their_parameters(kind, quiet):
+    pytest.importorskip(kind.partition(".")[0])
+    boost = {"class": kind, "n_estimators": 3, "max_depth": [1, 3], "max_bin": 16, "n_jobs": 1, quiet: 0}
+    results = run(study({"boost": boost}, replicates=1, flag="czech", n=200))
+    assert results.to_pandas()["status"].tolist() == ["ok"]
+    assert results.candidates()["val_score"].nunique() == 2
 
 
 def test_the_standard_library_is_refused_without_being_imported():

@@ -1,0 +1,1 @@
+"""What the rows of a sweep say: means, tests, ranks, tables and cautions."""

@@ -1,0 +1,89 @@
+"""Intervals and tests over replicates, and Holm's correction.
+
+Risks are skewed: most data sets give a small one, and a few a large one. Ten replicates often miss the large ones, and
+then both their mean and their spread are too small, so Student's t is too sure. Its error shrinks as 1/√R, for R
+replicates. So the standard error here is multiplied by 1 + allowance/√R. docs/statistics.md has what this achieves.
+
+Splits of one table are not fresh data sets, and take Nadeau and Bengio's correction instead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from gpuclf.selection.candidates import TIE
+
+_MEAN_ALLOWANCE = 1.0  # to which each end adds the sample's skewness towards it
+_DIFFERENCE_ALLOWANCE = 1.55  # a difference may lean either way, and a small sample's skewness does not say which
+
+
+class Sampling(NamedTuple):
+    """How the replicates of each group came about. The fields broadcast against the groups."""
+
+    fresh: np.ndarray | bool = True  # whether any is drawn afresh from a problem
+    overlap: np.ndarray | float = 0.0  # for splits of a table, test rows over training rows
+
+
+class Estimate(NamedTuple):
+    """Each field has the shape of the groups, and is NaN where a group has too few replicates to say."""
+
+    replicates: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class _Moments(NamedTuple):
+    replicates: np.ndarray
+    freedom: np.ndarray
+    mean: np.ndarray
+    error: np.ndarray  # the standard error of the mean
+    skewness: np.ndarray
+
+
+def _sample_moments(values: np.ndarray, sampling: Sampling) -> _Moments:
+    count = np.sum(~np.isnan(values), axis=-1)
+    freedom, size = np.where(count > 1, count - 1.0, np.nan), np.where(count > 0, count, np.nan)
+    mean = np.nansum(values, axis=-1) / size
+    second, third = (np.nansum((values - mean[..., None]) ** power, axis=-1) / size for power in (2, 3))
+    error = np.sqrt(second / freedom * (1 + count * sampling.overlap))
+    return _Moments(count, freedom, mean, error, third / np.maximum(second, TIE**2) ** 1.5)
+
+
+def _widened(moments: _Moments, sampling: Sampling, allowance: np.ndarray | float) -> np.ndarray:
+    return moments.error * (1 + sampling.fresh * np.maximum(allowance, 0) / np.sqrt(moments.freedom + 1))
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be a fraction between 0 and 1, such as 0.95; got {level!r}.")
+
+
+def estimate_means(values: np.ndarray, level: float, sampling: Sampling) -> Estimate:
+    """The means of ``[..., replicates]`` with their intervals. NaN marks an absent replicate."""
+    check_level(level)
+    moments = _sample_moments(values, sampling)
+    t = stdtrit(moments.freedom, (1 + level) / 2)
+    below, above = (t * _widened(moments, sampling, _MEAN_ALLOWANCE + side * moments.skewness) for side in (-1, 1))
+    return Estimate(moments.replicates, moments.mean, moments.mean - below, moments.mean + above)
+
+
+def estimate_differences(differences: np.ndarray, level: float, sampling: Sampling) -> tuple[Estimate, np.ndarray]:
+    """`estimate_means` for paired differences, and two-sided p-values against a mean of 0."""
+    check_level(level)
+    moments = _sample_moments(differences, sampling)
+    mean, freedom, error = moments.mean, moments.freedom, _widened(moments, sampling, _DIFFERENCE_ALLOWANCE)
+    reach = stdtrit(freedom, (1 + level) / 2) * error
+    p_value = 2 * stdtr(freedom, -np.abs(mean) / np.maximum(error, TIE))
+    # A few equal differences are no certainty, though t is infinite: the sign test speaks for them.
+    p_value = np.where(error < TIE, np.where(np.abs(mean) < TIE, 1.0, 0.5**freedom), p_value)
+    return Estimate(moments.replicates, mean, mean - reach, mean + reach), p_value
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """P-values adjusted so that the chance of any false finding stays below the level. NaN is no test."""
+    order = np.argsort(p_values)[: np.sum(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted
