@@ -11,7 +11,16 @@ from gpuclf.core.estimator import Estimator
 from gpuclf.core.model import Model
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import level_ties
-from gpuclf.ops.labels import decode, distinct, encode, is_numeric, read_numbers, read_vector
+from gpuclf.ops.labels import (
+    check_classes,
+    decode,
+    distinct,
+    encode,
+    is_numeric,
+    read_numbers,
+    read_vector,
+    spell_as_classes,
+)
 
 __all__ = ["Classifier", "DecisionMixin", "Estimator", "Model", "Regressor"]
 
@@ -23,8 +32,7 @@ class Classifier(ClassifierMixin, Model):
     def _read_targets(self, y: Any, rows: int, xp: Namespace) -> tuple[Array, np.ndarray | None]:
         labels = read_vector(y, "y", rows)
         classes = distinct(labels)
-        if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
-            raise ValueError("Unknown label type: continuous. A classifier needs y to hold classes.")
+        check_classes(classes)
         if len(classes) == 1:
             raise ValueError(f"y holds only one class, {classes.tolist()[0]!r}; a classifier needs two or more.")
         return encode(labels, classes, xp), classes
@@ -106,7 +114,12 @@ class Classifier(ClassifierMixin, Model):
         """
         from gpuclf.metrics import accuracy_score
 
-        return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        predicted = self.predict(X)
+        if predicted.ndim == 1:
+            assert self._classes is not None
+            with namespace(y).active():
+                y = spell_as_classes(read_vector(y, "y"), self._classes)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
 @documented()

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, host, is_array, move, namespace, to_host
+from gpuclf.ops.spelling import NUMERIC, match, meaning, tidy
 
 _COUNTABLE_RANGE = 1 << 16
+_FEW_GRADES = 20  # text such as "0.5" and "1.5" may name this many classes; more of it is a measurement
 
 
 def as_array(values: Any) -> Array:
@@ -58,6 +60,9 @@ def _read_objects(array: np.ndarray, name: str) -> np.ndarray:
     if missing.any():
         raise ValueError(f"Input {name} contains NaN or a missing value, first in row {missing.argmax()}.")
     kind = pd.api.types.infer_dtype(array)
+    if kind == "decimal":
+        array = np.array([tidy(value) for value in array], dtype=object)
+        kind = pd.api.types.infer_dtype(array)
     if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
         numbers = np.array(array.tolist())
         if numbers.dtype == object:
@@ -82,6 +87,34 @@ def distinct(labels: Array) -> np.ndarray:
             counts = np.bincount(np.subtract(labels, low, dtype=np.int64) if low else labels)
             return (np.flatnonzero(counts) + low).astype(labels.dtype)
     return np.sort(to_host(xp.unique_values(labels)))
+
+
+def check_classes(classes: np.ndarray) -> None:
+    """Refuse the distinct labels of a y that holds measurements, blanks, or one label in two spellings."""
+    continuous = classes.dtype.kind == "f" and np.any(classes != np.floor(classes))
+    if not is_numeric(classes):
+        spellings: dict[Any, Any] = {}
+        for label in classes.tolist():
+            if tidy(label) == "":
+                raise ValueError(f"Input y contains a missing value: the blank label {label!r}. Drop or name its rows.")
+            if (first := spellings.setdefault(tidy(label), label)) != label:
+                raise ValueError(f"y spells one label in two ways, {first!a} and {label!a}. Make them the same.")
+        numbers = [found.value for found in map(meaning, spellings) if found.kind == "number"]
+        continuous = len(numbers) > _FEW_GRADES and any(number % 1 for number in numbers)
+    if continuous:
+        raise ValueError("Unknown label type: continuous. A classifier needs y to hold classes.")
+
+
+def spell_as_classes(labels: Array, classes: np.ndarray) -> Array:
+    """A vector from `read_vector`, in which a class in another type or spelling has become that class."""
+    if is_numeric(labels) and is_numeric(classes):
+        return labels
+    given, places = np.unique(to_host(labels), return_inverse=True)
+    found, known = match(given.tolist(), classes.tolist(), "y"), classes.tolist()
+    if np.all(found >= 0):
+        return classes[found][places]
+    pairs = zip(given.tolist(), found, strict=True)
+    return np.array([label if at < 0 else known[at] for label, at in pairs], dtype=object)[places]
 
 
 def encode(labels: Array, classes: np.ndarray, xp: Namespace) -> Array:
@@ -113,7 +146,11 @@ def read_numbers(values: Any, name: str, length: int, xp: Namespace) -> Array:
     """One finite ``float64`` per row, on ``xp``."""
     array = read_vector(values, name, length)
     if not is_numeric(array):
-        raise ValueError(f"{name} must hold numbers; got {array[0]!r}.")
+        cells = [meaning(cell) for cell in array]
+        for row, cell in enumerate(cells):
+            if cell.kind not in NUMERIC:
+                raise ValueError(f"{name} must hold numbers; got {tidy(array[row])!r} in row {row}.")
+        array = read_vector(np.array([cell.value for cell in cells], dtype=np.float64), name)
     return xp.astype(move(array, xp), xp.float64, copy=False)
 
 

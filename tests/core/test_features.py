@@ -45,7 +45,7 @@ def test_other_numbers_become_float64_where_they_live(either, dtype):
 )
 def test_every_way_of_writing_a_gap_is_nan(X):
     assert_array_equal(read(X)[0], [[1, NAN], [3, 4]])
-    with pytest.raises(ValueError, match="Model takes no missing values"):
+    with pytest.raises(ValueError, match=r"row 0 of column .*Model takes no missing values"):
         read(X, Accepts())
 
 
@@ -61,7 +61,7 @@ def test_duplicate_sparse_entries_add_up_without_overflow_or_touching_the_input(
     [
         ([[1j]], "Complex"),
         (pd.DataFrame({"z": [1j]}), "Complex"),
-        (pd.DataFrame({"when": pd.to_datetime(["2020-01-01"])}), "'when' holds dates"),
+        (pd.DataFrame({"when": pd.to_datetime(["2020-01-01"])}), "column 'when' as numbers.*dates"),
         (pd.DataFrame({"size": ["1.5", "large"]}), "column 'size' as numbers.*large"),
         (sparse.csr_array([[np.inf]]), "infinity"),
         (np.ones((2, 2, 2)), "2D"),

@@ -1,5 +1,9 @@
+import datetime as dt
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -17,8 +21,17 @@ WEATHER = pd.DataFrame(
 )
 
 
-def read(X, choice="from_dtype", schema=None):
-    return read_features(X, Accepts(missing=True, categorical=choice), "Model", schema)
+def read(X, choice="from_dtype", schema=None, ordinal=False):
+    return read_features(X, Accepts(missing=True, categorical=choice, ordinal=ordinal), "Model", schema)
+
+
+def column(cells, dtype=None):
+    return pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})
+
+
+def numbers(X, schema=None):
+    """One column as a tree reads it."""
+    return read(X, schema=schema, ordinal=True)[0][:, 0]
 
 
 def test_text_boolean_and_category_columns_become_sorted_codes():
@@ -68,16 +81,170 @@ def test_numbers_in_place_of_text_categories_are_named():
         read(np.zeros((1, 1)), schema=read(WEATHER[["sky"]])[1])
 
 
-@pytest.mark.parametrize(("fitted", "asked"), [(["1", "2", "3+"], [1, 2]), ([True, False], ["True", None])])
-def test_categories_read_as_another_type_are_refused_rather_than_unseen(fitted, asked):
-    accepts = Accepts(missing=True, categorical="from_dtype")
-    schema = read_features(pd.DataFrame({"rooms": fitted}), accepts, "Model")[1]
-    with pytest.raises(ValueError, match=r"'rooms'.*same dtype"):
-        read_features(pd.DataFrame({"rooms": asked}), accepts, "Model", schema)
-    assert np.isnan(read_features(pd.DataFrame({"rooms": [NAN]}), accepts, "Model", schema)[0]).all()
+@pytest.mark.parametrize(
+    "X",
+    [
+        column([Decimal("1.5"), None, Decimal(-20)]),
+        column([Decimal("1.5"), None, Decimal(-20)], pd.ArrowDtype(pa.decimal128(5, 2))),
+        column([1.5, pd.NA, -20], object),
+        column(["1.5", " ", "-2e1"]),
+        column([" +1.50", "N/A", -20], object),
+        column([b"1.5", None, b"-20"]),
+        np.array([["1.5"], ["nan"], ["-20"]]),
+        np.array([["1.5"], [""], ["-20"]], dtype=np.dtypes.StringDType()),
+        np.ma.array([["1.5"], ["x"], ["-20"]], mask=[[0], [1], [0]]),
+    ],
+)
+@pytest.mark.parametrize("choice", ["from_dtype", None])
+def test_numbers_are_numbers_in_any_container(X, choice):
+    array, schema = read(X, choice)
+    assert_array_equal(array[:, 0], [1.5, NAN, -20])
+    assert schema.categories == ()
 
 
-@pytest.mark.parametrize("column", [pd.cut([1, 2], 2), pd.date_range("2020", periods=2).date])
-def test_a_column_of_other_objects_is_named(column):
-    with pytest.raises(TypeError, match="column 'when'"):
-        read_features(pd.DataFrame({"when": column}), Accepts(), "Model")
+def test_the_category_dtype_or_a_choice_makes_categories_of_numbers():
+    cells = ["10", "9", "10"]
+    arrow = pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))
+    for X, choice in [
+        (column(cells, "category"), "from_dtype"),
+        (column(cells, arrow), "from_dtype"),
+        (column(cells), [0]),
+    ]:
+        assert read(X, choice, ordinal=True)[1].categories == (("9", "10"),)
+
+
+@pytest.mark.parametrize(
+    "X", [column([True, None, False], "boolean"), column([True, NAN, False]), column(["TRUE", "", "false"])]
+)
+def test_booleans_are_ones_and_zeros_where_order_counts(X):
+    assert_array_equal(numbers(X), [1, NAN, 0])
+    assert read(X, ordinal=True)[1].categories == ()
+    assert read(X)[1].category_counts == (2,)
+
+
+def test_ordered_categories_are_ranks_and_a_new_level_is_missing():
+    X = column(pd.Categorical(["large", "small", None], ["small", "medium", "large"], ordered=True))
+    for table in (X, pa.table(X).to_pandas(types_mapper=pd.ArrowDtype), pa.table(X)):
+        array, schema = read(table, ordinal=True)
+        assert_array_equal(array[:, 0], [2, 0, NAN])
+        assert_array_equal(numbers(column(["Medium", "huge", "small"]), schema), [1, NAN, 0])
+    assert read(X)[1].categories == (("small", "large"),)
+
+
+def test_ordered_numbers_keep_their_values_only_if_they_rise():
+    assert numbers(column(pd.Categorical([30, 10], [10, 30], ordered=True))).tolist() == [30, 10]
+    assert numbers(column(pd.Categorical([30, 10], [30, 10], ordered=True))).tolist() == [0, 1]
+
+
+def test_bins_keep_their_order_and_are_known_as_text():
+    X = column(pd.cut([15, 2, 7], [0, 5, 10, 20]))
+    assert numbers(X.astype(str), read(X, ordinal=True)[1]).tolist() == [2, 0, 1]
+
+
+DAYS = pd.Series(pd.to_datetime(["1970-01-03", None, "1969-12-31"]))
+WAITS = pd.Series(pd.to_timedelta([172_800, None, -86_400], unit="s"))
+ZONED = DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        [DAYS, DAYS.dt.as_unit("ns"), DAYS.dt.date, DAYS.dt.to_period("D"), ["1970-01-03", "", "1969-12-31T00:00"]],
+        [DAYS.astype(pd.ArrowDtype(kind)) for kind in (pa.date32(), pa.timestamp("ms"))],
+        [ZONED, ZONED.astype(str), ZONED.astype(object), ["1970-01-03T00:00:00Z", None, "1969-12-31 02:00+02:00"]],
+        [WAITS, WAITS.astype(object), WAITS.astype(str), WAITS.astype(pd.ArrowDtype(pa.duration("s")))],
+    ],
+)
+def test_dates_and_durations_are_seconds_in_any_form(forms):
+    schema = read(column(forms[0]))[1]
+    for form in forms:
+        assert_array_equal(numbers(column(form)), [172_800, NAN, -86_400])
+        assert_array_equal(numbers(column(form), schema), [172_800, NAN, -86_400])
+    assert np.isnan(numbers(column([NAN]), schema)).all()
+
+
+def test_times_of_day_are_seconds():
+    assert numbers(column([dt.time(1, 30), "00:01", "23:00:05"])).tolist() == [5400, 60, 82_805]
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(DAYS, [1, 2]), (DAYS, ZONED), (WAITS, DAYS), ([1, 2], DAYS)])
+def test_a_column_must_measure_what_it_did_at_fit(fitted, asked):
+    with pytest.raises(ValueError, match="reads column 'x' as"):
+        read(column(asked), schema=read(column(fitted))[1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1.5", "2.5", "?", "4", "7"], r"'\?' in row 2"),
+        (["1", "2"] * 20 + ["two"], "'two' in row 40"),
+        (["950", "1,250"], "'1,250' in row 1"),
+        (["$3.50", "$12.00"], r"'\$3.50' in row 0"),
+        (["3/4/2021", "12/4/2021"], "'3/4/2021' in row 0"),
+        (["2021-02-28", "2021-02-30"], "'2021-02-30' in row 1"),
+        (["5 March 2021", "Apr 7, 2021"], "'5 March 2021' in row 0"),
+        ([f"A{n}" for n in range(30)], "identifier.*'A0'.*drop"),
+    ],
+)
+def test_ambiguous_text_is_refused_with_a_cell_unless_it_is_called_categories(cells, cause):
+    with pytest.raises(ValueError, match=f"Column 'x'.*{cause}"):
+        read(column(cells))
+    assert read(column(cells, "category"))[1].category_counts == (len(set(cells)),)
+    assert read(column(cells), ["x"])[1].category_counts == (len(set(cells)),)
+
+
+@pytest.mark.parametrize(
+    "cells", [["0", "1", "2", "3+"], ["EU", "NA"], ["1_0", "2_0"], ["Aa", "aa"], ["1.2.3", "1.2.4"]]
+)
+def test_names_that_resemble_other_things_are_categories(cells):
+    assert read(column(cells))[1].categories == (tuple(cells),)
+
+
+def test_spellings_within_one_column_are_one_category():
+    assert read(column([" clay", "clay ", "", 1, "1", "sand"]))[1].categories == ((1, "clay", "sand"),)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "asked", "expected"),
+    [
+        (["clay", "sand"], [" sand", "CLAY", b"clay", "peat", "", "NA"], [1, 0, 0, -1, NAN, NAN]),
+        (["caf\u00e9", "pub"], ["cafe\u0301"], [0]),
+        (["1", "2", "3+"], [2.0, 1, 4], [1, 0, -1]),
+        (["1", "2", "3+"], [4], [-1]),
+        (["007", "012"], [12, 7], [1, 0]),
+        ([10, 20], ["20", "10.0", Decimal(20), "30"], [1, 0, 1, -1]),
+        ([False, True], ["True", None, "false"], [1, NAN, 0]),
+        ([0.1, 0.2], np.float32([0.2, 0.1]), [1, 0]),
+        (["Aa", "aa"], ["aa", " Aa", "AA"], [1, 0, -1]),
+        (DAYS.dropna(), ["1970-01-03"], [1]),
+        ([2**60, 2**60 + 1], [str(2**60 + 1), 2**60, 2**60 + 2], [1, 0, -1]),
+        ([5, 2**60 + 1], [float(2**60 + 1), NAN], [1, NAN]),
+    ],
+)
+def test_a_known_category_is_found_in_any_spelling_or_type(fitted, asked, expected):
+    assert_array_equal(numbers(column(asked), read(column(fitted), "all")[1]), expected)
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(["01", "1"], [1]), ([2**60, 2**60 + 1], [2.0**60])])
+def test_a_value_that_could_be_two_categories_is_refused(fitted, asked):
+    with pytest.raises(ValueError, match=r"Column 'x'.*could be"):
+        read(column(asked), schema=read(column(fitted), "all")[1])
+
+
+def test_large_integer_categories_stay_apart(either):
+    big = [2**60 + 1, 2**60, 2**60 + 2]
+    tables = [move(np.array(big)[:, None], either), [[n, 0.5] for n in big], pa.table({"x": [*big, None]})]
+    for X in (*tables, pd.DataFrame({"x": big, "w": 0.5})):
+        assert to_host(read(X, [0])[0])[:3, 0].tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("cells", [pd.cut([1, 2], 2), pd.date_range("2020", periods=2).date, [[1], [2]]])
+def test_a_column_of_other_objects_is_named(cells):
+    with pytest.raises((TypeError, ValueError), match="olumn 'x'"):
+        read(column(cells), None)
+
+
+def test_some_columns_of_a_schema_are_read_as_they_were():
+    X = pd.DataFrame({"sky": WEATHER.sky, "heat": WEATHER.heat, "day": DAYS})
+    array, schema = read(X)
+    assert_array_equal(read(X[["day", "sky"]], schema=schema.select([2, 0]))[0], array[:, [2, 0]])

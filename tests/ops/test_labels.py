@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,16 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 
 from gpuclf.backend import host, move, namespace, to_host
-from gpuclf.ops.labels import decode, distinct, encode, read_numbers, read_vector, read_weights
+from gpuclf.ops.labels import (
+    check_classes,
+    decode,
+    distinct,
+    encode,
+    read_numbers,
+    read_vector,
+    read_weights,
+    spell_as_classes,
+)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32", "float64"])
@@ -52,7 +63,8 @@ def test_text_and_numbers_are_not_compared():
 
 @pytest.mark.parametrize(
     "column",
-    [pd.Series([3, 1], dtype=kind) for kind in ("Int64", "category", object)] + [(3, 1), range(3, 0, -2)],
+    [pd.Series([3, 1], dtype=kind) for kind in ("Int64", "category", object)]
+    + [(3, 1), [Decimal(3), Decimal("1.0")], range(3, 0, -2)],
 )
 def test_numbers_in_any_container_are_read_as_numbers(column):
     assert_array_equal(read_vector(column, "y"), np.array([3, 1]), strict=True)
@@ -84,9 +96,34 @@ def test_a_bad_vector_is_named(values, cause):
         read_vector(values, "y", 2)
 
 
-def test_text_is_no_target_for_a_regressor():
-    with pytest.raises(ValueError, match="y must hold numbers"):
-        read_numbers(["a", "b"], "y", 2, host)
+def test_text_is_a_target_for_a_regressor_only_if_it_spells_numbers():
+    for values in (["1.5", " -2"], [Decimal("1.5"), Decimal(-2)]):
+        assert read_numbers(values, "y", 2, host).tolist() == [1.5, -2]
+    with pytest.raises(ValueError, match="y must hold numbers; got 'b' in row 1"):
+        read_numbers(["1", "b"], "y", 2, host)
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([Decimal("0.5"), Decimal(1)], "continuous"),
+        ([str(n / 4) for n in range(30)], "continuous"),
+        (["yes", " yes", "no"], "' yes' and 'yes'"),
+        (["yes", ""], "missing"),
+    ],
+)
+def test_labels_that_are_not_classes_are_refused(labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        check_classes(distinct(read_vector(labels, "y")))
+
+
+def test_labels_take_the_spelling_of_their_class():
+    assert spell_as_classes(np.array([" Yes", "maybe", "no"]), np.array(["no", "yes"])).tolist() == [
+        "yes",
+        "maybe",
+        "no",
+    ]
+    assert_array_equal(spell_as_classes(np.array(["2", "1"]), np.array([1, 2])), np.array([2, 1]), strict=True)
 
 
 def test_weights_become_float64_on_the_device(either):

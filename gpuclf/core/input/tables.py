@@ -1,14 +1,24 @@
-"""Tables with text, category or boolean columns, as numbers."""
+"""A table's columns as numbers: which are categories, and what the others measure."""
 
 import sys
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuclf.backend import Array, host, namespace, to_host
-from gpuclf.ops.labels import as_array, distinct, encode
+from gpuclf.core.input.columns import Column, Scale
+from gpuclf.ops.labels import as_array
+from gpuclf.ops.spelling import TIMES
 
 Categories: TypeAlias = tuple[tuple[Any, ...] | None, ...]
+
+
+class Reading(NamedTuple):
+    """How one column becomes numbers."""
+
+    categories: tuple[Any, ...] | None = None
+    scale: Scale = None  # if it has no categories
 
 
 def is_frame(X: Any) -> bool:
@@ -16,33 +26,35 @@ def is_frame(X: Any) -> bool:
     return pandas is not None and isinstance(X, pandas.DataFrame)
 
 
-def _holds_numbers(table: Any) -> bool:
-    """Whether the table is an array of numbers or booleans."""
+def _is_numeric_array(table: Any) -> bool:
     return not is_frame(table) and (namespace(table) is not host or table.dtype.kind in "biufc")
 
 
-def _columns(table: Any) -> list[Any]:
-    if _holds_numbers(table):
-        return [table[:, position] for position in range(table.shape[1])]
+def plain_numbers(table: Any, booleans: bool) -> Array | None:
+    """The table as one array, if its types say that it holds only numbers, or only those and ``booleans``."""
+    if _is_numeric_array(table):
+        return table if booleans or table.dtype != namespace(table).bool else None
+    kinds = "biuf" if booleans else "iuf"
+    if is_frame(table) and all(isinstance(dtype, np.dtype) and dtype.kind in kinds for dtype in table.dtypes):
+        return table.to_numpy(dtype=np.float32 if (table.dtypes == np.float32).all() else np.float64)
+    return None
+
+
+def split_columns(table: Any) -> list[Column]:
+    if _is_numeric_array(table):
+        return [Column(position, table[:, position]) for position in range(table.shape[1])]
     import pandas as pd
 
-    return [column for _, column in pd.DataFrame(table).items()]
+    if not is_frame(table):
+        table = pd.DataFrame(table) if table.dtype.kind in "mM" else pd.DataFrame(table.astype(object), dtype=object)
+    return [Column(name, data) for name, data in table.items()]
 
 
-def _is_categorical(column: Any) -> bool:
-    import pandas as pd
-
-    if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in ("string", "boolean", "bytes")
-    return column.dtype.kind in "bOUS"
-
-
-def _selected(table: Any, choice: Any) -> list[bool]:
+def _named_columns(table: Any, choice: Any) -> list[bool]:
+    """Which columns ``categorical_features`` names."""
     count = table.shape[1]
     if isinstance(choice, str):
-        if choice == "all":
-            return [True] * count
-        return [] if _holds_numbers(table) else [_is_categorical(column) for column in _columns(table)]
+        return [choice == "all"] * count
     wanted = to_host(as_array(choice)).tolist()
     if wanted and all(isinstance(item, bool) for item in wanted):
         if len(wanted) != count:
@@ -56,73 +68,46 @@ def _selected(table: Any, choice: Any) -> list[bool]:
     return [position in positions for position in range(count)]
 
 
-def _values_in(column: Any) -> tuple[Any, ...]:
-    if hasattr(column, "dropna"):
-        return tuple(sorted(column.dropna().unique().tolist(), key=lambda value: (isinstance(value, str), value)))
-    values = distinct(column)
-    return tuple(values[values == values].tolist())
+def is_automatic(choice: Any) -> bool:
+    return isinstance(choice, str) and choice == "from_dtype"
 
 
-def find_categories(table: Any, choice: Any) -> Categories:
-    """The sorted categories of each chosen column; empty if no column is categorical."""
-    selected = [] if choice is None else _selected(table, choice)
-    if not any(selected):
-        return ()
-    pairs = zip(_columns(table), selected, strict=True)
-    return tuple(_values_in(column) if chosen else None for column, chosen in pairs)
+def choose_readings(table: Any, columns: list[Column], choice: Any, ordinal: bool) -> list[Reading]:
+    """How a fit reads each column. ``choice`` and ``ordinal`` are those of `Accepts`."""
+    if choice is None:
+        return [Reading()] * len(columns)
+    return [
+        Reading(categories=column.categories())
+        if chosen or (is_automatic(choice) and _holds_categories(column, ordinal))
+        else Reading(scale=_scale(column))
+        for column, chosen in zip(columns, _named_columns(table, choice), strict=True)
+    ]
 
 
-def encode_columns(table: Any, categories: Categories, owner: str) -> Array:
-    """The table as floats: codes for its categorical columns, with -1 if unseen, and NaN if missing."""
-    xp = namespace(table)
-    if is_frame(table) and not categories and all(_is_plain(dtype) for dtype in table.dtypes):
-        return table.to_numpy(dtype=np.float32 if (table.dtypes == np.float32).all() else np.float64)
-    pairs = zip(_columns(table), categories or [None] * table.shape[1], strict=True)
-    return xp.stack([_numbers(c, owner) if known is None else _codes(c, known) for c, known in pairs], axis=1)
+def _holds_categories(column: Column, ordinal: bool) -> bool:
+    if column.is_category:
+        return not (ordinal and column.levels)
+    if column.kind == "boolean":
+        return not ordinal
+    if column.kind in ("number", *TIMES):
+        return False
+    if column.kind != "missing":
+        column.refuse_ambiguous_text()
+    return True
 
 
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+def _scale(column: Column) -> Scale:
+    if levels := column.levels:
+        # Levels that are rising numbers keep their values, so that a new one falls between the right two.
+        rising = all(isinstance(level, int | float) for level in levels) and all(a < b for a, b in pairwise(levels))
+        return None if rising else levels
+    return column.kind if column.kind in TIMES else None
 
 
-def _codes(column: Any, known: tuple[Any, ...]) -> Array:
-    xp = namespace(column)
-    if hasattr(column, "isna"):
-        import pandas as pd
-
-        codes = pd.Index(known, dtype=object).get_indexer(column.astype(object))
-        if (codes < 0).all():
-            _check_kind(column, known)
-        return np.where(column.isna(), np.nan, codes)
-    column = xp.astype(column, xp.float64)
-    codes = encode(column, np.asarray(known or [np.nan]), xp)
-    return xp.where(xp.isnan(column), column, xp.astype(codes, xp.float64))
-
-
-def _check_kind(column: Any, known: tuple[Any, ...]) -> None:
-    """A file reader guesses each file's types anew, and 1 for "1" must not pass as an unseen category."""
-    given = _values_in(column)
-    if given and known and not {isinstance(v, str) for v in given} & {isinstance(v, str) for v in known}:
-        raise ValueError(
-            f"Column {column.name!r} holds values such as {given[0]!r}, but at fit its categories were like "
-            f"{known[0]!r}. Give the column the same dtype both times."
-        )
-
-
-def _numbers(column: Any, owner: str) -> Array:
-    xp = namespace(column)
-    if not hasattr(column, "isna"):
-        return xp.astype(column, xp.float64)
-    if column.dtype.kind == "c":
-        raise ValueError("Complex data not supported in X.")
-    if column.dtype.kind in "mM":
-        raise ValueError(f"Column {column.name!r} holds dates or durations. Convert it to numbers first.")
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    try:
-        return column.astype(object).where(column.notna(), np.nan).to_numpy(dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"{owner} reads column {column.name!r} as numbers, but {error}. Encode the column, or use a "
-            "model with categorical features: trees, CategoricalNB, MixedNB or k-NN with metric='gower'."
-        ) from error
+def encode_columns(columns: list[Column], readings: list[Reading], owner: str) -> Array:
+    """``[n, d]`` float64: codes for the categorical columns, with -1 if unseen, and NaN wherever a cell is missing."""
+    parts = [
+        column.numbers(reading.scale, owner) if reading.categories is None else column.codes(reading.categories)
+        for column, reading in zip(columns, readings, strict=True)
+    ]
+    return columns[0].xp.stack(parts, axis=1)

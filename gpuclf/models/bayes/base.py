@@ -13,8 +13,9 @@ from gpuclf.core.posterior import LogFit, member_status, refuse_overflow
 from gpuclf.core.weighting import class_totals
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_log
-from gpuclf.ops.labels import distinct, encode, read_vector, read_weights
+from gpuclf.ops.labels import distinct, encode, read_vector, read_weights, spell_as_classes
 from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.spelling import match
 
 
 class Evidence(NamedTuple):
@@ -121,7 +122,7 @@ class NaiveBayes(Classifier):
             known = self._all_classes(classes, resumed)
             X, schema = self._read(X, self._grown_schema(X) if resumed else None)
             xp, rows = namespace(X), X.shape[0]
-            labels = read_vector(y, "y", rows)
+            labels = read_vector(spell_as_classes(read_vector(y, "y", rows), known), "y")
             codes = encode(labels, known, xp)
             if bool(xp.any(codes < 0)):
                 unknown = np.setdiff1d(distinct(labels), known)
@@ -157,8 +158,12 @@ class NaiveBayes(Classifier):
         self._read(X, schema)  # refuses other columns
         chosen = [known is not None for known in schema.categories]
         fresh = read_features(X, replace(self._accepts(), categorical=chosen), type(self).__name__)[1].categories
+
+        def grow(old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[Any, ...]:
+            return (*old, *(value for value, at in zip(new, match(new, old, "X"), strict=True) if at < 0))
+
         pairs = zip(schema.categories, fresh, strict=True)
-        grown = (None if old is None else tuple(dict.fromkeys(old + (new or ()))) for old, new in pairs)
+        grown = (None if old is None else grow(old, new or ()) for old, new in pairs)
         return replace(schema, categories=tuple(grown))
 
     @documented()

@@ -32,7 +32,7 @@ def _slots(X: Array, count: int) -> Array:
     return xp.astype(codes, xp.int64) + count * xp.arange(x.shape[-2])[:, None]
 
 
-def _widened(table: Array, count: int) -> Array:
+def _more_slots(table: Array, count: int) -> Array:
     xp = namespace(table)
     return xp.concat([table, xp.zeros((*table.shape[:-1], count - table.shape[-1]), dtype=table.dtype)], axis=-1)
 
@@ -69,11 +69,11 @@ class CategoryCounts:
         )
         odd_rows = xp.any(used & ((X < 0) | (xp.floor(X) != X)), axis=-1)[:, None, :]
         invalid = xp.any(odd_rows & (weights > 0), axis=-1, keepdims=True)
-        return cls(_widened(xp.reshape(sums, shape)[..., :-1], count), invalid, named, least)
+        return cls(_more_slots(xp.reshape(sums, shape)[..., :-1], count), invalid, named, least)
 
     def merged(self, other: Self) -> Self:
         count = max(self.counts.shape[-1], other.counts.shape[-1])
-        counts = _widened(self.counts, count) + _widened(other.counts, count)
+        counts = _more_slots(self.counts, count) + _more_slots(other.counts, count)
         return type(self)(counts, self.invalid | other.invalid, other.named, other.least)
 
     def problems(self) -> dict[str, Array]:
@@ -205,7 +205,7 @@ class CategoricalNB(CategoricalMixin, DiscreteBayes):
         self.min_categories = min_categories
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True, categorical="from_dtype")
+        return Accepts(missing=True, categorical="from_dtype", ordinal=False, codes=True)
 
     def _count(self, batch: Batch) -> CategoryCounts:
         features = batch.n_features

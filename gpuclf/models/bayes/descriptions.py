@@ -24,10 +24,9 @@ NAIVE_BAYES = {
             Priors in the order of ``classes_``, which must sum to 1. None takes the class frequencies.
     """,
     "var_smoothing": """
-        var_smoothing : float, default=1e-9
-            This share of the largest variance of any feature is added to every variance. The default blurs a
-            feature whose standard deviation is under about 1/10,000 of the largest; for such data, scale the
-            features or pass 0.
+        var_smoothing : "auto" or float, default="auto"
+            ``"auto"`` adds 1e-9 of each feature's own variance to its variance in every class, so units do not
+            matter. A number adds that share of the largest variance of any feature, as in scikit-learn.
     """,
     "common_attributes": """
         class_count_ : array of shape (n_classes,)
@@ -45,8 +44,8 @@ NAIVE_BAYES = {
             The mean of each numeric feature in each class.
         var_ : array of shape (n_classes, n_numeric_features)
             Their variances, with ``epsilon_`` added.
-        epsilon_ : float
-            What ``var_smoothing`` adds to each variance.
+        epsilon_ : array of shape (n_numeric_features,) or float
+            What ``var_smoothing`` adds to each variance: one number for all features, unless it is ``"auto"``.
         class_prior_ : array of shape (n_classes,)
             P(class).
     """,

@@ -8,13 +8,16 @@ from gpuclf.core.batch import Batch, Path
 from gpuclf.core.gaussians import DiagonalGaussians
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import class_priors
-from gpuclf.core.rules import NONE, PER_CLASS, number
+from gpuclf.core.rules import NONE, PER_CLASS, number, one_of
 from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence, NaiveBayes
 from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import as_array
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments, merge
+
+VAR_SMOOTHING = one_of("auto") | number(0)
+_OWN_SHARE = 1e-9  # of a feature's own variance, which "auto" adds
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,25 @@ class NumericCounts:
 @dataclass(frozen=True)
 class NumericLikelihood:
     gaussians: DiagonalGaussians
-    epsilon: Array  # [D, M|1, P, 1, 1], added to every variance
+    epsilon: Array  # [D, M|1, P, 1, d], added to each class's variances
 
     @classmethod
     def of(cls, counts: NumericCounts, path: Path) -> Self:
         moments = counts.moments
         xp, overall = namespace(moments.mean), moments.variance()
-        smoothing = path.values(xp, lambda model: model.var_smoothing)[..., None, None]
-        epsilon = smoothing * xp.max(overall, axis=-1, keepdims=True)
+        own = path.values(xp, lambda model: _OWN_SHARE if model.var_smoothing == "auto" else 0.0)
+        shared = path.values(xp, lambda model: 0.0 if model.var_smoothing == "auto" else model.var_smoothing)
+        epsilon = own[..., None, None] * overall + shared[..., None, None] * xp.max(overall, axis=-1, keepdims=True)
+        # Values that differ only in their last bits, such as 0.3 and 0.1 + 0.2, are one constant.
+        centre = moments.centre()
+        varies = xp.sqrt(overall) > 4 * xp.finfo(xp.float64).eps * xp.abs(centre)
         # A class that never showed a feature is taken to be like the other classes in it.
-        seen = moments.weight > 0
-        mean = xp.where(seen, moments.mean, moments.centre())
+        seen = (moments.weight > 0) & varies
+        mean = xp.where(seen, moments.mean, centre)
         variance = xp.where(seen, safe_divide(moments.scatter, moments.weight), overall) + epsilon
         # Without smoothing, a class in which a feature is constant is a very narrow peak.
         variance = xp.where(variance > 0, variance, 1e-32 * overall)
-        return cls(DiagonalGaussians.of(mean, variance, overall > 0), epsilon)
+        return cls(DiagonalGaussians.of(mean, variance, varies), epsilon)
 
     def evidence(self, X: Array) -> Evidence:
         return Evidence(self.gaussians.log_likelihood(X))
@@ -68,6 +75,7 @@ class GaussianMixin(NaiveBayes):
     """Priors and fitted attributes of the models that have numeric features."""
 
     priors: Any
+    var_smoothing: float | str
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -95,8 +103,9 @@ class GaussianMixin(NaiveBayes):
         return self._numeric().gaussians.variance[0, 0, 0, ...]
 
     @property
-    def epsilon_(self) -> float:
-        return float(self._numeric().epsilon[0, 0, 0, 0, 0])
+    def epsilon_(self) -> Array | float:
+        epsilon = self._numeric().epsilon[0, 0, 0, 0, :]
+        return epsilon if self.var_smoothing == "auto" else float(epsilon[0])
 
 
 @documented(NAIVE_BAYES)
@@ -126,9 +135,9 @@ class GaussianNB(GaussianMixin):
     ['low', 'high']
     """
 
-    _rules: ClassVar = {"priors": NONE | PER_CLASS, "var_smoothing": number(0)}
+    _rules: ClassVar = {"priors": NONE | PER_CLASS, "var_smoothing": VAR_SMOOTHING}
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+    def __init__(self, *, priors: Any = None, var_smoothing: float | str = "auto") -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
 

@@ -13,7 +13,7 @@ from gpuclf.docstrings import documented
 from gpuclf.models.bayes.base import Evidence
 from gpuclf.models.bayes.categorical import CategoricalMixin, CategoryCounts, CategoryLikelihood
 from gpuclf.models.bayes.descriptions import NAIVE_BAYES
-from gpuclf.models.bayes.gaussian import GaussianMixin, NumericCounts, NumericLikelihood
+from gpuclf.models.bayes.gaussian import VAR_SMOOTHING, GaussianMixin, NumericCounts, NumericLikelihood
 
 
 def _columns_where(X: Array, kinds: tuple[bool, ...], categorical: bool) -> Array:
@@ -63,8 +63,8 @@ class MixedNB(GaussianMixin, CategoricalMixin):
     Parameters
     ----------
     categorical_features : "from_dtype", "all", array-like or None, default="from_dtype"
-        The categorical columns, by name, position or mask. ``"from_dtype"`` takes the text, category and boolean
-        columns, and None takes none.
+        The categorical columns, by name, position or mask. ``"from_dtype"`` takes the category and boolean columns,
+        and text that does not spell numbers or times. None takes none.
     $alpha
     $var_smoothing
     $priors
@@ -92,7 +92,7 @@ class MixedNB(GaussianMixin, CategoricalMixin):
     _rules: ClassVar = {
         "categorical_features": NONE | one_of("from_dtype", "all") | ARRAY,
         "alpha": number(0),
-        "var_smoothing": number(0),
+        "var_smoothing": VAR_SMOOTHING,
         "priors": NONE | PER_CLASS,
     }
 
@@ -101,7 +101,7 @@ class MixedNB(GaussianMixin, CategoricalMixin):
         *,
         categorical_features: Any = "from_dtype",
         alpha: float = 1.0,
-        var_smoothing: float = 1e-9,
+        var_smoothing: float | str = "auto",
         priors: Any = None,
     ) -> None:
         self.categorical_features = categorical_features
@@ -110,7 +110,7 @@ class MixedNB(GaussianMixin, CategoricalMixin):
         self.priors = priors
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True, categorical=self.categorical_features)
+        return Accepts(missing=True, categorical=self.categorical_features, ordinal=False)
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"alpha", "var_smoothing", "priors"})

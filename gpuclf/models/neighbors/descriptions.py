@@ -18,8 +18,8 @@ NEIGHBORS = {
             The power of the ``"minkowski"`` metric: 1 is Manhattan and 2 is Euclidean.
         metric : str, default="minkowski"
             ``"minkowski"``; ``"euclidean"`` or ``"l2"``; ``"manhattan"``, ``"cityblock"`` or ``"l1"``; ``"cosine"``;
-            or ``"gower"``. Gower's distance scales each feature by its range, and takes text, category and boolean
-            columns and missing values.
+            or ``"gower"``. Gower's distance scales each feature by its range, and takes categories, dates and
+            missing values.
         metric_params : dict or None, default=None
             For ``"gower"`` only: ``{"categorical_features": columns}`` names the categorical columns by name,
             position or mask, as is needed where they hold number codes.

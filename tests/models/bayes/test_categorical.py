@@ -66,19 +66,33 @@ def test_numbers_that_are_not_small_codes_are_refused(value, message):
         CategoricalNB().fit([[0], [1], [value]], [0, 1, 1])
 
 
+def test_fractional_codes_are_refused_at_prediction_too(put):
+    model = CategoricalNB().fit(put([[0, 0], [1, 1]]), [0, 1])
+    with pytest.raises(ValueError, match=r"row 1 of column 0 holds 0\.5"):
+        model.predict(put([[1, 1], [0.5, 1]]))
+
+
+def test_a_later_chunk_may_spell_categories_and_labels_in_another_way():
+    model = CategoricalNB().fit([["clay"], ["sand"]], [0, 1]).partial_fit([[" Clay"], ["peat"]], ["0", "1"])
+    assert model.categories_ == [["clay", "sand", "peat"]]
+    close(model.category_count_[0], [[2, 0, 0], [0, 1, 1]])
+
+
 def test_mixed_is_the_product_of_gaussian_and_categorical_factors(put):
     frame, codes, y = table()
     numbers = frame[["a", "b"]].to_numpy()
     gaussian, categorical = naive_bayes.GaussianNB().fit(numbers, y), naive_bayes.CategoricalNB(alpha=0.5).fit(codes, y)
     joint = gaussian.predict_joint_log_proba(numbers) + categorical.predict_joint_log_proba(codes)
     joint -= categorical.class_log_prior_
-    model = MixedNB(alpha=0.5).fit(frame, y)
+    model = MixedNB(alpha=0.5, var_smoothing=1e-9).fit(frame, y)
     close(model.predict_joint_log_proba(frame), joint)
     close(model.theta_, gaussian.theta_)
     assert model.is_categorical_.tolist() == [False, True, False, True]
 
     X = put(np.c_[codes * 7.5 - 3, numbers])  # any numbers may name categories
-    close(MixedNB(categorical_features=[0, 1], alpha=0.5).fit(X, y).predict_joint_log_proba(X), joint)
+    close(
+        MixedNB(categorical_features=[0, 1], alpha=0.5, var_smoothing=1e-9).fit(X, y).predict_joint_log_proba(X), joint
+    )
 
 
 def test_mixed_with_one_kind_of_column_is_that_kind_of_model():

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 from sklearn import naive_bayes
 
-from gpuclf import GaussianNB
+from gpuclf import GaussianNB, MixedNB
 from gpuclf.backend import to_host
 from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
 
@@ -11,7 +11,7 @@ from tests.models.bundled import blobs, close, each_data_set, load, same_attribu
 @each_data_set
 def test_agrees_with_scikit_learn(name, put):
     X, y = load(name)
-    model, oracle = GaussianNB().fit(put(X), y), naive_bayes.GaussianNB().fit(X, y)
+    model, oracle = GaussianNB(var_smoothing=1e-9).fit(put(X), y), naive_bayes.GaussianNB().fit(X, y)
     close(model.predict_proba(put(X)), oracle.predict_proba(X), 1e-10)
     close(model.predict_joint_log_proba(put(X)), oracle.predict_joint_log_proba(X))
     same_attributes(model, oracle, "theta_", "var_", "class_prior_", "class_count_", "epsilon_")
@@ -22,6 +22,22 @@ def test_priors_and_weights_agree_with_scikit_learn(put):
     weights, params = np.linspace(0, 2, len(y)), {"priors": [0.7, 0.2, 0.1], "var_smoothing": 0}
     oracle = naive_bayes.GaussianNB(**params).fit(X, y, weights)
     close(GaussianNB(**params).fit(put(X), y, weights).predict_proba(put(X)), oracle.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", [GaussianNB, MixedNB])
+def test_by_default_each_feature_is_smoothed_by_its_own_variance_so_units_do_not_matter(kind, put):
+    X, y = load("wine")
+    other_units = X * np.logspace(-9, 9, X.shape[1])
+    model = kind().fit(put(other_units), y)
+    oracle = naive_bayes.GaussianNB().fit(X / X.std(axis=0), y)
+    close(model.predict_proba(put(other_units)), oracle.predict_proba(X / X.std(axis=0)))
+    close(to_host(model.epsilon_) / other_units.var(axis=0) * 1e9, np.ones(X.shape[1]))
+
+
+def test_a_feature_that_varies_only_by_rounding_has_no_say():
+    X, y = blobs()
+    model = GaussianNB().fit(np.c_[X, np.where(y == 0, 0.3, 0.1 + 0.2)], y)
+    close(model.predict_proba(np.c_[X, np.full(len(y), 0.3)]), GaussianNB().fit(X, y).predict_proba(X))
 
 
 def test_xor_gives_one_half_everywhere(put):
