@@ -11,7 +11,9 @@ __version__ = "0.1.0"
 _SUBMODULES = ("metrics", "plot")
 _EXPORTS = {
     "backend": ["to_device"],
+    "problems": ["Problem"],
     "flags": ["Flag", "flag"],
+    "catalogue": ["problem"],
     "models.bayes": ["BernoulliNB", "CategoricalNB", "GaussianNB", "MixedNB", "MultinomialNB"],
     "models.discriminant": ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"],
     "models.linear.logistic": ["LogisticRegression"],

@@ -24,7 +24,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-ESSENTIAL = ("contracts/", "flags/", "gpu/", "metrics/", "models/test_ties", "selection/", "sweep/test_run")
+ESSENTIAL = (
+    "contracts/",
+    "flags/",
+    "gpu/",
+    "metrics/",
+    "models/test_ties",
+    "problems/",
+    "selection/",
+    "sweep/test_run",
+)
 
 
 def pytest_addoption(parser):

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from gpuclf.docstrings import documented
 
-MODULES = ["gpuclf", "gpuclf.flags", "gpuclf.metrics", "gpuclf.plot", "gpuclf.sweep"]
+MODULES = ["gpuclf", *(f"gpuclf.{name}" for name in ("catalogue", "flags", "metrics", "plot", "problems", "sweep"))]
 HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 ENTRY = re.compile(r"^(\S.*)\n +\S", re.MULTILINE)  # a line at the margin, with an indented description under it
 

@@ -6,13 +6,11 @@ it at N different ones.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from gpuclf.backend import host, map_blocks
-
-Box: TypeAlias = tuple[tuple[float, float], tuple[float, float]]
+from gpuclf.problems.base import Box
 
 _FEWEST, _MOST = 70_000, 1_000_000
 _POINTS_PER_DETAIL = 3_500  # for each time that the detail fits across the box

@@ -1,15 +1,23 @@
 """Finding a flag by name."""
 
-import inspect
-from difflib import get_close_matches
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from gpuclf.docstrings import documented
 from gpuclf.flags.base import Flag
 from gpuclf.flags.descriptions import FLAGS
 from gpuclf.flags.designs import Canton, Czech, Japan, Norway, Poland, Quartered, Saltire, Stripes
 from gpuclf.flags.dotted import find_subclass
+from gpuclf.flags.images import is_picture_path
+from gpuclf.flags.picture import PictureFlag
+from gpuclf.problems import Problem
+from gpuclf.problems.parameters import build_problem, suggestion
 
-_BUILT_IN: dict[str, type[Flag]] = {
+ProblemName: TypeAlias = str | os.PathLike[str] | type[Problem]
+
+BUILT_IN_FLAGS: dict[str, type[Problem]] = {
     kind.__name__.lower(): kind for kind in (Czech, Norway, Poland, Quartered, Japan, Saltire, Stripes, Canton)
 }
 
@@ -28,18 +36,23 @@ def flag_names() -> list[str]:
     >>> flag_names()
     ['czech', 'norway', 'poland', 'quartered', 'japan', 'saltire', 'stripes', 'canton']
     """
-    return list(_BUILT_IN)
+    return list(BUILT_IN_FLAGS)
 
 
 @documented(FLAGS)
-def flag(name: str, noise: float = 0.1, extra_features: int = 0) -> Flag:
-    """A classification problem whose Bayes rule is known exactly, by its name.
+def flag(name: ProblemName, noise: float = 0.1, extra_features: int = 0, **parameters: Any) -> Flag:
+    """A flag by its name, or from a picture. `gpuclf.problem` gives these and the other problems.
 
     Parameters
     ----------
-    name : str
-        One of `gpuclf.flags.flag_names`, in any case, or the dotted path of your own `Flag` subclass.
-    $parameters
+    name : str, path or class
+        One of `gpuclf.flags.flag_names`, in any case; the path of a picture; or your own `Flag` subclass or its
+        dotted path.
+    $noise
+    $extra_features
+    **parameters
+        ``label_noise`` and ``class_shares``, as for any `gpuclf.Problem`; a picture's number of ``colours``; or
+        the fields of your subclass.
 
     Returns
     -------
@@ -56,24 +69,37 @@ def flag(name: str, noise: float = 0.1, extra_features: int = 0) -> Flag:
     >>> round(flag.bayes_accuracy(), 3)
     0.788
     """
-    if not isinstance(name, str):
-        raise ValueError(f"A flag's name must be text, such as 'norway'; got {name!r}.")
-    name = name.strip()
-    kind = _imported(name) if "." in name else _built_in(name)
-    return kind(noise=noise, extra_features=extra_features)
+    kind = find_problem_class(name, Flag, BUILT_IN_FLAGS)
+    return make_problem(kind, name, None, {"noise": noise, "extra_features": extra_features, **parameters})
 
 
-def _built_in(name: str) -> type[Flag]:
-    if name.lower() in _BUILT_IN:
-        return _BUILT_IN[name.lower()]
-    hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name.lower(), _BUILT_IN, n=1))
-    raise ValueError(
-        f"Unknown flag {name!r}.{hint} The flags are {', '.join(_BUILT_IN)}, or the dotted path of a Flag subclass."
-    )
+def find_problem_class(name: ProblemName, base: type[Problem], built_in: Mapping[str, type[Problem]]) -> type[Problem]:
+    """The subclass of ``base`` that a name stands for. No file is read, and no class is called."""
+    noun = base.__name__.lower()
+    if isinstance(name, type) and issubclass(name, base):
+        return name
+    if not isinstance(name, str | os.PathLike):
+        raise ValueError(f"A {noun}'s name must be text, such as 'norway', or a {base.__name__} class; got {name!r}.")
+    if is_picture_path(name):
+        return PictureFlag
+    text = str(name).strip()
+    if "." in text:
+        return find_subclass(text, base, f"a {noun}")
+    if text.lower() not in built_in:
+        raise ValueError(
+            f"Unknown {noun} {text!r}.{suggestion(text, list(built_in))} The {noun}s are {', '.join(built_in)}, "
+            f"the path of a picture, or the dotted path of a {base.__name__} subclass."
+        )
+    return built_in[text.lower()]
 
 
-def _imported(path: str) -> type[Flag]:
-    kind = find_subclass(path, Flag, "a flag")  # type: ignore[type-abstract]
-    if inspect.isabstract(kind):
-        raise ValueError(f"The flag {path!r} must define {' and '.join(sorted(kind.__abstractmethods__))}.")
-    return kind
+def make_problem(
+    kind: type[Problem], name: ProblemName, folder: str | os.PathLike[str] | None, parameters: Mapping[str, Any]
+) -> Any:
+    """An instance of the class that `find_problem_class` gave for the name."""
+    if isinstance(name, type):
+        return build_problem(kind, name.__name__, parameters)
+    text = os.fspath(name).strip()
+    if is_picture_path(name):
+        return build_problem(kind, text, parameters, path=Path(folder or "") / Path(text).expanduser())
+    return build_problem(kind, text, parameters)

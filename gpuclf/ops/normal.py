@@ -8,6 +8,7 @@ from gpuclf.backend.special import special_functions
 
 _TAIL = 8.5  # the mass beyond this is under 1e-17
 _CDF_TERMS = 110  # enough for the series to converge at _TAIL
+_FRACTION_FROM, _FRACTION_TERMS = 3.0, 60
 _ROOTS = 8  # square roots that bring 2**-53 close enough to 1 for _ATANH
 _ATANH = [1 / (2 * k + 1) for k in range(6)]
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)]
@@ -44,6 +45,19 @@ def normal_cdf(x: Array) -> Array:
         term = term * square / (2 * k + 1)
         total = total + term
     return xp.minimum(xp.maximum(0.5 + total * xp.exp(-square / 2) / math.sqrt(2 * math.pi), 0.0), 1.0)
+
+
+def normal_log_cdf(x: Array) -> Array:
+    """log Φ(x), which stays exact where Φ underflows."""
+    xp = namespace(x)
+    if xp.compiled:
+        return special_functions(xp).log_ndtr(x)
+    # Far below 0, Φ(−t) = φ(t)/(t + 1/(t + 2/(t + …))), which is Laplace's continued fraction.
+    t = fraction = xp.maximum(-x, _FRACTION_FROM)
+    for k in range(_FRACTION_TERMS, 0, -1):
+        fraction = t + k / fraction
+    tail = -t * t / 2 - xp.log(fraction * math.sqrt(2 * math.pi))
+    return xp.where(x < -_FRACTION_FROM, tail, xp.log(normal_cdf(xp.maximum(x, -_FRACTION_FROM))))
 
 
 def normal_pair(u: Array, v: Array) -> tuple[Array, Array]:

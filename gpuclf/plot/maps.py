@@ -1,4 +1,4 @@
-"""Pictures in the plane of a flag."""
+"""Pictures in the plane of a flag, or of any problem with two informative features."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,14 +12,22 @@ from matplotlib.lines import Line2D
 from gpuclf.backend import host, move, namespace, to_host
 from gpuclf.docstrings import documented
 from gpuclf.flags import Flag
-from gpuclf.flags.lattice import Box
 from gpuclf.ops.labels import encode, read_vector
 from gpuclf.plot.descriptions import PLOTS
-from gpuclf.plot.style import FAINT, INK, axes, flag_name, floats, legend, look, plain, room, spread, tint, title
+from gpuclf.plot.style import FAINT, GRID, INK, axes, floats, legend, look, plain, room, spread, tint, title
+from gpuclf.problems.base import Box, Problem
 
 _MOST_POINTS = 20_000  # more only paint over each other
 _MOST_CLASSES = 40
+_RISK_POINTS = 20_000
 _GROUND = "#b9bdc4"  # behind the points if some are white
+
+_MAPS = {
+    "mapped_problem": """
+        flag : Problem
+            A flag, or any other problem that is ``mappable``: one with two informative features.
+    """
+}
 
 
 class Palette(NamedTuple):
@@ -29,11 +37,30 @@ class Palette(NamedTuple):
     colours: Sequence[Any]
 
 
-def palette(labels: Any, flag: Flag | None, classes: np.ndarray | None = None) -> tuple[np.ndarray, Palette]:
+def problem_palette(problem: Problem) -> Palette:
+    """A problem's own colours, or the usual ones if it has none."""
+    if not isinstance(problem, Problem):
+        kind = type(problem).__name__
+        raise TypeError(f"flag must be a Flag or another Problem, such as gpuclf.flag('norway'); got {kind}.")
+    return Palette(problem.class_names, problem.colours or [look(k).color for k in range(problem.n_classes)])
+
+
+def _problem_heading(problem: Problem) -> str:
+    noises = {"noise": problem.noise} if isinstance(problem, Flag) else {}
+    noises |= {"label noise": problem.label_noise} if problem.label_noise else {}
+    return ", ".join([plain(problem.short_name), *(f"{name} {value:g}" for name, value in noises.items())])
+
+
+def _same_scale(box: Box | None) -> bool:
+    """Whether the two axes can share a scale without making the picture a sliver."""
+    return box is not None and 1 / 5 <= (box[0][1] - box[0][0]) / (box[1][1] - box[1][0]) <= 5
+
+
+def palette(labels: Any, flag: Problem | None, classes: np.ndarray | None = None) -> tuple[np.ndarray, Palette]:
     """Each label's position in the flag's palette or, with no flag, in one made for ``classes`` or the labels."""
     labels = to_host(read_vector(labels, "y"))
     if flag is not None:
-        return flag.encode(labels, len(labels), host), Palette(flag.class_names, flag.colours)
+        return flag.encode(labels, len(labels), host), problem_palette(flag)
     classes = np.unique(labels) if classes is None else classes
     codes = encode(labels, classes, host)
     if np.any(codes < 0):
@@ -86,8 +113,8 @@ def class_legend(ax: Axes, handles: Sequence[Any]) -> None:
     legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, borderaxespad=0.2, labelspacing=0.3)
 
 
-@documented(PLOTS)
-def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
+@documented(PLOTS, _MAPS)
+def samples(X: Any, y: Any, flag: Problem | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw the first two features of a data set, with a colour and a marker for each class.
 
     Parameters
@@ -96,8 +123,8 @@ def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None)
         Points on any device. Past 20,000 rows, an even selection is drawn.
     y : array-like of shape (n_samples,)
         Their labels, of up to 40 classes.
-    flag : Flag or None, default=None
-        Gives the colours, the class names and the limits of the axes.
+    flag : Problem or None, default=None
+        Gives the colours and the class names, and the limits of the axes if it can be mapped.
     $ax
 
     Returns
@@ -112,24 +139,31 @@ def samples(X: Any, y: Any, flag: Flag | None = None, *, ax: Axes | None = None)
     """
     points, (codes, classes) = plane(X), palette(y, flag)
     ax = axes(ax, (4.8, 3.8))
-    frame(ax, None if flag is None else flag.box, equal=flag is not None)
+    box = flag.box if flag is not None and flag.mappable else None
+    frame(ax, box, equal=_same_scale(box))
     if any(min(to_rgb(colour)) > 0.9 for colour in classes.colours):
         ax.set_facecolor(_GROUND)
     if flag is not None:
-        title(ax, f"{flag_name(flag.name)}, noise {flag.noise:g}")
+        title(ax, _problem_heading(flag))
     class_legend(ax, scatter(ax, points, codes, classes, cover=0.75))
     return ax
 
 
 class _Pixels:
-    """A flag's box as a square of pixels, with any extra features at 0."""
+    """A problem's box as a square of pixels, with any extra features at 0."""
 
-    def __init__(self, flag: Flag, resolution: int) -> None:
-        if not isinstance(flag, Flag):
-            raise TypeError(f"flag must be a Flag, such as gpuclf.flag('norway'); got {type(flag).__name__}.")
+    def __init__(self, flag: Problem, resolution: int) -> None:
+        self.colours = problem_palette(flag).colours
+        if flag.n_informative != 2:
+            raise ValueError(
+                f"{flag.name} cannot be mapped: a map needs 2 informative features, and it has {flag.n_informative}. "
+                "Use plot.calibration, or plot.samples for the first two features."
+            )
+        if flag.box is None:
+            raise ValueError(f"{flag.name} cannot be mapped, because its box is None.")
         if not 2 <= resolution <= 4000:
             raise ValueError(f"resolution must be from 2 to 4000 pixels a side; got {resolution!r}.")
-        self.flag = flag
+        self.flag, self.box = flag, flag.box
         # Unequal offsets keep pixels off the diagonals, where classes tie and would speckle.
         steps = [(np.arange(resolution) + offset) / resolution for offset in (0.49, 0.52)]
         self.ticks = [low + (high - low) * step for (low, high), step in zip(flag.box, steps, strict=True)]
@@ -142,22 +176,25 @@ class _Pixels:
         return self.flag.encode(labels, len(X), host).reshape(self.X.shape[:2])
 
     def show(self, ax: Axes, image: np.ndarray, heading: str, **style: Any) -> Any:
-        (left, right), (bottom, top) = self.flag.box
+        (left, right), (bottom, top) = self.box
         shown = ax.imshow(image, origin="lower", extent=(left, right, bottom, top), **style)
-        frame(ax, self.flag.box)
+        frame(ax, self.box, equal=_same_scale(self.box))
         title(ax, heading)
         return shown
 
     def show_classes(self, ax: Axes, codes: np.ndarray, heading: str) -> None:
-        self.show(ax, np.array([tint(colour, 0.92) for colour in self.flag.colours])[codes], heading)
+        colours = np.array([tint(colour, 0.92) for colour in self.colours])[codes]
+        self.show(ax, np.where(self.posterior.any(axis=0)[..., None], colours, to_rgb(GRID)), heading)
 
     def show_model(self, ax: Axes, model: Any, codes: np.ndarray) -> None:
         self.show_classes(ax, codes, type(model).__name__ + "\n(extra features at 0)" * bool(self.flag.extra_features))
 
-    def show_regret(self, ax: Axes, codes: np.ndarray, top: float | None) -> None:
+    def show_regret(self, ax: Axes, model: Any, codes: np.ndarray, top: float | None) -> None:
         regrets = self.posterior.max(axis=0) - np.take_along_axis(self.posterior, codes[None], axis=0)[0]
         top = max(float(regrets.max()), 0.01) if top is None else top
-        image = self.show(ax, regrets, f"Regret, mean {regrets.mean():.4f}", cmap="gist_heat_r", vmin=0, vmax=top)
+        uniform = isinstance(self.flag, Flag) and self.flag.class_shares is None
+        mean = regrets.mean() if uniform else self.flag.excess_risk(model, _RISK_POINTS)
+        image = self.show(ax, regrets, f"Regret, mean {mean:.4f}", cmap="gist_heat_r", vmin=0, vmax=top)
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)))
         bar.ax.tick_params(labelsize="small")
 
@@ -171,14 +208,14 @@ class _Pixels:
                 lines.set_path_effects([patheffects.withStroke(linewidth=1.8, foreground="white")])
 
 
-@documented(PLOTS)
-def regions(model: Any, flag: Flag, *, ax: Any = None, resolution: int = 300) -> Any:
-    """Draw what a model predicts across a flag, beside the `bayes_rule` and the `regret`.
+@documented(PLOTS, _MAPS)
+def regions(model: Any, flag: Problem, *, ax: Any = None, resolution: int = 300) -> Any:
+    """Draw what a model predicts across a problem's plane, beside the `bayes_rule` and the `regret`.
 
     Parameters
     ----------
     $mapped_model
-    $flag
+    $mapped_problem
     ax : three matplotlib.axes.Axes, one, or None, default=None
         Where to draw. A single one gets the model's regions under the Bayes rule's borders. None makes a new pyplot
         figure with three.
@@ -207,19 +244,19 @@ def regions(model: Any, flag: Flag, *, ax: Any = None, resolution: int = 300) ->
         raise ValueError(f"ax must be one axes or three; got {len(panels)}.")
     pixels.show_model(panels[0], model, codes)
     pixels.show_classes(panels[1], pixels.posterior.argmax(axis=0), "Bayes rule")
-    pixels.show_regret(panels[2], codes, None)
+    pixels.show_regret(panels[2], model, codes, None)
     for panel in panels[1:]:
         panel.set_ylabel("")
     return panels
 
 
-@documented(PLOTS)
-def bayes_rule(flag: Flag, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
-    """Draw the likeliest class at each point of a flag.
+@documented(PLOTS, _MAPS)
+def bayes_rule(flag: Problem, *, ax: Axes | None = None, resolution: int = 300) -> Axes:
+    """Draw the likeliest class at each point of a problem's plane.
 
     Parameters
     ----------
-    $flag
+    $mapped_problem
     $ax
     $resolution
 
@@ -237,16 +274,18 @@ def bayes_rule(flag: Flag, *, ax: Axes | None = None, resolution: int = 300) -> 
     return ax
 
 
-@documented(PLOTS)
-def regret(model: Any, flag: Flag, *, top: float | None = None, ax: Axes | None = None, resolution: int = 300) -> Axes:
-    """Draw where a model loses accuracy: max P(y | x) − P(ŷ | x) at each point of a flag.
+@documented(PLOTS, _MAPS)
+def regret(
+    model: Any, flag: Problem, *, top: float | None = None, ax: Axes | None = None, resolution: int = 300
+) -> Axes:
+    """Draw where a model loses accuracy: max P(y | x) − P(ŷ | x) at each point of a problem's plane.
 
-    The title gives the mean, which is the excess risk if the flag has no extra features.
+    The title gives the mean over X, which is the excess risk. For a uniform flag it holds any extra features at 0.
 
     Parameters
     ----------
     $mapped_model
-    $flag
+    $mapped_problem
     top : float or None, default=None
         The top of the colour scale. Give several maps one value to compare them. None takes the largest regret.
     $ax
@@ -263,5 +302,5 @@ def regret(model: Any, flag: Flag, *, top: float | None = None, ax: Axes | None 
     """
     pixels = _Pixels(flag, resolution)
     codes, ax = pixels.predicted(model), axes(ax, (4.6, 3.8))
-    pixels.show_regret(ax, codes, top)
+    pixels.show_regret(ax, model, codes, top)
     return ax

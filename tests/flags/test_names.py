@@ -31,7 +31,7 @@ def test_a_misspelt_name_gets_the_likely_fix():
         ("tests.flags.own_flags.Missing", "Cannot import"),
         ("no_such_module.Flag", "PYTHONPATH"),
         ("..", "Cannot import"),
-        ("gpuclf.Flag", "must define blurred and class_at"),
+        ("gpuclf.Flag", "must define class_at"),
         ("gpuclf.flags.GridFlag", "class_names"),
         (3, "must be text"),
     ],

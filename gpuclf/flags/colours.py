@@ -1,0 +1,145 @@
+"""Finding the colours of a picture, and the class of each pixel.
+
+Saved pictures hold many more colours than their design: edges are blended, and JPEG adds noise. Three steps undo that.
+
+1. Colours are gathered into clusters, densest first.
+2. A cluster is a class unless it is rare, or is a fringe: thin, and coloured like a mix of two commoner classes.
+3. A pixel takes the nearest class. But one that is a mix of two classes beside it takes the nearer of those two, so
+   that no green line appears between blue and yellow.
+
+Distances are Euclidean in RGB from 0 to 255.
+"""
+
+from itertools import combinations, combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+MOST_COLOURS = 32
+_RADIUS = 40  # of a cluster
+_MOST_CLUSTERS = 64
+_LEAST_SHARE = 0.005  # of the pixels, for a class
+_LEAST_SOLID = 0.3  # the share of a cluster's pixels that are surrounded by it, under which it is thin
+_FRINGE_DISTANCE = 90  # from a mix of two classes. JPEG blends hue but not brightness, so its fringes stray far
+_LEAST_COVER = 0.6  # the share of the pixels that must be near a class, or the picture is no flag
+_EDGE_WIDTH = 7  # the side of the square in which a pixel looks for the classes beside it
+_MIX_SLACK = 8
+
+
+class ColourCounts(NamedTuple):
+    """A picture by its distinct colours."""
+
+    colours: np.ndarray  # [U, 3] int32
+    counts: np.ndarray  # [U]
+    index: np.ndarray  # [rows, columns]: each pixel's colour
+
+
+def count_colours(pixels: np.ndarray) -> ColourCounts:
+    packed = pixels.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], dtype=np.int32)
+    values, index, counts = np.unique(packed, return_inverse=True, return_counts=True)
+    return ColourCounts(np.stack([values >> 16, values >> 8 & 255, values & 255], axis=1), counts, index)
+
+
+def find_palette(picture: ColourCounts, wanted: int | None, name: str) -> np.ndarray:
+    """``[K, 3]``: the colours of the classes, commonest first. ``wanted`` is K, or None to have it found."""
+    radius = _RADIUS
+    centres, sizes = _colour_clusters(picture, radius)
+    while wanted is not None and len(centres) < wanted and radius:
+        radius //= 2
+        centres, sizes = _colour_clusters(picture, radius)
+    shares = sizes / picture.index.size
+    fringe = _fringes(picture, centres, sizes)
+    if wanted is None:
+        chosen = np.flatnonzero(~fringe & (shares >= _LEAST_SHARE))
+        if len(chosen) > MOST_COLOURS or shares[chosen].sum() < _LEAST_COVER:
+            raise ValueError(f"The picture {name} is not made of a few flat colours. Set colours to how many you want.")
+        if len(chosen) < 2:
+            raise ValueError(
+                f"The picture {name} has only one colour that covers {_LEAST_SHARE:.1%} of it, with transparent parts "
+                "as white. A flag needs two; set colours to count rarer or closer ones."
+            )
+    elif len(centres) < wanted:
+        raise ValueError(f"colours is {wanted}, but the picture {name} has only {len(centres)}.")
+    else:
+        chosen = np.argsort(fringe, kind="stable")[:wanted]
+    areas = np.bincount(pixel_classes(picture, centres[chosen]).ravel(), minlength=len(chosen))
+    return centres[chosen][np.argsort(-areas, kind="stable")]
+
+
+def _colour_clusters(picture: ColourCounts, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the number of pixels of each cluster, largest first."""
+    colours, counts = picture.colours, picture.counts
+    centres, sizes = [], []
+    while len(colours) and len(centres) < _MOST_CLUSTERS:
+        # Noise spreads a class over many colours, so the densest cell is found before its commonest colour.
+        cells = (colours >> 4) @ np.array([256, 16, 1])
+        centre = colours[np.argmax(counts * (cells == np.bincount(cells, counts).argmax()))]
+        near = _squared_length(colours - centre) <= radius**2
+        centres.append(centre)
+        sizes.append(counts[near].sum())
+        colours, counts = colours[~near], counts[~near]
+    order = np.argsort(-np.array(sizes), kind="stable")
+    return np.array(centres)[order], np.array(sizes)[order]
+
+
+def _fringes(picture: ColourCounts, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Which clusters, given largest first, are only the blended edges of others."""
+    nearest = _nearest_colour(picture.colours, centres)[picture.index]
+    solid = np.bincount(nearest[_surrounded(nearest)], minlength=len(centres))
+    thin = solid < _LEAST_SOLID * np.bincount(nearest.ravel(), minlength=len(centres))
+    fringe = np.zeros(len(centres), dtype=bool)
+    for cluster in np.flatnonzero(thin):
+        commoner = centres[~fringe & (sizes > 1.5 * sizes[cluster])][:MOST_COLOURS]
+        pairs = np.array(list(combinations_with_replacement(commoner, 2))).reshape(-1, 2, 3)
+        fringe[cluster] = np.any(_distance_to_mix(centres[cluster], pairs[:, 0], pairs[:, 1]) <= _FRINGE_DISTANCE)
+    return fringe
+
+
+def pixel_classes(picture: ColourCounts, palette: np.ndarray) -> np.ndarray:
+    """``[rows, columns]`` of uint8: each pixel's position in the palette."""
+    order = np.lexsort(palette.T)  # so that ties do not depend on the palette's order
+    palette = palette[order]
+    classes = _nearest_colour(picture.colours, palette)[picture.index]
+    solid = _surrounded(classes)
+    beside = {
+        label: ndimage.maximum_filter(solid & (classes == label), _EDGE_WIDTH) for label in np.unique(classes[solid])
+    }
+    astray = np.zeros(classes.shape, dtype=bool)  # far from any solid part of its class, if that has one
+    for label, near in beside.items():
+        astray |= (classes == label) & ~near
+    colours, labels = picture.colours[picture.index[astray]], classes[astray]
+    beside = {label: near[astray] for label, near in beside.items()}
+    best = np.sqrt(_squared_length(colours - palette[labels])) + _MIX_SLACK
+    for one, other in combinations(beside, 2):
+        distance = _distance_to_mix(colours, palette[one], palette[other])
+        mixed = beside[one] & beside[other] & (distance < best)
+        labels[mixed] = np.array([one, other])[_nearest_colour(colours[mixed], palette[[one, other]])]
+        best[mixed] = distance[mixed]
+    classes[astray] = labels
+    return order.astype(np.uint8)[classes]
+
+
+def _squared_length(vectors: np.ndarray) -> np.ndarray:
+    return (vectors * vectors).sum(axis=-1)
+
+
+def _nearest_colour(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    nearest, least = np.zeros(len(colours), dtype=np.uint8), np.full(len(colours), np.inf)
+    for label, colour in enumerate(palette):
+        distance = _squared_length(colours - colour)
+        nearest[distance < least] = label
+        least = np.minimum(least, distance)
+    return nearest
+
+
+def _surrounded(classes: np.ndarray) -> np.ndarray:
+    """Which pixels have only their own class as neighbours."""
+    return ndimage.minimum_filter(classes, 3) == ndimage.maximum_filter(classes, 3)
+
+
+def _distance_to_mix(colours: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The distance to the segment between two colours."""
+    step, offset = other - one, colours - one
+    along = np.clip((offset * step).sum(axis=-1) / np.maximum(_squared_length(step), 1), 0, 1)
+    return np.sqrt(_squared_length(offset - along[..., None] * step))
