@@ -1,4 +1,4 @@
-"""Diagonalising and inverting small covariance matrices, whatever their units and rank."""
+"""Diagonalising and inverting covariance matrices, whatever their units and rank."""
 
 import math
 from typing import NamedTuple
@@ -22,9 +22,22 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
     return xp.reshape(xp.concat(values), (*lead, size)), xp.reshape(xp.concat(vectors), matrices.shape)
 
 
+def principal_axes(rows: Array) -> tuple[Array, Array]:
+    """`eigh` of ``rows.mT @ rows`` for ``rows[..., n, d]`` with n < d, through the small matrix ``rows @ rows.mT``.
+
+    It gives the n largest eigenvalues, and axes ``[..., d, n]``. Where a value is rounding error, both are zero.
+    """
+    xp = namespace(rows)
+    values, vectors = eigh(rows @ rows.mT)
+    values = xp.where(values > ROUNDING * values[..., -1:], values, 0.0)
+    return values, rows.mT @ safe_divide(vectors, xp.sqrt(values)[..., None, :])
+
+
 class Whitening(NamedTuple):
-    basis: Array  # [..., d, d]; basis @ basis.mT inverts the matrix, and a dropped direction is a zero column
-    eigenvalues: Array  # [..., d] of the correlation matrix; 0 if dropped
+    """There are r = d directions, or r = n from `whiten_rows`."""
+
+    basis: Array  # [..., d, r]; basis @ basis.mT inverts the matrix, and a dropped direction is a zero column
+    eigenvalues: Array  # [..., r] of the correlation matrix; 0 if dropped
     log_determinant: Array  # [...] which has a meaning at full rank only
 
 
@@ -37,14 +50,28 @@ def whiten(covariance: Array, cutoff: Array | float = 0.0, noise: Array | None =
     xp = namespace(covariance)
     spread = xp.sqrt(xp.linalg.diagonal(covariance))
     scale = safe_divide(xp.ones_like(spread), spread)
-    values, vectors = eigh(covariance * scale[..., :, None] * scale[..., None, :])
+    return _whitening(*eigh(covariance * scale[..., :, None] * scale[..., None, :]), scale, cutoff, noise)
+
+
+def whiten_rows(rows: Array, cutoff: Array | float = 0.0, noise: Array | None = None) -> Whitening:
+    """`whiten` of ``rows.mT @ rows`` for ``rows[..., n, d]`` with n < d, with no d × d matrix."""
+    xp = namespace(rows)
+    spread = xp.sqrt(xp.sum(rows * rows, axis=-2))
+    scale = safe_divide(xp.ones_like(spread), spread)
+    return _whitening(*principal_axes(rows * scale[..., None, :]), scale, cutoff, noise)
+
+
+def _whitening(values: Array, vectors: Array, scale: Array, cutoff: Array | float, noise: Array | None) -> Whitening:
+    """From the eigenpairs of the correlation matrix, and the ``scale[..., d]`` that standardises each feature."""
+    xp = namespace(values)
     floor = xp.maximum(ROUNDING * values[..., -1:], cutoff)
     if noise is not None:
         floor = xp.maximum(floor, ((noise * scale * scale)[..., None, :] @ vectors**2)[..., 0, :])
     kept = values > floor
     roots = xp.sqrt(xp.where(kept, values, 1.0))
+    log_scale = xp.sum(xp.log(xp.where(scale > 0, scale, 1.0)), axis=-1)
     return Whitening(
         basis=scale[..., :, None] * vectors * xp.where(kept, 1 / roots, 0.0)[..., None, :],
         eigenvalues=xp.where(kept, values, 0.0),
-        log_determinant=2 * xp.sum(xp.log(roots * xp.where(spread > 0, spread, 1.0)), axis=-1),
+        log_determinant=2 * (xp.sum(xp.log(roots), axis=-1) - log_scale),
     )

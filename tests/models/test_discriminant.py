@@ -1,12 +1,15 @@
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn import discriminant_analysis as oracles
 
-from gpuclf import GaussianNB
+from gpuclf import GaussianNB, LinearRegression
 from gpuclf import LinearDiscriminantAnalysis as LDA
 from gpuclf import QuadraticDiscriminantAnalysis as QDA
-from gpuclf.backend import to_host
-from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.backend import move, to_host
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
 
 
@@ -68,6 +71,71 @@ def test_lda_takes_more_features_than_rows(put):
     queries = blobs(features=40, seed=1)[0]
     oracle = oracles.LinearDiscriminantAnalysis().fit(X, y)
     close(LDA().fit(put(X), y).decision_function(put(queries)), oracle.decision_function(queries), 1e-8)
+
+
+@pytest.mark.parametrize("shrinkage", [None, 0.2, "auto"])
+@pytest.mark.parametrize(("rows", "features"), [(2, 2), (3, 1), (3, 2), (4, 9)])
+def test_lda_with_one_row_in_each_class_predicts_those_rows(rows, features, shrinkage, put):
+    X, y = np.random.default_rng(0).random((rows, features)), np.arange(rows)
+    model = LDA(shrinkage=shrinkage).fit(put(X), y)
+    close(model.predict_proba(put(X + 1e-3)), np.eye(rows))
+
+
+@pytest.mark.parametrize("features", [3, 60])
+def test_lda_uses_a_feature_that_is_constant_in_each_class(features, put):
+    X, y = blobs(rows=40, features=features)
+    X[:, 0] = 0.1 * (y == 2)
+    model, queries = LDA().fit(put(X), y), np.c_[0.1 * (y != 2), X[:, 1:]]
+    assert ((to_host(model.predict(put(queries))) == 2) == (y != 2)).all()
+    # The other features still decide between the classes that it does not tell apart.
+    ours = to_host(model.decision_function(put(X)))
+    theirs = oracles.LinearDiscriminantAnalysis().fit(X[:, 1:], y).decision_function(X[:, 1:])
+    close(ours[:, 1] - ours[:, 0], theirs[:, 1] - theirs[:, 0], 1e-6)
+
+
+@pytest.mark.parametrize("components", [None, 2])
+def test_transform_gives_only_the_directions_that_the_class_means_span(components, put):
+    noise, y = np.random.default_rng(0).normal(size=(20, 3)), np.repeat([0, 1, 2], 20)
+    X = np.tile(noise, (3, 1)) + y[:, None]
+    model = LDA(n_components=components).fit(put(X), y)
+    close(np.abs(to_host(model.transform(put(X)))), np.abs(oracles.LinearDiscriminantAnalysis().fit_transform(X, y)))
+    assert model.scalings_.shape == (3, 1)
+    assert len(model.get_feature_names_out()) == 1
+    close(model.explained_variance_ratio_, [1])
+
+
+@pytest.mark.parametrize("shrinkage", [0.2, 1.0, "auto"])
+def test_shrunk_lda_on_wide_data_agrees_with_scikit_learn(shrinkage, put):
+    X, y = blobs(rows=24, features=40)
+    X[:, 0], X[y == 1, 1] = 0.1, 0.5
+    params = {"solver": "lsqr", "shrinkage": shrinkage, "priors": [0.6, 0.3, 0.1]}
+    model, oracle = LDA(**params).fit(put(X), y), oracles.LinearDiscriminantAnalysis(**params).fit(X, y)
+    same_attributes(model, oracle, "covariance_", "coef_", "intercept_", tolerance=1e-8)
+
+
+def test_members_of_a_wide_batch_equal_fits_of_their_repeated_rows(either):
+    X, y = blobs(rows=24, features=30)
+    weights = np.array([np.arange(24) % 3 * 3, (y != 0) * 4]) * 1.0  # so often that the single fits are not wide
+    X[0], amounts = 1e300, [None, "auto", 0.5]
+    arrays = move((X[None], y[None, None], weights[None], np.array([[0]])), either)
+    fitted = Path.over([LDA(shrinkage=amount) for amount in amounts]).fit(Batch(*arrays, np.arange(3)))
+    log_proba = to_host(fitted.to_log_proba(fitted.scores(move(X[None, None, 1:], either))))
+    for member, candidate in np.ndindex(2, 3):
+        repeats = weights[member].astype(int)
+        single = LDA(shrinkage=amounts[candidate]).fit(X.repeat(repeats, axis=0), y.repeat(repeats))
+        close(log_proba[0, member, candidate, single.classes_].T, single.predict_log_proba(X[1:]), 1e-7)
+
+
+@pytest.mark.parametrize("model", [LDA(), LDA(shrinkage="auto"), LinearRegression()], ids=repr)
+def test_wide_data_needs_no_square_matrix_of_features(model):
+    X, y = blobs(rows=20, features=3000)
+    tracemalloc.start()
+    model.fit(X, y).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.5 < peak / model._member_bytes(MemberSize(20, 3000, classes=3, candidates=1)) < 2
+    assert peak < 10 * X.nbytes
+    assert len(pickle.dumps(model)) < 2 * X.nbytes
 
 
 @each_data_set

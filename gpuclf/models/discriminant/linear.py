@@ -12,18 +12,18 @@ from gpuclf.core.posterior import LinearFit, LinearMixin, class_priors, member_s
 from gpuclf.core.rules import BOOLEAN, NONE, PER_CLASS, integer, number, one_of
 from gpuclf.docstrings import documented
 from gpuclf.models.discriminant.descriptions import DISCRIMINANT
-from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic, shrink
+from gpuclf.models.discriminant.pooled import CovarianceMatrix, CovarianceRows
+from gpuclf.models.discriminant.shrinkage import SHRINKAGE, any_automatic
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, class_moments
-from gpuclf.ops.whitening import whiten
 
 
 @dataclass(frozen=True)
 class LinearDiscriminantFit(LinearFit):
     priors: Array  # [D, M|1, P, K]
     mean: Array  # [D, M|1, 1, K, d]
-    covariance: Array  # [D, M|1, P, d, d]
-    basis: Array  # [D, M|1, P, d, d], which whitens the covariance
+    shared_coef: Array  # [D, M|1, P, d] Σ⁻¹ times the prior-weighted mean; with it, ``coef`` becomes Σ⁻¹μ
+    covariance: CovarianceMatrix | CovarianceRows
 
     def explain(self, status: Status) -> str:
         return OUT_OF_RANGE
@@ -44,10 +44,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     $shrinkage
     $priors
     n_components : int or None, default=None
-        How many columns `transform` gives. None gives the most, which is min(n_features, n_classes − 1).
+        The most columns that `transform` gives. None allows min(n_features, n_classes − 1). It gives fewer if the
+        class means span fewer directions.
     $store_covariance
     tol : float, default=1e-4
-        A direction is left out if the standardised classes spread along it by this much or less.
+        A direction is left out if the standardised classes spread along it by this much or less. A feature that is
+        constant in each class but differs between them is kept, and outweighs the others.
 
     Attributes
     ----------
@@ -56,11 +58,12 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     intercept_ : array of shape (n_classes,)
         The constant of each row of ``coef_``.
     covariance_ : array of shape (n_features, n_features)
-        The pooled covariance, divided by n, after any shrinkage.
+        The pooled covariance, divided by n, after any shrinkage. With more features than rows, it is built at each
+        access.
     xbar_ : array of shape (n_features,)
         The mean of the class means, weighted by the priors.
-    scalings_ : array of shape (n_features, min(n_features, n_classes − 1))
-        The directions that best separate the classes, as columns.
+    scalings_ : array of shape (n_features, n_directions)
+        The directions that best separate the classes, as columns. There are at most min(n_features, n_classes − 1).
     explained_variance_ratio_ : array of shape (n_components,)
         The share of the variance between classes that lies along each direction of `transform`.
     $common_attributes
@@ -108,46 +111,48 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def _member_bytes(self, size: MemberSize) -> float:
         # Weights by row and class, and each candidate's covariance with the steps that shrink and whiten it.
         by_class = self.shrinkage == "auto" or (self.solver != "svd" and self.priors is not None)
-        matrices = size.candidates * (4 + 3 * (size.classes if by_class else 1))
-        return 8 * (size.rows * size.classes + matrices * size.features**2)
+        if size.features > size.rows:
+            covariances = (2 + 3 * size.candidates) * (size.rows + size.classes) * size.features
+        else:
+            covariances = size.candidates * (4 + 3 * (size.classes if by_class else 1)) * size.features**2
+        return 8 * (size.rows * size.classes + covariances)
 
     def _fit_batch(self, batch: Batch, path: Path) -> LinearDiscriminantFit:
         xp = batch.xp
         if (self.n_components or 0) > min(batch.n_features, batch.n_classes - 1):
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1).")
         by_priors = self.solver != "svd" and any(model.priors is not None for model in path.models)
-        by_class = by_priors or any_automatic(path)
-        form: Form = "full" if by_class else "pooled"
+        by_class, wide = by_priors or any_automatic(path), batch.n_features > batch.n_rows
+        form: Form = "diagonal" if wide else "full" if by_class else "pooled"
         moments, good = class_moments(batch.X, batch.y, batch.weights, batch.n_classes, form).usable()
         weight = moments.weight[:, :, None, :, 0]
         priors = class_priors(weight, path, "priors")
-
-        divisor = moments.weight if by_class else xp.sum(moments.weight, axis=-2, keepdims=True)
-        covariances = shrink(safe_divide(moments.scatter, divisor[..., None]), moments, batch, path)
-        if by_class:
-            shares = priors if by_priors else safe_divide(weight, xp.sum(weight, axis=-1, keepdims=True))
-            covariances = covariances * shares[..., None, None]
-        covariance = xp.sum(covariances, axis=-3)
-        basis = whiten(covariance, self.tol**2).basis
+        shares = priors if by_priors else safe_divide(weight, xp.sum(weight, axis=-1, keepdims=True))
+        covariance: CovarianceMatrix | CovarianceRows
+        if wide:
+            covariance = CovarianceRows.of(batch, path, moments, shares)
+        else:
+            covariance = CovarianceMatrix.of(batch, path, moments, shares if by_class else None)
 
         # w = Σ⁻¹μ and b = −½ μ·w + log P, with μ measured from the prior-weighted mean of the classes.
         centre, mean = moments.centre(), moments.mean[:, :, None, ...]
         gaps = mean - centre[..., None, :]
         origin = priors[..., None, :] @ gaps
-        white = xp.where(weight[..., None] > 0, gaps - origin, 0.0) @ basis
-        coef = white @ basis.mT
-        offset = safe_log(priors) - xp.sum(0.5 * white**2 + coef * origin, axis=-1)
+        gaps = xp.where(weight[..., None] > 0, gaps - origin, 0.0)
+        solved = covariance.solve(xp.concat([gaps, centre[..., None, :] + origin], axis=-2), self.tol**2)
+        coef, shared_coef = xp.contiguous(solved[..., :-1, :]), solved[..., -1, :]
+        offset = safe_log(priors) - xp.sum(coef * (0.5 * gaps + origin), axis=-1)
         status = member_status(batch, path, good[..., None])
-        return LinearDiscriminantFit(status, centre, coef, offset, priors, mean, covariance, basis)
+        return LinearDiscriminantFit(status, centre, coef, offset, priors, mean, shared_coef, covariance)
 
     def _hyperplanes(self) -> tuple[Array, Array]:
         coef, intercept = super()._hyperplanes()
         if self.solver == "svd" or coef.shape[0] == 2:
             return coef, intercept
-        xp, basis = namespace(coef), self._state.basis[0, 0, 0, ...]
+        xp, (priors, means) = namespace(coef), self._priors_and_means()
         with xp.active():
-            white = self.means_ @ basis
-            return white @ basis.T, safe_log(self.priors_) - 0.5 * xp.sum(white**2, axis=1)
+            coef = coef + self._state.shared_coef[0, 0, ...]
+            return coef, safe_log(priors) - 0.5 * xp.sum(coef * means, axis=1)
 
     @documented()
     def decision_function(self, X: Any) -> Array:
@@ -165,7 +170,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if self.solver == "svd" or self.means_.shape[0] == 2:
             return super().decision_function(X)
         with self._working_on(X):
-            return self._queries(X)[0] @ self.coef_.T + self.intercept_
+            X, _ = self._queries(X)
+            coef, intercept = self._hyperplanes()
+            return X @ coef.T + intercept
 
     @documented()
     def transform(self, X: Any) -> Array:
@@ -182,30 +189,40 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         """
         with self._working_on(X):
             X, _ = self._queries(X)
-            xp, directions = namespace(X), self.scalings_[:, : self._n_features_out]
-            origin = self.xbar_ if self.solver == "svd" else xp.zeros_like(self.xbar_)
+            xp, directions = namespace(X), self._directions()[0][:, : self.n_components]
+            priors, means = self._priors_and_means()
+            origin = priors @ means if self.solver == "svd" else 0.0
 
             def block(rows: slice) -> Array:
-                return xp.astype((X[rows, :] - origin) @ directions, X.dtype, copy=False)
+                return xp.astype((xp.astype(X[rows, :], xp.float64) - origin) @ directions, X.dtype, copy=False)
 
             return xp.concat(map_blocks(xp, block, X.shape[0], block_size(xp, 24 * X.shape[1])))
 
+    def _priors_and_means(self) -> tuple[Array, Array]:
+        return self._state.priors[0, 0, 0, :], self._state.mean[0, 0, 0, ...]
+
     def _directions(self) -> tuple[Array, Array]:
-        """Fisher's directions ``[d, min(d, K − 1)]``, and the share of between-class variance along each."""
-        basis = self._state.basis[0, 0, 0, ...]
-        xp, count = namespace(basis), min(self.n_features_in_, self.means_.shape[0] - 1)
+        """Fisher's directions ``[d, r]``, and the share of between-class variance along each.
+
+        They are combinations of the rows of ``coef``. There are min(d, K − 1), or fewer if the class means span fewer.
+        """
+        coef, (priors, means) = self._state.coef[0, 0, 0, ...], self._priors_and_means()
+        xp = namespace(coef)
         with xp.active():
-            between = xp.sqrt(self.priors_)[:, None] * (self.means_ - self.xbar_) @ basis
-            _, spread, axes = xp.linalg.svd(between, full_matrices=False)
-            axes, spread = axes[:count, :], spread[:count]
+            roots, gaps = xp.sqrt(priors)[:, None], means - priors @ means
+            variances, mixes = xp.linalg.eigh((roots * gaps) @ (roots * coef).T)
+            variances, mixes = xp.flip(variances), xp.flip(mixes, axis=1)
+            largest = max(float(variances[0]), 0.0)
+            least = max(self.tol**2 * min(largest, 1.0), 1e-12 * largest)
+            count = min(int(xp.count_nonzero(variances > least)), means.shape[1], means.shape[0] - 1)
+            variances = variances[:count]
+            directions = (roots * coef).T @ mixes[:, :count] / xp.sqrt(variances)
             # Solvers differ on signs, so put the first class on the negative side of each axis.
-            sign = xp.where(axes @ between[0, :] > 0, -1.0, xp.ones_like(spread))
-            sign = xp.where(spread > self.tol * spread[0], sign, 0.0)
-            return basis @ axes.T * sign, safe_divide(spread**2, xp.sum(spread**2))
+            return xp.where(gaps[0, :] @ directions > 0, -directions, directions), variances / xp.sum(variances)
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_components or min(self.n_features_in_, self.means_.shape[0] - 1)
+        return self.explained_variance_ratio_.shape[0]
 
     @property
     def scalings_(self) -> Array:
@@ -213,15 +230,15 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @property
     def explained_variance_ratio_(self) -> Array:
-        return self._directions()[1][: self._n_features_out]
+        return self._directions()[1][: self.n_components]
 
     @property
     def priors_(self) -> Array:
-        return self._state.priors[0, 0, 0, :]
+        return self._priors_and_means()[0]
 
     @property
     def means_(self) -> Array:
-        return self._state.mean[0, 0, 0, ...]
+        return self._priors_and_means()[1]
 
     @property
     def xbar_(self) -> Array:
@@ -230,7 +247,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     @property
     def covariance_(self) -> Array:
-        return self._state.covariance[0, 0, 0, ...]
+        with namespace(self._state.status).active():
+            return self._state.covariance.matrix()[0, 0, 0, ...]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, Namespace, namespace
 from gpuclf.core.batch import Batch, Path
 from gpuclf.core.rules import NONE, number, one_of
 from gpuclf.ops.classwise import safe_divide
@@ -16,14 +16,32 @@ def any_automatic(path: Path) -> bool:
     return any(model.shrinkage == "auto" for model in path.models)
 
 
+def is_automatic(xp: Namespace, path: Path) -> Array:
+    """``[D|1, 1, P]`` booleans."""
+    return path.values(xp, lambda model: model.shrinkage == "auto", bool)
+
+
+def fixed_amounts(xp: Namespace, path: Path) -> Array:
+    """``[D|1, 1, P]``: each candidate's ``shrinkage`` if that is a number, and else 0."""
+    return path.values(xp, lambda model: 0.0 if model.shrinkage in (None, "auto") else model.shrinkage)
+
+
+def ledoit_wolf_amount(norm: Array, trace: Array, fourth_powers: Array, weight: Array, features: int) -> Array:
+    """How far to shrink a correlation matrix, from its squared norm, its trace, and Σ w |z|⁴ and Σ w over its rows."""
+    xp = namespace(norm)
+    distance = norm - trace**2 / features  # from the sphere, squared
+    error = safe_divide(safe_divide(fourth_powers, weight) - norm, weight)
+    error = xp.where(error > 1e-12 * safe_divide(norm, weight), error, 0.0)  # it is 0 on paper for two rows
+    return xp.maximum(safe_divide(xp.minimum(error, distance), distance), 0.0)
+
+
 def shrink(covariance: Array, moments: Moments, batch: Batch, path: Path) -> Array:
     """``[D, M|1, P, K|1, d, d]``: ``covariance[D, M|1, K|1, d, d]`` under each candidate's ``shrinkage``."""
     xp = batch.xp
-    amount = path.values(xp, lambda model: 0.0 if model.shrinkage in (None, "auto") else model.shrinkage)
-    shrunk = _towards_sphere(covariance[:, :, None, ...], amount[..., None])
+    shrunk = _towards_sphere(covariance[:, :, None, ...], fixed_amounts(xp, path)[..., None])
     if not any_automatic(path):
         return shrunk
-    automatic = path.values(xp, lambda model: model.shrinkage == "auto", bool)[..., None, None, None]
+    automatic = is_automatic(xp, path)[..., None, None, None]
     return xp.where(automatic, _ledoit_wolf(covariance, moments, batch)[:, :, None, ...], shrunk)
 
 
@@ -39,11 +57,9 @@ def _ledoit_wolf(covariance: Array, moments: Moments, batch: Batch) -> Array:
     spread = xp.sqrt(xp.linalg.diagonal(covariance))
     scale = safe_divide(xp.ones_like(spread), spread)
     correlation = covariance * scale[..., :, None] * scale[..., None, :]
-    weight = moments.weight[..., 0]
-    norm = xp.sum(correlation**2, axis=(-2, -1))
-    distance = norm - xp.linalg.trace(correlation) ** 2 / features  # from the sphere, squared
-    error = safe_divide(safe_divide(_fourth_powers(batch, moments.mean, scale), weight) - norm, weight)
-    amount = xp.maximum(safe_divide(xp.minimum(error, distance), distance), 0.0)
+    norm, trace = xp.sum(correlation**2, axis=(-2, -1)), xp.linalg.trace(correlation)
+    fourth_powers = _fourth_powers(batch, moments.mean, scale)
+    amount = ledoit_wolf_amount(norm, trace, fourth_powers, moments.weight[..., 0], features)
     spread = xp.where(spread > 0, spread, 1.0)
     return _towards_sphere(correlation, amount) * spread[..., :, None] * spread[..., None, :]
 

@@ -12,9 +12,9 @@ from gpuclf.core.posterior import LinearFit, member_status
 from gpuclf.core.rules import BOOLEAN, N_JOBS, number
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.moments import OUT_OF_RANGE, column_moments
+from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments
 from gpuclf.ops.rows import inner, lines, reduce_rows, sum_rows, take_rows
-from gpuclf.ops.whitening import whiten
+from gpuclf.ops.whitening import Whitening, whiten, whiten_rows
 
 # The normal equations square the condition number. Solving again for the residuals wins the digits back.
 _ROUNDS = 3
@@ -76,18 +76,31 @@ class LinearRegression(Regressor):
         self.n_jobs = n_jobs
 
     def _member_bytes(self, size: MemberSize) -> float:
-        # The weights, and the covariance with the steps that whiten it.
-        return 8 * (size.rows + 6 * size.features**2)
+        # The weights, and the covariance, or on wide data the rows, with the steps that whiten them.
+        return 8 * (size.rows + 6 * size.features * min(size.features, size.rows))
+
+    def _whitened(self, batch: Batch) -> tuple[Moments, Array, Whitening]:
+        """The features' moments, which members are in range, and the inverse of the normal equations' matrix."""
+        xp, wide = batch.xp, batch.n_features > batch.n_rows
+        moments, good = column_moments(batch.X, batch.weights, "diagonal" if wide else "pooled").usable()
+        mean = moments.mean
+        rounding = (mean * float(xp.finfo(batch.X.dtype).eps) / 2)[:, :, 0, :] ** 2
+        if not wide:
+            covariance = safe_divide(moments.scatter[:, :, 0, ...], moments.weight)
+            products = covariance if self.fit_intercept else covariance + mean.mT * mean
+            return moments, good, whiten(products, self.tol**2, rounding)
+        weights = xp.ones((), dtype=xp.float64) if batch.weights is None else batch.weights[..., None]
+        shares = safe_divide(weights, moments.weight)
+        rows = batch.X[:, None, ...]
+        if self.fit_intercept:
+            rows = xp.where(moments.scatter > 0, rows - mean, 0.0)
+        return moments, good, whiten_rows(xp.sqrt(shares) * xp.where(shares > 0, rows, 0.0), self.tol**2, rounding)
 
     @np.errstate(all="ignore")
     def _fit_batch(self, batch: Batch, path: Path) -> LeastSquaresFit:
         xp = batch.xp
-        moments, good = column_moments(batch.X, batch.weights, "pooled").usable()
-        centre, covariance = moments.mean, safe_divide(moments.scatter[:, :, 0, ...], moments.weight)
-        rounding = (centre * float(xp.finfo(batch.X.dtype).eps) / 2)[:, :, 0, :] ** 2
-        if not self.fit_intercept:
-            centre, covariance = xp.zeros_like(centre), covariance + centre.mT * centre
-        white = whiten(covariance, self.tol**2, rounding)
+        moments, good, white = self._whitened(batch)
+        centre = moments.mean if self.fit_intercept else xp.zeros_like(moments.mean)
 
         coef, offset = xp.zeros_like(centre), xp.zeros_like(moments.weight)
         for _ in range(_ROUNDS):

@@ -3,7 +3,7 @@ import pytest
 from sklearn import linear_model
 
 from gpuclf import LinearRegression
-from gpuclf.backend import to_host
+from gpuclf.backend import move, to_host
 from tests.models.bundled import close, load, same_attributes
 
 
@@ -39,6 +39,19 @@ def test_more_features_than_rows_are_fitted_exactly(put):
     model = LinearRegression().fit(put(X), y)
     close(model.predict(put(X)), y)
     assert model.rank_ == 9
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_data_gives_the_smallest_solution_in_standardised_units(intercept, either):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(10, 30)) * rng.lognormal(0, 3, 30), rng.normal(size=10), np.arange(10.0)
+    X[:, 0] = 0.1
+    centred, targets = (a - intercept * np.average(a, axis=0, weights=weights) for a in (X, y))
+    spread = np.sqrt(np.average(centred**2, axis=0, weights=weights))
+    spread[0] = np.inf if intercept else 0.1
+    expected = np.linalg.lstsq(centred[1:] / spread, targets[1:], rcond=1e-10)[0] / spread
+    X[0] = 1e300  # in a row of weight 0
+    close(LinearRegression(fit_intercept=intercept).fit(move(X, either), y, weights).coef_, expected)
 
 
 def test_constant_features_predict_the_mean(put):
