@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpuclf.backend.interrupts import stop_if_asked
 from gpuclf.backend.memory import slices
 from gpuclf.backend.pool import parallel_map, thread_count
 from gpuclf.backend.records import argument_reader, flatten
@@ -23,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Waking a thread takes about as long as this many simple steps.
 _STEPS_WORTH_A_THREAD = 60_000
 _SLICES_PER_THREAD = 4
+_MOST_STEPS_IN_A_SLICE = 50_000_000  # a fraction of a second, since Ctrl-C waits for compiled code to return
 _CACHE_LINES = 16  # int64 words that keep two threads' scratch out of each other's cache lines
 
 registry: list["Kernel"] = []
@@ -86,6 +88,7 @@ class Kernel:
         Arrays that the kernel writes must be C-contiguous.
         Scalars are Python's ``int``, ``float`` and ``bool``.
         """
+        stop_if_asked()
         if items == 0:
             return
         flat = self.flat_arguments(*args)
@@ -102,13 +105,22 @@ class Kernel:
             self.on_cpu(block.start, block.stop, *ready, *private)
 
         work = None if sizes is None else sizes.cumsum()
-        parts = int(items * steps * (1 if work is None else int(work[-1]) / len(work)) // _STEPS_WORTH_A_THREAD)
-        if parts < 2 or (count := thread_count()) == 1:
+        parts = _count_slices(items * steps * (1 if work is None else int(work[-1]) / len(work)))
+        if parts < 2:
             run(slice(0, items))
             return
-        parts = min(parts, count * _SLICES_PER_THREAD)
         blocks = slices(items, -(-items // parts)) if work is None else _even_shares(items, work, parts)
         parallel_map(run, blocks, blas=False)
+
+
+def _count_slices(steps: float) -> int:
+    """Enough slices to keep all threads busy, and to keep each one short."""
+    worth_a_thread = int(steps // _STEPS_WORTH_A_THREAD)
+    if worth_a_thread < 2:
+        return 1
+    count = thread_count()
+    shared = 1 if count == 1 else min(worth_a_thread, count * _SLICES_PER_THREAD)
+    return max(shared, int(steps // _MOST_STEPS_IN_A_SLICE))
 
 
 def _even_shares(items: int, work: np.ndarray, parts: int) -> list[slice]:

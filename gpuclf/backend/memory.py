@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from gpuclf.backend import settings
 from gpuclf.backend.arrays import Namespace
+from gpuclf.backend.interrupts import stop_if_asked
 from gpuclf.backend.pool import parallel_map
 
 R = TypeVar("R")
@@ -50,4 +51,10 @@ def slices(count: int, most: int) -> list[slice]:
 def map_blocks(xp: Namespace, function: Callable[[slice], R], count: int, most: int) -> list[R]:
     """The function's results over `slices`: on all free threads on a CPU, in turn elsewhere."""
     blocks = slices(count, most)
-    return parallel_map(function, blocks) if xp.is_numpy else [function(block) for block in blocks]
+    if xp.is_numpy:
+        return parallel_map(function, blocks)
+    results = []
+    for block in blocks:
+        stop_if_asked()
+        results.append(function(block))
+    return results

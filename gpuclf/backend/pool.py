@@ -8,12 +8,13 @@ import contextvars
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
 from gpuclf.backend import settings
+from gpuclf.backend.interrupts import Stop, await_error, is_interrupt, stop_if_asked
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,7 +43,7 @@ class _Pool:
     def __init__(self) -> None:
         self.executor = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpuclf")
         self.lock = threading.Lock()
-        self.local = threading.local()
+        self.has_seat = contextvars.ContextVar("gpuclf_has_seat", default=False)
         self.seated = 0
         self.blas_users = 0
         self.blas_limit: Any = None
@@ -90,42 +91,64 @@ def single_threaded_blas() -> AbstractContextManager[None]:
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T], *, blas: bool = True) -> list[R]:
-    """``[function(item) for item in items]`` on the free threads. The first error stops the rest.
+    """``[function(item) for item in items]`` on the free threads.
+
+    After an error no further item starts. An error on the calling thread, such as Ctrl-C, also ends the items that
+    are under way. Either is raised once all threads have let go.
 
     ``blas=False`` promises that the function multiplies no matrices, which saves limiting BLAS.
     """
+    stop_if_asked()
     if len(items) <= 1:
         return [function(item) for item in items]
-    pool = _pool
     results: list[Any] = [None] * len(items)
     waiting = list(reversed(range(len(items))))
 
     def work() -> None:
-        was_seated, pool.local.seated = getattr(pool.local, "seated", False), True
         try:
             while (index := _pop(waiting)) is not None:
+                stop_if_asked()
                 results[index] = function(items[index])
         finally:
             waiting.clear()
-            pool.local.seated = was_seated
+
+    with _pool.single_threaded_blas() if blas else nullcontext():
+        _share(_pool, work, len(items) - 1)
+    return results
+
+
+def _share(pool: _Pool, work: Callable[[], None], most_helpers: int) -> None:
+    """Run ``work`` on this thread and on helpers at once. Each thread gives up its seat when it is done."""
+    stop, nested = Stop(), pool.has_seat.get()
+    futures: list[Future[None]] = []
+
+    def assist() -> None:
+        try:
+            stop.run(work)
+        finally:
             pool.adjust(-1)
 
-    nested = getattr(pool.local, "seated", False)
-    with pool.single_threaded_blas() if blas else nullcontext():
-        pool.adjust(0 if nested else 1)
-        recruits = pool.reserve(len(items) - 1, thread_count())
-        futures = [pool.executor.submit(contextvars.copy_context().run, work) for _ in range(recruits)]
+    token = pool.has_seat.set(True)
+    pool.adjust(0 if nested else 1)
+    recruits = pool.reserve(most_helpers, thread_count())
+    try:
         try:
+            futures.extend(pool.executor.submit(contextvars.copy_context().run, assist) for _ in range(recruits))
             work()
         finally:
-            started = [future for future in futures if not future.cancel()]
-            pool.adjust(len(started) - len(futures))
-            errors = [future.exception() for future in started]
-            pool.adjust(1 if nested else 0)
+            futures = [future for future in futures if not future.cancel()]
+            pool.adjust(len(futures) - recruits - 1)
+        errors = [await_error(future) for future in futures]
+    except BaseException as own_error:
+        stop.end(futures, force=is_interrupt(own_error))
+        wait(futures)
+        raise
+    finally:
+        pool.adjust(1 if nested else 0)
+        pool.has_seat.reset(token)
     for error in errors:
         if error is not None:
             raise error
-    return results
 
 
 def _pop(waiting: list[int]) -> int | None:

@@ -6,16 +6,20 @@ parameters, and `usual_domain` from the names of their parameters.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclf.backend import Array, batch_size, host, is_array, move, namespace, to_device, to_host
 from gpuclf.backend.devices import is_machine_fault
+from gpuclf.backend.interrupts import run_detached
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status
 from gpuclf.core.convergence import catch_convergence_warnings
 from gpuclf.core.estimator import Estimator
@@ -25,6 +29,8 @@ from gpuclf.core.model import Model
 from gpuclf.core.rules import ESTIMATOR, Domain, is_integer
 from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.labels import encode
+
+R = TypeVar("R")
 
 _PUBLIC_METHODS = ("fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 
@@ -68,6 +74,22 @@ class _Member(NamedTuple):
     message: str
 
 
+def _call_library(call: Callable[[], R]) -> R:
+    """Another library's code, which Ctrl-C need not wait for. It keeps this thread's scikit-learn settings."""
+    config = get_config()
+
+    def configured() -> R:
+        with config_context(**config):
+            return call()
+
+    return run_detached(configured)
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether the estimator is fitted already, and ignores the rows and weights of any further fit."""
+    return isinstance(estimator.estimator if isinstance(estimator, Foreign) else estimator, FrozenEstimator)
+
+
 def _on_host(X: Any) -> Any:
     return X if isinstance(X, Verbatim) else to_device(X, host)
 
@@ -97,10 +119,14 @@ class ForeignFits(Fitted):
         """``[D, M, P, *shape, q]``: each member's answer to its queries, or ``blank`` if it failed."""
         sets, members, candidates = self.status.shape
         out = np.full((sets, members, 1, *shape, X.shape[-2]), blank)
-        for (data_set, position), member in self.members.items():
-            if member.estimator is not None:
-                rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _unwrapped(X)
-                out[data_set, position, 0] = ask(member, rows)
+
+        def ask_each() -> None:
+            for (data_set, position), member in self.members.items():
+                if member.estimator is not None:
+                    rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _unwrapped(X)
+                    out[data_set, position, 0] = ask(member, rows)
+
+        _call_library(ask_each)
         xp = namespace(self.status)
         return xp.broadcast_to(move(out, xp), (sets, members, candidates, *out.shape[3:]))
 
@@ -246,7 +272,9 @@ class Foreign(Model):
     def _fit_member(self, X: Any, y: np.ndarray, weights: np.ndarray, seed: int, classes: np.ndarray | None) -> _Member:
         rows = np.flatnonzero(weights)
         estimator, extra = self._seeded(seed), {}
-        if classes is not None and len(rows) and np.all(y[rows] == y[rows[0]]):
+        if is_frozen(estimator):
+            pass  # it keeps its fit, whatever the classes and weights of these rows
+        elif classes is not None and len(rows) and np.all(y[rows] == y[rows[0]]):
             from sklearn.dummy import DummyClassifier
 
             estimator = DummyClassifier()  # most classifiers refuse a single class
@@ -258,7 +286,8 @@ class Foreign(Model):
             raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers.")
         try:
             with catch_convergence_warnings() as warned:
-                estimator.fit(_unwrapped(X[rows]), y[rows] if classes is None else classes[y[rows]], **extra)
+                targets = y[rows] if classes is None else classes[y[rows]]
+                _call_library(partial(estimator.fit, _unwrapped(X[rows]), targets, **extra))
         except Exception as error:
             if is_machine_fault(error):
                 raise

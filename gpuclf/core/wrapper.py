@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from gpuclf.backend import Array
 from gpuclf.core.base import Classifier, Model
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
-from gpuclf.core.foreign import as_model
+from gpuclf.core.foreign import as_model, is_frozen
 from gpuclf.core.input.features import Accepts, Schema
 from gpuclf.core.rules import ESTIMATOR, Rule
 
@@ -70,7 +70,7 @@ class MetaModel(MetaEstimatorMixin, Model):
         batch, schema = super()._read_batch(X, y, sample_weight)
         xp, weights, estimator = batch.xp, batch.weights, self._estimator()
         copies = weights is not None and self._hands_on_weights() and not has_fit_parameter(estimator, "sample_weight")
-        if copies and bool(xp.any(weights != xp.floor(weights))):
+        if copies and not is_frozen(estimator) and bool(xp.any(weights != xp.floor(weights))):
             raise ValueError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole numbers.")
         return batch, schema
 

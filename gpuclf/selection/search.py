@@ -21,6 +21,7 @@ from gpuclf.selection.candidates import TIE, choose
 from gpuclf.selection.cross_validation import Options, run_trials
 from gpuclf.selection.descriptions import SEARCH_DOCS
 from gpuclf.selection.scorers import SINGLE, call_scorer, read_scoring
+from gpuclf.selection.trials import fit_estimator
 
 _GRID = Rule(
     "a dict of lists, or a list of such dicts", lambda grid: isinstance(grid, Mapping | list | tuple) and grid != []
@@ -171,7 +172,7 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
                 clone(self.estimator).set_params(**clone(found["best_params_"], safe=False)),
                 time.perf_counter(),
             )
-            best.fit(X, *([] if y is None else [y]), **params)
+            fit_estimator(best, X, y, params)
             found |= {"best_estimator_": best, "refit_time_": time.perf_counter() - start}
         for name in ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_"):
             self.__dict__.pop(name, None)

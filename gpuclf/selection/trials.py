@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from gpuclf.backend import host, is_array, move, namespace, to_host
 from gpuclf.backend.devices import is_machine_fault
+from gpuclf.backend.interrupts import heeding_interrupts
 from gpuclf.selection.scorers import SINGLE, call_scorer
 
 
@@ -34,6 +35,12 @@ def subset(data: Any, rows: np.ndarray) -> Any:
     if xp is host:
         return None if data is None else _safe_indexing(data, rows)
     return xp.take(data, move(rows, xp), axis=0) if is_array(data) else data[move(rows, xp)]
+
+
+def fit_estimator(estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> None:
+    """Call any estimator's ``fit``, on this thread."""
+    with heeding_interrupts():
+        estimator.fit(X, *([] if y is None else [y]), **params)
 
 
 @dataclass
@@ -67,15 +74,16 @@ class Experiment:
         count = count_rows(self.X)
         return {key: subset(value, rows) if count_rows(value) == count else value for key, value in self.params.items()}
 
+    def fit(self, estimator: Any, split: Split) -> None:
+        """Fit the estimator on the training rows alone."""
+        X, y = self.features(estimator, split.train, split), subset(self.y, split.train)
+        fit_estimator(estimator, X, y, self.params_at(split.train))
+
     def run(self, estimator: Any, split: Split) -> Trial:
-        """Fit a copy of the estimator on the training rows alone, and score it."""
+        """Fit a copy of the estimator, and score it."""
         estimator, start = clone(estimator), time.perf_counter()
-        data = [
-            self.features(estimator, split.train, split),
-            *([] if self.y is None else [subset(self.y, split.train)]),
-        ]
         try:
-            estimator.fit(*data, **self.params_at(split.train))
+            self.fit(estimator, split)
         except Exception as error:
             failure = self._describe(error)
             trial = Trial(fit_time=time.perf_counter() - start, fit_error=failure)

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -134,3 +136,19 @@ def test_the_fits_survive_moving_and_pickling(strict):
     moved = move(fitted, strict)
     assert namespace(moved.to_proba(moved.scores(move(QUERIES, strict)))) is strict
     assert_array_equal(answers(pickle.loads(pickle.dumps(move(moved, host)))), answers(fitted))
+
+
+def test_a_frozen_estimator_keeps_its_fit_whatever_a_member_holds():
+    frozen = FrozenEstimator(GaussianNB().fit(X[0], CLASSES[y[0, 0]]))
+    fitted = fit(frozen, weights=np.stack([y[:, 0] == 2, np.full((2, 60), 0.5)], axis=1))
+    assert_allclose(answers(fitted)[0], [frozen.predict_proba(QUERIES[0, 0]).T] * 2)
+
+
+def test_a_fit_has_the_callers_scikit_learn_settings():
+    class Noting(GaussianNB):
+        def fit(self, X, y):
+            self.memory_ = get_config()["working_memory"]
+            return super().fit(X, y)
+
+    with config_context(working_memory=7):
+        assert fit(Noting()).members[0, 0].estimator.memory_ == 7

@@ -1,0 +1,187 @@
+"""One Ctrl-C ends the work on every thread. No test reads a clock: what is not stopped runs out its patience."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+import gpuclf
+from gpuclf.backend import host, interrupts, kernels, map_blocks, override, parallel_map, pool
+from gpuclf.backend.interrupts import Stopped, run_detached
+from gpuclf.ops import classwise
+
+PATIENCE = 30  # seconds
+X, y = np.arange(20.0)[:, None], np.arange(20) % 2
+
+
+@pytest.fixture(autouse=True)
+def three_cores(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.setattr(pool, "thread_count", lambda: 3)
+    monkeypatch.setattr(pool, "_pool", pool._Pool())
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    yield
+    signal.signal(signal.SIGINT, usual)
+    pool._pool.executor.shutdown()
+    assert pool._pool.seated == 0
+
+
+def press_ctrl_c():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+class Endless:
+    """Repeats a step until it is stopped, and notes how it ended."""
+
+    def __init__(self, step):
+        self.step, self.started, self.ended, self.ending = step, threading.Event(), threading.Event(), None
+
+    def __call__(self):
+        try:
+            for _ in range(PATIENCE * 1000):
+                self.step()
+                self.started.set()
+                self.ended.wait(0.001)
+        except BaseException as error:
+            self.ending = type(error)
+            raise
+        finally:
+            self.ended.set()
+
+
+def side_by_side(own, other):
+    """Runs ``own`` on this thread and ``other`` on a helper."""
+    caller, together = threading.get_ident(), threading.Barrier(2, timeout=PATIENCE)
+
+    def work(_):
+        together.wait()
+        (own if threading.get_ident() == caller else other)()
+
+    parallel_map(work, range(2))
+
+
+def once_started(endless, act):
+    return lambda: endless.started.wait(PATIENCE) and act()
+
+
+def launch():
+    classwise.best_class(np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("step", [launch, lambda: map_blocks(host, str, 1, 1)], ids=["launch", "block"])
+def test_a_helper_stops_unforced_at_its_next(step, monkeypatch):
+    monkeypatch.setattr(interrupts, "_GRACE_SECONDS", 2 * PATIENCE)
+    endless = Endless(step)
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side(once_started(endless, press_ctrl_c), endless)
+    assert endless.ending is Stopped
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_array_loop_with_no_launch_stops_and_the_pool_works_on(nested):
+    endless = Endless(lambda: X @ X.T)
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side(once_started(endless, press_ctrl_c), (lambda: side_by_side(int, endless)) if nested else endless)
+    assert endless.ended.wait(PATIENCE)
+    assert endless.ending is Stopped
+    side_by_side(launch, launch)
+
+
+def test_ctrl_c_reaches_a_caller_that_is_only_waiting():
+    idle, endless = threading.Event(), Endless(int)
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side(idle.set, lambda: (idle.wait(PATIENCE), press_ctrl_c(), endless()))
+    assert endless.ending is Stopped
+
+
+def test_an_ordinary_error_ends_the_other_items_too():
+    endless = Endless(launch)
+    with pytest.raises(ZeroDivisionError):
+        side_by_side(once_started(endless, lambda: 1 / 0), endless)
+    assert endless.ending is Stopped
+
+
+def test_a_long_launch_is_cut_into_slices_even_on_one_thread(monkeypatch):
+    slices = []
+    monkeypatch.setattr(classwise._best_of_each, "on_cpu", lambda first, last, *_: slices.append((first, last)))
+    monkeypatch.setattr(pool, "thread_count", lambda: 1)
+    with override(threads=1):
+        classwise._best_of_each(3, X, y, steps=kernels._MOST_STEPS_IN_A_SLICE)
+    assert slices == [(0, 1), (1, 2), (2, 3)]
+
+
+class Rival(ClassifierMixin, BaseEstimator):
+    """Another library's classifier, whose fit calls ``act``."""
+
+    def __init__(self, act=int):
+        self.act = act
+
+    def fit(self, X, y):
+        self.act()
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return self.classes_[:1].repeat(len(X))
+
+
+@pytest.mark.parametrize("on_helper", [False, True])
+def test_another_librarys_compiled_fit_is_not_waited_for(on_helper):
+    release, returned = threading.Event(), threading.Event()
+
+    def stuck():
+        try:
+            press_ctrl_c()
+            release.wait(PATIENCE)  # like compiled code, this runs no Python
+        finally:
+            returned.set()
+
+    def fit():
+        gpuclf.OneVsRestClassifier(Rival(stuck)).fit(X, y)
+
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side(int, fit) if on_helper else fit()
+    assert not returned.is_set()
+    release.set()
+    assert returned.wait(PATIENCE)
+
+
+def test_a_detached_loop_does_not_run_on():
+    endless = Endless(int)
+    with pytest.raises(KeyboardInterrupt):
+        run_detached(lambda: (press_ctrl_c(), endless()))
+    assert endless.ended.wait(2 * PATIENCE)
+    assert endless.ending is Stopped
+
+
+@pytest.mark.parametrize("at", [1, 3], ids=["validation", "refit"])
+def test_a_search_ends_though_its_estimator_swallows_the_interrupt(at):
+    fits = []
+
+    def swallow():
+        fits.append(None)
+        with suppress(KeyboardInterrupt):
+            if len(fits) == at:
+                signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        gpuclf.GridSearchCV(Rival(swallow), {}, cv=2).fit(X, y)
+    assert len(fits) == at
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_work_that_was_left_behind_does_not_keep_the_process_alive():
+    script = """
+import os, signal, threading
+from gpuclf.backend.interrupts import run_detached
+signal.signal(signal.SIGINT, signal.default_int_handler)
+run_detached(lambda: (os.kill(os.getpid(), signal.SIGINT), threading.Event().wait()))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=PATIENCE)
+    assert done.stderr.endswith("KeyboardInterrupt\n")
