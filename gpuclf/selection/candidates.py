@@ -1,11 +1,13 @@
 """Candidates, grouped so that those on one path share a fit."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, is_dataclass
+from numbers import Number
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from gpuclf.backend import is_array, to_host
 from gpuclf.core import protocol
@@ -42,7 +44,7 @@ class Candidates:
         for position, model in enumerate(models):
             try:
                 protocol.check_params(model)
-                places[_structure(model)].append(position)
+                places[_fingerprint(model, protocol.path_params(model))].append(position)
             except ValueError:
                 places[position].append(position)
         return cls(models, tuple(Group(np.array(at), Path.over([models[i] for i in at])) for at in places.values()))
@@ -51,24 +53,31 @@ class Candidates:
         return len(self.models)
 
 
-def _structure(model: Model) -> object:
-    """What two candidates must have in common to share a fit."""
-    shared = protocol.path_params(model)
-    fixed = {name: value for name, value in model.get_params().items() if name not in shared}
-    return type(model), shared, _frozen(fixed)
+def _fingerprint(value: Any, ignored: Collection[str] = ()) -> object:
+    """A key that is equal only for values that are alike in everything but the ``ignored`` parameters.
 
-
-def _frozen(value: Any) -> object:
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value)  # get_params lists its parameters beside it
-    if isinstance(value, Mapping):
-        return tuple((key, _frozen(item)) for key, item in value.items())
+    What cannot be looked into is equal only to itself, which at worst costs a fit.
+    """
+    kind = type(value)  # it counts: max_features=1 is one feature, and 1.0 is all of them
+    if value is None or isinstance(value, str | bytes | Number | np.bool_ | range):
+        return kind, value
+    if kind in (list, tuple):
+        return kind, tuple(map(_fingerprint, value))
+    if kind is dict:
+        return kind, tuple(map(_fingerprint, value.items()))
     if is_array(value):
-        value = to_host(value).tolist()
-    if isinstance(value, list | tuple):
-        return tuple(_frozen(item) for item in value)
-    # The type counts: max_features=1 is one feature, and 1.0 is all of them.
-    return (type(value), value) if isinstance(value, Hashable) else id(value)
+        return kind, str(value.dtype), _fingerprint(to_host(value).tolist())
+    is_record = hasattr(value, "get_params") or is_dataclass(value)
+    if not is_record or isinstance(value, type | FrozenEstimator) or not hasattr(value, "__dict__"):
+        return id(value)
+    # All attributes are read, since a copy of an estimator may keep more than its parameters.
+    kept = {name: item for name, item in vars(value).items() if name not in ignored}
+    return kind, tuple((name, _fingerprint(item, _within(name, ignored))) for name, item in kept.items())
+
+
+def _within(name: str, parameters: Collection[str]) -> list[str]:
+    """The nested parameters that belong to the estimator of this name, as it calls them."""
+    return [nested.removeprefix(f"{name}__") for nested in parameters if nested.startswith(f"{name}__")]
 
 
 class Choice(NamedTuple):

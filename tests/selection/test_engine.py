@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics, naive_bayes
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import gpuclf as g
 from gpuclf.backend import host, move, override, to_host
@@ -50,6 +53,42 @@ def test_candidates_share_a_fit_if_they_differ_only_along_the_path():
     assert groups_of(*(tree(class_weight={0: w}, max_depth=d) for d in (1, 2) for w in (2, 3))) == [[0, 2], [1, 3]]
     assert groups_of(rest(tree()), rest(g.DecisionTreeRegressor()), g.OneVsOneClassifier(tree())) == [[0], [1], [2]]
     assert groups_of(tree(max_depth=-1), tree(), tree(max_depth=3)) == [[0], [1, 2]]
+
+
+class Committee(naive_bayes.GaussianNB):
+    """Holds anything, in a place that ``get_params`` does not look into."""
+
+    def __init__(self, parts=None):
+        self.parts = parts
+
+
+def frozen_on(labels):
+    return FrozenEstimator(g.GaussianNB().fit(X[0], labels))
+
+
+DIFFERENT = {
+    "frozen": (frozen_on(y[0]), frozen_on(y[1])),
+    "frozen step": (make_pipeline(frozen_on(y[0])), make_pipeline(frozen_on(y[1]))),
+    "listed": (Committee([g.KNeighborsClassifier(1)]), Committee([g.KNeighborsClassifier(2)])),
+    "keyed": (Committee({"a": g.KNeighborsClassifier(1)}), Committee({"a": g.KNeighborsClassifier(2)})),
+    "key type": (Committee({1: 0}), Committee({"1": 0})),
+    "container": (Committee([0, 1]), Committee((0, 1))),
+    "dtype": (Committee(np.ones(2, "f4")), Committee(np.ones(2, "f8"))),
+    "function": (Committee(np.sin), Committee(np.cos)),
+    "output": tuple(Committee(StandardScaler().set_output(transform=kind)) for kind in ("pandas", "default")),
+}
+
+
+@pytest.mark.parametrize("difference", DIFFERENT)
+def test_candidates_that_differ_in_anything_else_share_no_fit(difference):
+    one, other = DIFFERENT[difference]
+    assert groups_of(one, other, clone(one)) == [[0, 2], [1]]
+    assert groups_of(*(clone(g.MinimumCostClassifier(inner)) for inner in (one, other, one))) == [[0, 2], [1]]
+
+
+def test_a_search_tells_frozen_estimators_apart():
+    bad, good = frozen_on(np.roll(y[0], 1)), frozen_on(y[0])
+    assert g.GridSearchCV(g.MinimumCostClassifier(bad), {"estimator": [bad, good]}).fit(X[0], y[0]).best_index_ == 1
 
 
 def test_validation_scores_are_those_of_separate_fits(xp):
