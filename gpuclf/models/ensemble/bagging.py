@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, thread_count, to_host
 from gpuclf.core import rules
@@ -16,7 +17,7 @@ from gpuclf.core.wrapper import estimator_of_kind, inner_path
 from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
-from gpuclf.models.ensemble.voting import FittedBags, Part, own_columns, shared_columns
+from gpuclf.models.ensemble.voting import DecidingBags, FittedBags, Part, own_columns, shared_columns
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuclf.ops.random import bits
 from gpuclf.ops.trees.ordering import shuffle_features
@@ -133,9 +134,12 @@ class _Bagging(Ensemble, BaggedModel):
         parts = tuple(map_blocks(xp, fit_part, bags, most))
         status = xp.concat([xp.reshape(part.fitted.status, (*part.seeds.shape, -1)) for part in parts], axis=2)
         counts = xp.asarray(table)
-        classes = 0 if batch.classes is None else batch.n_classes
-        hard = getattr(self, "voting", None) == "hard"
-        return FittedBags(parts, counts, worst_in_prefix(status, counts), classes, hard)
+        status = worst_in_prefix(status, counts)
+        if batch.classes is None:
+            return FittedBags(parts, counts, status, n_classes=0, hard=False)
+        hard = getattr(self, "voting", None) == "hard" or not hasattr(self._inner, "predict_proba")
+        kind = DecidingBags if hasattr(self._inner, "decision_function") else FittedBags
+        return kind(parts, counts, status, batch.n_classes, hard)
 
     def _voters(self, fitted: Fitted, rows: int) -> Iterable[Voters]:
         assert isinstance(fitted, FittedBags)
@@ -247,6 +251,23 @@ class BaggingClassifier(Classifier, _Bagging):
 
     def _estimator(self) -> Any:
         return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    @available_if(lambda self: hasattr(self._estimator(), "decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        """The mean of the estimators' ``decision_function``, if they have one.
+
+        `predict` goes by their vote, so near a boundary it may name another class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        decision : float64 array of shape (n_samples, n_classes), or (n_samples,) for two classes
+            In the order of ``classes_``. A class's mean leaves out the bags that drew none of its rows.
+        """
+        return self._decide(X)
 
     @property
     def n_classes_(self) -> int:

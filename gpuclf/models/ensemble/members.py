@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sklearn.utils.validation import check_is_fitted
@@ -36,6 +36,26 @@ class Estimators(Sequence[Any]):
         return f"<{len(self)} fitted estimators>"
 
 
+class EstimatorsMixin:
+    """Makes a fitted ensemble a sequence of its ``estimators_``."""
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # or else `model or default` would ask an unfitted model for its length
+
+
 def worst_in_prefix(status: Array, counts: Array) -> Array:
     """``[D, M, P]``: the worst of ``status[D, M, B, P|1]`` among each candidate's first ``counts[D|1, 1, P]``."""
     xp = namespace(status)
@@ -50,7 +70,7 @@ def seeded(estimator: Any, seed: Array) -> Any:
     return estimator
 
 
-class Ensemble(MetaModel):
+class Ensemble(EstimatorsMixin, MetaModel):
     """Many copies of one estimator."""
 
     def _n_copies(self, n_classes: int) -> int:
@@ -75,7 +95,7 @@ class _OutOfBag(NamedTuple):
     score: float
 
 
-class BaggedModel(Model):
+class BaggedModel(EstimatorsMixin, Model):
     """An ensemble whose estimators each see a random draw of the rows."""
 
     n_estimators: int

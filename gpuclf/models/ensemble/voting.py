@@ -1,6 +1,7 @@
 """Fitted bags, and their vote."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,8 @@ from sklearn.utils import _safe_indexing
 from gpuclf.backend import Array, is_array, namespace
 from gpuclf.core.batch import Fitted, Status, explain_first
 from gpuclf.core.foreign import Verbatim
-from gpuclf.ops.classwise import add_votes, one_hot
+from gpuclf.models.meta.multiclass.problems import CERTAIN
+from gpuclf.ops.classwise import add_votes, best_class, one_hot, safe_divide
 
 
 class Part(NamedTuple):
@@ -58,8 +60,8 @@ class FittedBags(Fitted):
     n_classes: int  # 0 for regression
     hard: bool
 
-    def vote(self, part: Part, X: Any) -> Array:
-        """``[D, M·b, P, K, q]``: what each bag of a part says."""
+    def _ask(self, part: Part, X: Any, answer: Callable[[Fitted, Any], Array]) -> Array:
+        """``[D, M·b, P, ..., q]``: ``answer(fitted, queries)`` for the bags of a part, each on its own columns."""
         xp, (sets, members, bags) = namespace(self.status), part.seeds.shape
         if part.columns is not None:
             X = shared_columns(X, part.columns)
@@ -67,12 +69,19 @@ class FittedBags(Fitted):
             X = own_columns(X, part.features)[:, None, ...]
         elif is_array(X) and X.shape[1] > 1:
             X = xp.repeat(X, bags, axis=1)
+        answers = answer(part.fitted, X)
+        return xp.reshape(answers, (sets, members * bags, *answers.shape[2:]))
+
+    def _ballot(self, fitted: Fitted, X: Any) -> Array:
         if self.hard:
-            votes = xp.astype(one_hot(part.fitted.labels(X), self.n_classes), xp.float64)
-        else:
-            scores = part.fitted.scores(X)
-            votes = part.fitted.to_proba(scores) if self.n_classes else scores
-        return xp.reshape(votes, (sets, members * bags, *votes.shape[2:]))
+            xp = namespace(self.status)
+            return xp.astype(one_hot(fitted.labels(X), self.n_classes), xp.float64)
+        scores = fitted.scores(X)
+        return fitted.to_proba(scores) if self.n_classes else scores
+
+    def vote(self, part: Part, X: Any) -> Array:
+        """``[D, M·b, P, K, q]``: what each bag of a part says."""
+        return self._ask(part, X, self._ballot)
 
     def numbered(self) -> Iterator[tuple[slice, Part]]:
         first = 0
@@ -81,10 +90,14 @@ class FittedBags(Fitted):
             first += part.seeds.shape[2]
 
     def scores(self, X: Array) -> Array:
+        return self._mean(X, self._ballot)
+
+    def _mean(self, X: Any, answer: Callable[[Fitted, Any], Array]) -> Array:
+        """``[D, M, P, ..., q]``: the mean answer of each candidate's bags."""
         xp = namespace(self.status)
         total: Array = None
         for bags, part in self.numbered():
-            votes = self.vote(part, X)
+            votes = self._ask(part, X, answer)
             votes = xp.reshape(votes, (*part.seeds.shape, *votes.shape[2:]))
             counted = xp.arange(bags.start, bags.stop, dtype=xp.int64)[:, None] < self.counts[:, :, None, :]
             total = add_votes(total, xp.where(counted[..., None, None], votes, 0.0), axis=2)
@@ -105,3 +118,37 @@ class FittedBags(Fitted):
 
     def block_rows(self, width: int) -> int:
         return min(part.fitted.block_rows(2 * width) for part in self.parts)
+
+
+@dataclass(frozen=True)
+class DecidingBags(FittedBags):
+    """Bags of an estimator that has a ``decision_function``.
+
+    The mean decision does not follow from the vote. So `scores` are just the queries, and each ``to_*`` method asks
+    the bags for what it needs.
+    """
+
+    def scores(self, X: Array) -> Array:
+        return X
+
+    def to_labels(self, scores: Array) -> Array:
+        return best_class(self.to_proba(scores))
+
+    def to_proba(self, scores: Array) -> Array:
+        return self._mean(scores, self._ballot)
+
+    def to_decision(self, scores: Array) -> Array:
+        """A bag that lacks a class gives it an infinite decision, which counts only where no bag gives a finite one."""
+        xp = namespace(self.status)
+
+        def layers(fitted: Fitted, X: Any) -> Array:
+            decision = fitted.to_decision(fitted.scores(X))
+            finite = xp.abs(decision) < CERTAIN  # some models give a huge number in place of infinity
+            flags = (xp.astype(flag, xp.float64) for flag in (finite, decision > 0))
+            return xp.concat([xp.where(finite, decision, 0.0), *flags], axis=-2)
+
+        means = self._mean(scores, layers)
+        total, finite, positive = xp.unstack(xp.reshape(means, (*means.shape[:3], 3, -1, means.shape[-1])), axis=3)
+        return xp.where(
+            finite > 0, safe_divide(total, finite), xp.where(positive > 0.5, xp.asarray(math.inf), -math.inf)
+        )

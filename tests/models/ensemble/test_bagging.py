@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import naive_bayes, neighbors
+from sklearn import linear_model, naive_bayes, neighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
@@ -109,3 +109,27 @@ def test_weights_that_the_estimator_cannot_take_are_refused():
 def test_an_estimator_of_the_wrong_kind_is_refused(model):
     with pytest.raises(ValueError, match="must be None or a"):
         model.fit(*untied(9)[:2])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("inner", [gpuclf.LinearDiscriminantAnalysis(), linear_model.RidgeClassifier()], ids=str)
+def test_the_decision_is_the_mean_over_the_estimators_and_is_what_roc_auc_ranks(inner, classes, put):
+    X, y = gpuclf.flag("czech").sample(120, seed=0)
+    X, y = X.astype(float), y % classes
+    model = gpuclf.BaggingClassifier(inner, 4, max_features=1, random_state=0).fit(put(X), y)
+    decision = each_answer(model, X, "decision_function").mean(axis=0)
+    assert_allclose(to_host(model.decision_function(put(X))), decision)
+    assert_array_equal(to_host(model.predict(put(X))), to_host(model.predict_proba(put(X))).argmax(axis=1))
+    if classes == 2:
+        score = gpuclf.cross_validate(model, put(X), y, scoring="roc_auc", cv=[(np.arange(120),) * 2])["test_score"]
+        assert_allclose(score, gpuclf.metrics.roc_auc_score(y, decision))
+
+
+def test_bags_that_lack_a_class_are_left_out_of_its_decision(put):
+    X, y = gpuclf.flag("poland").sample(40, seed=0)
+    X, y = X.astype(float), np.append(y[1:], 2)
+    model = gpuclf.BaggingClassifier(gpuclf.LogisticRegression(), 8, max_samples=20, random_state=0).fit(put(X), y)
+    each = np.ma.masked_less(each_answer(model, X, "decision_function"), -1e100)
+    assert each.mask.any()
+    assert_allclose(to_host(model.decision_function(put(X))), each.mean(axis=0).data)
+    assert not hasattr(gpuclf.BaggingClassifier(), "decision_function")
