@@ -1,6 +1,7 @@
 """Pictures of one fitted tree."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from gpuclf.plot import maps, style
 from gpuclf.plot.style import FAINT, INK, plain
 
 _ENDS_THAT_FIT, _MOST_ENDS = 10, 64  # boxes side by side in a diagram
+_BRANCH_WIDTH = 14  # characters in a line of a branch's label
 
 _AXES = {
     "ax": """
@@ -277,10 +279,24 @@ def tree(
         if parent >= 0:
             x, y = [across[parent], across[parent], place[0], place[0]], depths[parent] + np.array([0, 0.36, 0.36, 1])
             ax.plot(x, y, color=FAINT, linewidth=0.9)
-            label = " ".join(text.condition(parent, node).split()).replace("<=", "≤", 1).removeprefix("= ")
-            ax.text(place[0], place[1] - 0.47, plain(label, 14), bbox={"fc": "white", "lw": 0, "pad": 0.5}, **words)
+            label = _branch_label(text, parent, node)
+            ax.text(place[0], place[1] - 0.47, label, bbox={"fc": "white", "lw": 0, "pad": 0.5}, **words)
         ax.text(*place, _label(text, node, depth), bbox=_box(text, node, colours), **words)
     return ax
+
+
+def _branch_label(text: TreeText, parent: int, node: int) -> str:
+    """A branch's condition. A set of categories lists as many as fit, and counts the rest."""
+    names, takes_missing = text.categories_into(parent, node)
+    names = ["missing"] * takes_missing + names
+    if len(names) < 2:
+        label = " ".join(text.condition(parent, node).split()).replace("<=", "≤", 1).removeprefix("= ")
+        return plain(label, _BRANCH_WIDTH)
+    if len(", ".join(names)) <= _BRANCH_WIDTH:
+        return plain(", ".join(names), _BRANCH_WIDTH)
+    shown = max(1, sum(end - 2 <= _BRANCH_WIDTH for end in accumulate(len(name) + 2 for name in names)))
+    rest = plain(names[-1], _BRANCH_WIDTH) if shown == len(names) - 1 else f"+ {len(names) - shown:,} more"
+    return f"{plain(', '.join(names[:shown]), _BRANCH_WIDTH)},\n{rest}"
 
 
 def _label(text: TreeText, node: int, last_depth: int) -> str:

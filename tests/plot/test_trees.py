@@ -50,15 +50,21 @@ def test_the_entropy_floor_is_the_posteriors():
     assert lines(ax)["Bayes rule"].get_ydata()[0] == pytest.approx(expected, abs=0.01)
 
 
-def categorical_tree():
+def categorical_tree(splits="multiway"):
     table = pd.DataFrame({"$cost$": AWKWARD * 2, "size": range(8)})
-    return gpuclf.DecisionTreeClassifier().fit(table, ["$a$", "b", "c", "d"] * 2), table
+    return gpuclf.DecisionTreeClassifier(categorical_splits=splits).fit(table, ["$a$", "b", "c", "d"] * 2), table
 
 
 def test_a_diagram_has_a_branch_for_each_category_and_keeps_names_as_text():
     model, _ = categorical_tree()
     assert {*AWKWARD, "$cost$?", "$a$ 100%", "8 rows"} <= set(texts(plot.tree(model, ax=new_axes())))
     assert_allclose(plot.entropy_by_depth(model, ax=new_axes()).lines[0].get_ydata(), [2, 0])
+
+
+def test_a_diagram_lists_the_categories_that_fit_and_counts_the_rest():
+    table = pd.DataFrame({"state": [f"s{number:02}" for number in range(20)] * 4})
+    model = gpuclf.DecisionTreeClassifier().fit(table, table.state.isin(["s03", "s11"]))
+    assert {"s03, s11", "s00, s01, s02,", "+ 15 more"} <= set(texts(plot.tree(model, ax=new_axes())))
 
 
 def test_a_deep_tree_is_drawn_as_far_as_fits_without_overlap(put):
@@ -75,8 +81,9 @@ def test_a_regression_tree_and_a_lone_leaf_have_diagrams():
 
 
 def test_what_cannot_be_drawn_is_named():
-    with pytest.raises(ValueError, match="first two features"):
-        plot.partition(categorical_tree()[0], X=X, ax=new_axes())
+    for splits in ("binary", "multiway"):
+        with pytest.raises(ValueError, match="first two features"):
+            plot.partition(categorical_tree(splits)[0], X=X, ax=new_axes())
     with pytest.raises(ValueError, match="a flag or X"):
         plot.partition(TREES["best"]().fit(X, y), ax=new_axes())
     with pytest.raises(TypeError, match="estimators_"):

@@ -26,7 +26,7 @@ TREES = {
             A split must leave each child this fraction of the tree's total weight.
         max_leaf_nodes : int or None, default=None
             The most leaves. The splits that take off the most impurity are made first. It is refused with
-            categorical features.
+            multiway splits.
         min_impurity : float, default=0.0
             A node at or below this impurity is a leaf.
         min_impurity_decrease : float, default=0.0
@@ -34,8 +34,11 @@ TREES = {
         ccp_alpha : float, default=0.0
             The price of a leaf in cost-complexity pruning. A branch that saves less impurity than it costs is cut.
         categorical_features : "from_dtype", "all", None or array-like, default="from_dtype"
-            The features that split into one branch per category, as column names, positions or a mask.
-            ``"from_dtype"`` takes a data frame's text, category and boolean columns.
+            The features that hold categories, as column names, positions or a mask. ``"from_dtype"`` takes a data
+            frame's text and category columns.
+        categorical_splits : {"auto", "binary", "multiway"}, default="auto"
+            ``"binary"`` divides a feature's categories into two sets, as in CART. ``"multiway"`` gives each a branch,
+            as in ID3 and C4.5. ``"auto"`` is multiway under ``criterion="gain_ratio"``, and binary otherwise.
     """,
     "features_per_node": """
         How many features each node draws: a count, a fraction, the square root or the binary logarithm of their

@@ -77,7 +77,7 @@ class _DecisionTree(TreeModel):
     def tree_(self) -> Tree:
         """The nodes, as arrays. They are derived at each access, so keep the result for a loop."""
         with namespace(self._state.status).active():
-            return Tree.of(self._state.nodes, self._state.criterion)
+            return Tree.of(self._state)
 
     def apply(self, X: Any) -> Array:
         """Find the node at which each row ends.
@@ -89,7 +89,7 @@ class _DecisionTree(TreeModel):
         Returns
         -------
         nodes : array of shape (n_samples,)
-            Positions in ``tree_``. Each is a leaf, unless the row has a category that a split never saw.
+            Positions in ``tree_``. Each is a leaf, unless the row has a category that a multiway split never saw.
         """
         with self._working_on(X):
             return self._leaves(X)[0, :]
@@ -182,6 +182,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         class_weight: Any = None,
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
+        categorical_splits: str = "auto",
     ) -> None:
         self._set_parameters(locals())
 
@@ -242,5 +243,6 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         categorical_features: Any = "from_dtype",
+        categorical_splits: str = "auto",
     ) -> None:
         self._set_parameters(locals())

@@ -2,6 +2,7 @@
 
 import colorsys
 import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,10 @@ from gpuclf.backend import host, move, to_host
 from gpuclf.docstrings import documented
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from gpuclf.models.tree.structure import MISSING_CATEGORY, OTHER_CATEGORIES
 from gpuclf.ops.classwise import best_class
+
+_LABEL_WIDTH = 40  # characters in a line of a branch's set of categories, in a graph
 
 
 def predicted_class(shares: np.ndarray) -> int:
@@ -62,12 +66,25 @@ class TreeText:
             self._digits[feature] = digits
         return f"{threshold:z.{self._digits[feature]}f}"
 
+    def categories_into(self, node: int, child: int) -> tuple[list[str], bool]:
+        """The names of the categories on a node's branch to its child, and whether missing values take it too."""
+        codes, known = self.tree.categories_into(child), self.categories[self.tree.feature[node]] or ()
+        return [str(known[code]) for code in codes if code >= 0], MISSING_CATEGORY in codes
+
+    def _category_condition(self, node: int, child: int) -> str:
+        if self.tree.category[child] == OTHER_CATEGORIES:
+            return "is any other"
+        names, takes_missing = self.categories_into(node, child)
+        if takes_missing and not names:
+            return "is missing"
+        listed = ", ".join(repr(name) if set(name) & set(",{}") else name for name in names)
+        return (f"= {names[0]}" if len(names) == 1 else f"in {{{listed}}}") + (" or missing" if takes_missing else "")
+
     def condition(self, node: int, child: int) -> str:
         """What a row's feature must be to go from a node to its child, such as ``<= 0.50``."""
         threshold, left = self.tree.threshold[node], child == self.tree.children_left[node]
         if math.isnan(threshold):
-            code, known = self.tree.category[child], self.categories[self.tree.feature[node]]
-            return "is missing" if code < 0 or known is None else f"= {known[code]}"
+            return self._category_condition(node, child)
         if math.isinf(threshold):
             return "is not missing" if left else "is missing"
         feature = self.tree.feature[node]
@@ -255,7 +272,9 @@ def export_graphviz(
         colour = f', fillcolor="{_fill(text, node)}"' if filled else ""
         lines.append(f"{node} [label={_quoted(*label)}{colour}];")
         if parent >= 0:
-            lines.append(f"{parent} -> {node} [label={_quoted(' ' + text.condition(parent, node))}];")
+            condition = text.condition(parent, node)
+            parts = textwrap.wrap(condition, _LABEL_WIDTH) if condition.startswith("in {") else [condition]
+            lines.append(f"{parent} -> {node} [label={_quoted(*(' ' + part for part in parts))}];")
     dot = "\n".join([*lines, "}\n"])
     if out_file is None:
         return dot

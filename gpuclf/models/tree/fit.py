@@ -10,6 +10,7 @@ import numpy as np
 from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, thread_count
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.rules import is_integer
+from gpuclf.models.tree.categories import order_categories
 from gpuclf.models.tree.fitted import NO_WEIGHT, FittedTrees
 from gpuclf.models.tree.grow import TreeData, grow
 from gpuclf.models.tree.nodes import TreeGroup, extract, join
@@ -22,6 +23,7 @@ from gpuclf.ops.trees.criteria import SQUARES, entropy_table
 from gpuclf.ops.trees.ordering import sort_columns
 from gpuclf.ops.trees.packed import can_pack
 from gpuclf.ops.trees.records import Columns, Limits, SplitSearch
+from gpuclf.ops.trees.routes import CategoryOrders
 
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
@@ -49,6 +51,14 @@ class _FitPlan(NamedTuple):
     @property
     def n_trees(self) -> int:
         return math.prod(self.shape)
+
+
+class _Block(NamedTuple):
+    """Some of the batch's trees."""
+
+    group: TreeGroup
+    seeds: Array  # [T]
+    orders: CategoryOrders | None  # with positions [T, slots]
 
 
 def one_tree_each(batch: Batch, path: Path) -> Bags:
@@ -106,14 +116,17 @@ def _trees_per_block(plan: _FitPlan) -> int:
     ends = 16 * settings.n_cuts
     chunk_totals = 4 * drawn * (1 + columns.has_missing) * (classes + 1) if xp.wide else 0
     branch_totals = 48 * drawn * classes if any(settings.multiway) or not settings.splitter.reads_sorted else 0
-    most = batch_size(xp, batch.n_rows * (state + lists + ends + chunk_totals + branch_totals))
+    per_tree = batch.n_rows * (state + lists + ends + chunk_totals + branch_totals)
+    if settings.orders_categories:  # its own columns, and the tables that order its categories
+        per_feature = 64 * batch.n_rows + 48 * classes * (max(batch.categories) + 1)
+        per_tree += 32 * batch.n_features * batch.n_rows + per_feature * int(np.count_nonzero(batch.categories))
+    most = batch_size(xp, per_tree)
     if xp.is_numpy and plan.n_trees * batch.n_rows * drawn > _WORTH_SHARING:
         return min(most, -(-plan.n_trees // thread_count()))
     return most
 
 
-def _fit_block(plan: _FitPlan, block: slice) -> tuple[TreeGroup, Array]:
-    """Some of the batch's trees, and their seeds."""
+def _fit_block(plan: _FitPlan, block: slice) -> _Block:
     batch, settings, xp = plan.batch, plan.settings, plan.batch.xp
     _, members, trees_each = plan.shape
     tree = xp.arange(block.start, block.stop, dtype=xp.int64)
@@ -128,15 +141,19 @@ def _fit_block(plan: _FitPlan, block: slice) -> tuple[TreeGroup, Array]:
         deepest = min(settings.max_leaf_nodes - 1, NO_LIMIT)
         while_growing = while_growing._replace(max_depth=xp.full(1, deepest, dtype=xp.int32))
     data = TreeData(batch.of_members(batch.y, member), weights, seeds, batch.n_classes)
-    nodes = grow(settings, _split_search(plan, data_set, population, weights), data, while_growing)
+    search, orders = _split_search(plan, data_set, population, weights), None
+    if settings.orders_categories:
+        orders, columns = order_categories(batch, plan.columns, data_set, data.targets, weights.counts)
+        search = search._replace(columns=columns, limits=search.limits._replace(data_set=tree - block.start))
+    nodes = grow(settings, search, data, while_growing)
 
     needs_grown_tree = stops.min_decrease is not None or stops.ccp_alpha is not None or settings.max_leaf_nodes
     if settings.n_cuts == 1 and not needs_grown_tree:
-        return TreeGroup(nodes, count, ends=None), seeds
+        return _Block(TreeGroup(nodes, count, ends=None), seeds, orders)
     ends = cut(nodes, count, stops, settings.criterion, settings.max_leaf_nodes)
     if settings.n_cuts == 1:
-        return TreeGroup(extract(nodes, tree - block.start, ends[:, 0]), count, ends=None), seeds
-    return TreeGroup(nodes, count, ends), seeds
+        return _Block(TreeGroup(extract(nodes, tree - block.start, ends[:, 0]), count, ends=None), seeds, orders)
+    return _Block(TreeGroup(nodes, count, ends), seeds, orders)
 
 
 def _split_search(plan: _FitPlan, data_set: Array, population: Array, weights: IntegerWeights) -> SplitSearch:
@@ -168,10 +185,14 @@ def _share_of(counts: Array, fraction: float) -> Array:
     return xp.astype(xp.ceil(fraction * xp.astype(counts, xp.float64)), xp.int64)
 
 
-def _collect(plan: _FitPlan, blocks: list[tuple[TreeGroup, Array]]) -> FittedTrees:
+def _collect(plan: _FitPlan, blocks: list[_Block]) -> FittedTrees:
     xp, settings, columns = plan.batch.xp, plan.settings, plan.columns
-    groups, seeds = zip(*blocks, strict=True)
+    groups, seeds, each_order = zip(*blocks, strict=True)
     nodes, ends, roots = join(groups)
+    orders = None
+    if settings.orders_categories:
+        positions = xp.concat([part.positions for part in each_order])
+        orders = CategoryOrders(each_order[0].first_slot, xp.reshape(positions, (*plan.shape, -1)))
     failed = xp.astype(plan.population == 0, xp.int64)[..., None] * int(Status.FAILED)
     if columns.has_missing:
         gaps = ~xp.all(xp.isfinite(columns.values), axis=(0, 2))
@@ -188,5 +209,6 @@ def _collect(plan: _FitPlan, blocks: list[tuple[TreeGroup, Array]]) -> FittedTre
         gaps=gaps,
         criterion=settings.criterion,
         multiway=any(settings.multiway),
+        orders=orders,
         failure=plan.failure,
     )

@@ -1,7 +1,7 @@
 """Fitted trees and forests."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from gpuclf.backend import Array, batch_size, namespace
 from gpuclf.core.batch import Fitted, Status
@@ -10,6 +10,7 @@ from gpuclf.ops.classwise import best_class, safe_divide
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.average import average
 from gpuclf.ops.trees.descend import descend
+from gpuclf.ops.trees.routes import CategoryOrders
 
 NO_WEIGHT = "No row has any weight left to fit on; check sample_weight and class_weight."
 
@@ -28,6 +29,7 @@ class FittedTrees(Fitted):
     gaps: Array  # [d] whether a feature had missing values
     criterion: str
     multiway: bool  # whether any split may have a branch per category
+    orders: CategoryOrders | None = None  # with positions [D, M, B, slots], if categories split into two sets
     failure: str = NO_WEIGHT  # why a member failed, if one did
 
     def leaves(self, X: Array) -> Array:
@@ -35,8 +37,16 @@ class FittedTrees(Fitted):
         xp, (sets, members, trees) = namespace(X), self.roots.shape
         source = xp.arange(sets * members * trees, dtype=xp.int64) // (trees * (members // X.shape[1]))
         tables, roots = xp.reshape(X, (-1, *X.shape[2:])), xp.reshape(self.roots, (-1,))
-        leaves = descend(tables, source, roots, self.nodes.routes, self.multiway)
+        orders = self._orders_of((...,), roots.shape)
+        leaves = descend(tables, source, roots, self.nodes.routes, self.multiway, orders)
         return xp.reshape(leaves, (sets * members, trees, -1))
+
+    def _orders_of(self, trees: tuple[Any, ...], shape: tuple[int, ...]) -> CategoryOrders | None:
+        """The orders of the trees at an index of ``roots``, with those trees in a new shape."""
+        if self.orders is None:
+            return None
+        positions = self.orders.positions[(*trees, slice(None))]
+        return self.orders._replace(positions=namespace(positions).reshape(positions, (*shape, -1)))
 
     def scores(self, X: Array) -> Array:
         xp, shape = namespace(X), self.status.shape
@@ -67,6 +77,7 @@ class FittedTrees(Fitted):
             nodes=nodes,
             roots=xp.reshape(xp.arange(count, dtype=xp.int64), (1, 1, count)),
             seeds=self.seeds[data_set, member, :count][None, None, :],
+            orders=self._orders_of((data_set, member, slice(count)), (1, 1, count)),
             ends=None,
             cut=xp.zeros(1, dtype=xp.int64),
             counts=xp.full((1, 1, 1), count, dtype=xp.int64),
@@ -77,7 +88,8 @@ class FittedTrees(Fitted):
         """Some trees of one forest, each as a member of its own."""
         xp = namespace(self.roots)
         roots, seeds = (xp.reshape(table[0, 0, trees], (1, -1, 1)) for table in (self.roots, self.seeds))
-        return replace(self, roots=roots, seeds=seeds, counts=xp.ones_like(self.counts), status=xp.zeros_like(roots))
+        orders, counts = self._orders_of((0, 0, trees), roots.shape), xp.ones_like(self.counts)
+        return replace(self, roots=roots, seeds=seeds, orders=orders, counts=counts, status=xp.zeros_like(roots))
 
     def block_rows(self, width: int) -> int:
         # Long blocks keep one tree in the cache for many rows.

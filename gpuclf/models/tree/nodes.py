@@ -1,5 +1,6 @@
 """Fitted trees as flat arrays."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -61,6 +62,23 @@ class Nodes(NamedTuple):
         xp = namespace(self.depth)
         parent, _ = self.edges()
         return xp.concat([xp.arange(self.n_nodes - parent.shape[0], dtype=xp.int64), parent])
+
+    def bounds(self) -> tuple[Array, Array]:
+        """``[N]`` twice, if layered: to reach a node, its parent's feature must be above one and at most the other.
+
+        They are the tightest thresholds on the way down to it, and infinite where there is none.
+        """
+        xp, parents = namespace(self.depth), self.parents()
+        node = xp.arange(self.n_nodes, dtype=xp.int64)
+        feature, threshold = self.feature[parents], self.routes.threshold[parents]  # of the branch into each node
+        is_left = node == self.first_child[parents]
+        low, high = (xp.full(self.n_nodes, end, dtype=xp.float64) for end in (-math.inf, math.inf))
+        for _ in range(int(self.depth[-1])):
+            counts = (feature[node] == feature) & (self.depth[node] > 0)
+            low = xp.where(counts & ~is_left[node] & (threshold[node] > low), threshold[node], low)
+            high = xp.where(counts & is_left[node] & (threshold[node] < high), threshold[node], high)
+            node = parents[node]
+        return low, high
 
     def impurity(self, criterion: str) -> Array:
         return impurity_of(self.value, criterion) if self.variance is None else self.variance

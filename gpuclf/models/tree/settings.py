@@ -29,6 +29,7 @@ _TREE_RULES: Mapping[str, Rule] = {
     "min_impurity_decrease": number(0),
     "ccp_alpha": number(0),
     "categorical_features": NONE | one_of("from_dtype", "all") | rules.ARRAY,
+    "categorical_splits": one_of("auto", "binary", "multiway"),
     "random_state": rules.RANDOM_STATE,
 }
 CLASSIFICATION_RULES: Mapping[str, Rule] = {**_TREE_RULES, "criterion": one_of(*_CLASS_CRITERIA)}
@@ -42,6 +43,7 @@ class TreeSettings(NamedTuple):
     splitter: type[Splitter]
     n_drawn: int  # features that a node draws at first
     multiway: tuple[bool, ...]  # for each feature, whether it splits into a branch per category
+    orders_categories: bool  # whether there are categories that split into two sets
     min_samples_leaf: float  # a count if it is an integer, else a fraction of the rows
     min_weight_fraction_leaf: float
     max_leaf_nodes: int | None
@@ -53,15 +55,21 @@ class TreeSettings(NamedTuple):
         """From a path of tree or forest estimators."""
         model = path.models[0]
         n_drawn = _features_per_node(model.max_features, batch.n_features)
-        multiway = tuple(count > 0 for count in batch.categories) or (False,) * batch.n_features
+        splits = model.categorical_splits
+        by_branch = splits == "multiway" or (splits == "auto" and model.criterion == "gain_ratio")
+        multiway = tuple(by_branch and count > 0 for count in batch.categories) or (False,) * batch.n_features
         if model.max_leaf_nodes and any(multiway):
-            raise ValueError("max_leaf_nodes needs two-way splits, so it does not work with categorical features.")
+            raise ValueError(
+                "max_leaf_nodes needs two-way splits, but this tree gives each category a branch. "
+                "Set categorical_splits='binary'."
+            )
         stop_rules, cut = distinct_cuts(path)
         return cls(
             criterion=model.criterion,
             splitter=SPLITTERS[model.splitter],
             n_drawn=n_drawn,
             multiway=multiway,
+            orders_categories=any(batch.categories) and not by_branch,
             min_samples_leaf=model.min_samples_leaf,
             min_weight_fraction_leaf=model.min_weight_fraction_leaf,
             max_leaf_nodes=model.max_leaf_nodes and int(model.max_leaf_nodes),

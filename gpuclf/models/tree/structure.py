@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, namespace, to_host
+from gpuclf.models.tree.fitted import FittedTrees
 from gpuclf.models.tree.nodes import Nodes
-from gpuclf.ops.trees.words import MISSING
+from gpuclf.ops.trees.routes import UNSEEN, CategoryOrders
+from gpuclf.ops.trees.words import MISSING, OTHERS, pair
 
 LEAF = -1
 UNDEFINED = -2
 MISSING_CATEGORY = -1
+OTHER_CATEGORIES = -3
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Tree:
     """A tree's nodes in breadth-first order, as arrays on the model's device.
 
     A node's children are the consecutive nodes from ``children_left`` to ``children_right``; both are -1 at a
-    leaf. A split with a branch per category has a NaN threshold.
+    leaf. A split on categories has a NaN threshold, and `categories_into` says which take each branch.
     """
 
     children_left: Array
@@ -27,7 +30,9 @@ class Tree:
     feature: Array
     threshold: Array
     missing_go_to_left: Array
-    category: Array  # on the branch into a node: a position in ``categories_``, -1 for missing, -2 if there is none
+    category: Array  # on a multiway branch into a node, as in `categories_into`; -2 on any other branch
+    category_order: Array  # the categories of all features with binary splits, in the order that those splits cut
+    category_span: Array  # [nodes, 2] where in that order the set on a binary branch into a node starts and stops
     impurity: Array
     n_node_samples: Array
     weighted_n_node_samples: Array
@@ -35,24 +40,42 @@ class Tree:
     depth: Array
 
     @classmethod
-    def of(cls, nodes: Nodes, criterion: str) -> Self:
+    def of(cls, fitted: FittedTrees) -> Self:
+        """From a batch of one tree."""
+        nodes = fitted.nodes
         xp, forks, leaf = namespace(nodes.tree), nodes.forks(), nodes.is_leaf
-        n_children = xp.astype(forks.n_children, xp.int64)
-        category = xp.astype(xp.where(forks.category == MISSING, MISSING_CATEGORY, forks.category), xp.int64)
+        n_children, category = xp.astype(forks.n_children, xp.int64), xp.astype(forks.category, xp.int64)
+        category = xp.where(category == MISSING, MISSING_CATEGORY, category)
+        category = xp.where(category == OTHERS, OTHER_CATEGORIES, category)
+        sets = _category_sets(nodes, fitted.orders)
+        threshold = xp.where(forks.multiway | sets.is_split, math.nan, forks.threshold)
         return cls(
             children_left=xp.where(leaf, LEAF, forks.first_child),
             children_right=xp.where(leaf, LEAF, forks.first_child + n_children - 1),
             n_children=n_children,
             feature=xp.where(leaf, UNDEFINED, forks.feature),
-            threshold=xp.where(leaf, float(UNDEFINED), xp.where(forks.multiway, math.nan, forks.threshold)),
+            threshold=xp.where(leaf, float(UNDEFINED), threshold),
             missing_go_to_left=forks.missing_left & ~(leaf | forks.multiway),
             category=xp.where(forks.multiway[nodes.parents()] & (nodes.depth > 0), category, UNDEFINED),
-            impurity=nodes.impurity(criterion),
+            category_order=sets.order,
+            category_span=sets.span,
+            impurity=nodes.impurity(fitted.criterion),
             n_node_samples=xp.astype(nodes.size, xp.int64),
             weighted_n_node_samples=nodes.weight,
             value=nodes.value[:, None, :],
             depth=xp.astype(nodes.depth, xp.int64),
         )
+
+    def categories_into(self, node: int) -> list[int]:
+        """The categories that take the branch into a node, in ascending order; none below a numeric split.
+
+        Each is a position in ``categories_[feature]``, -1 for missing, or -3 for all that have no other branch.
+        """
+        with namespace(self.depth).active():
+            if int(self.category[node]) != UNDEFINED:
+                return [int(self.category[node])]
+            start, stop = to_host(self.category_span[node, :]).tolist()
+            return sorted(to_host(self.category_order[start:stop]).tolist())
 
     @property
     def node_count(self) -> int:
@@ -67,3 +90,30 @@ class Tree:
         xp = namespace(self.depth)
         with xp.active():
             return int(xp.count_nonzero(self.n_children == 0))
+
+
+class _CategorySets(NamedTuple):
+    is_split: Array  # [N] whether a node that is no leaf divides categories into two sets
+    order: Array  # these two are as in `Tree`
+    span: Array
+
+
+def _category_sets(nodes: Nodes, orders: CategoryOrders | None) -> _CategorySets:
+    xp = namespace(nodes.tree)
+    if orders is None:
+        no_spans = xp.zeros((nodes.n_nodes, 2), dtype=xp.int64)
+        return _CategorySets(xp.zeros(nodes.n_nodes, dtype=xp.bool), xp.zeros(0, dtype=xp.int64), no_spans)
+    first_slot, position = orders.first_slot, xp.astype(orders.positions[0, 0, 0, :], xp.int64)
+    slot = xp.nonzero(position != UNSEEN)[0]
+    owner = xp.searchsorted(first_slot, slot, side="right") - 1
+    code = xp.where(slot == first_slot[owner + 1] - 1, MISSING_CATEGORY, slot - first_slot[owner])
+    is_split = first_slot[nodes.feature + 1] > first_slot[nodes.feature]
+
+    parents = nodes.parents()
+    feature, has_set = nodes.feature[parents], is_split[parents] & (nodes.depth > 0)
+    start, stop = (xp.searchsorted(owner, feature, side=side) for side in ("left", "right"))
+    # How many of the feature's positions, which count from 0, are at most each bound.
+    within = xp.floor(xp.stack(nodes.bounds(), axis=1)) + 1
+    within = xp.minimum(xp.maximum(within, 0.0), xp.astype(stop - start, xp.float64)[:, None])
+    span = xp.where(has_set[:, None], start[:, None] + xp.astype(within, xp.int64), 0)
+    return _CategorySets(is_split, code[xp.argsort(pair(owner, position[slot]))], span)

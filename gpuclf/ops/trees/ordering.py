@@ -10,7 +10,7 @@ from gpuclf.ops.trees.records import Columns, Level, Samples, SplitSearch
 from gpuclf.ops.trees.segments import read_column, samples_in
 from gpuclf.ops.trees.words import MISSING, pair
 
-# Where each use of a node's random stream starts. The counters below these key its children, by branch.
+# Where each use of a node's random stream starts. The counters below these key its children, in order.
 _FEATURE_DRAWS = 1 << 32
 SPLITTER_DRAWS = 2 << 32
 

@@ -3,10 +3,11 @@
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.branches import branch_of
 from gpuclf.ops.trees.packed import pack_weights
 from gpuclf.ops.trees.presorted import list_roots, partition_presorted
 from gpuclf.ops.trees.records import Children, Level, Samples, Spare, Splits, SplitSearch
-from gpuclf.ops.trees.segments import as_categories, read_column, samples_in, total_by_group
+from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, low_half, pair
 
 
@@ -58,19 +59,22 @@ def _regroup(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits
     side = xp.astype(goes_right, xp.int64)
     each = xp.arange(2 * parents, dtype=xp.int64)
     parent, branch, child = each >> 1, each & 1, 2 * held.node + side
-    count = xp.full(parents, 2, dtype=xp.int32)
+    count, sibling = xp.full(parents, 2, dtype=xp.int32), branch
     if search.has_multiway:
-        # A two-way split has both children, even an empty one. A multiway split has one for each category present.
+        # A two-way split has both children, even an empty one. A multiway split has those that get samples.
         multiway = search.multiway[splits.feature]
         by_category = multiway[held.node]
-        wanted = pair(held.node, xp.where(by_category, as_categories(xp.where(by_category, values, 0.0)), side))
+        category = branch_of(search, samples, nodes, held, xp.where(by_category, values, 0.0))
+        wanted = pair(held.node, xp.where(by_category, category, side))
         two_way = pair(parent, branch)[xp.nonzero(~multiway[parent])[0]]
         edges = xp.sort(xp.unique_values(xp.concat([wanted, two_way])))
         parent, branch, child = high_half(edges), low_half(edges), xp.searchsorted(edges, wanted)
         count = xp.astype(scatter_sum(parent, None, parents), xp.int32)
+        # A child is keyed by its place among its siblings, since codes also count categories that the tree lacks.
+        sibling = xp.arange(parent.shape[0], dtype=xp.int64) - xp.searchsorted(parent, parent)
     size = scatter_sum(child, None, parent.shape[0])
     totals = total_by_group(samples, held.number, child, parent.shape[0], nodes.totals.shape[1] - 1)
-    keys, start = bits(nodes.key[parent], branch), xp.cumulative_sum(size) - size
+    keys, start = bits(nodes.key[parent], sibling), xp.cumulative_sum(size) - size
     level = Level(nodes.tree[parent], keys, start, size, totals, _is_mixed(totals))
     lists = low_half(xp.sort(pair(child, held.number), stable=False))[None, :]
     return samples._replace(lists=lists), Children(level, parent, branch, count)

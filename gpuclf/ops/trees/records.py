@@ -10,7 +10,7 @@ R = TypeVar("R", bound=tuple)
 
 
 class Columns(NamedTuple):
-    """The features of D data sets, ranked once for all their trees."""
+    """The features of D data sets, ranked once for all their trees. A tree that orders categories has its own."""
 
     values: Array  # [D, d, n] floats. If presorted, ascending with infinity for missing; otherwise by row
     ranks: Array  # [D, d, n]. If presorted, entries in ascending order; otherwise each row's rank
@@ -88,7 +88,7 @@ class Children(NamedTuple):
 
     nodes: Level
     parent: Array  # [children]
-    branch: Array  # [children] 0 for left and 1 for right, or a category
+    branch: Array  # [children] 0 for left and 1 for right, or a multiway branch
     count: Array  # [parents] int32
 
 

@@ -17,6 +17,8 @@ _MISSING_RIGHT_BIT = 32
 _MULTIWAY_BIT = 33
 _FEATURE_SHIFT = 34
 
+UNSEEN = -1  # the position of a category that a tree has not seen
+
 
 class Forks(NamedTuple):
     """The meaning of nodes, each field ``[N]``. A node's children are consecutive, and come after it."""
@@ -27,7 +29,18 @@ class Forks(NamedTuple):
     multiway: Array  # whether there is a branch per category. If so, the next two fields mean nothing
     threshold: Array  # a row goes left if its value is at most this
     missing_left: Array
-    category: Array  # int32, on a multiway branch that leads to the node; ascending among siblings
+    category: Array  # int32, of a multiway branch into the node: a code, `OTHERS` or `MISSING`. Siblings' ascend
+
+
+class CategoryOrders(NamedTuple):
+    """The order in which each of some trees puts each feature's categories. Its thresholds are positions in that order.
+
+    Feature f has the slots ``first_slot[f]:first_slot[f + 1]``: one for each code and a last one for missing, or none
+    if it is numeric. A category that is `UNSEEN` goes the way that ``missing_left`` says.
+    """
+
+    first_slot: Array  # [d + 1]
+    positions: Array  # [..., slots] int32, from 0
 
 
 class Routes(NamedTuple):

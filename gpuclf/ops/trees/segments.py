@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.records import Level, Samples, SplitSearch
-from gpuclf.ops.trees.words import MISSING, label_of, row_of, sample_of
+from gpuclf.ops.trees.words import label_of, row_of, sample_of
 
 
 class NodeSamples(NamedTuple):
@@ -46,12 +46,6 @@ def read_column(
     xp = namespace(table)
     column = (search.limits.data_set[nodes.tree] * table.shape[1] + feature) * table.shape[2]
     return gather(table, xp.take(column, held.node, axis=-1) + row_of(samples.tags[held.number]))
-
-
-def as_categories(codes: Array) -> Array:
-    """The ``int64`` category of each float code, which is `MISSING` for NaN."""
-    xp = namespace(codes)
-    return xp.astype(xp.where(xp.isnan(codes), MISSING, xp.astype(codes, xp.float64)), xp.int64)
 
 
 def total_by_group(samples: Samples, number: Array, group: Array, groups: int, labels: int) -> Array:

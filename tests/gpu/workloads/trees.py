@@ -43,6 +43,15 @@ def random_thresholds_on_few_of_many_features(xp):
     return _arrays(model.fit(X, y), X)
 
 
+def categories_in_sets_and_in_branches(xp):
+    X, y, weights = _table(200, 3, np.float32)
+    X[:, :2] = np.round(X[:, :2] * [3, 1])
+    X, y, weights, queries = move((X, y, weights, 2 * X), xp)
+    shared = {"categorical_features": [0, 1], "min_samples_leaf": 4, "max_depth": 3, "random_state": 5}
+    models = [gpuclf.DecisionTreeClassifier(categorical_splits=splits, **shared) for splits in ("binary", "multiway")]
+    return [[*_arrays(model.fit(X, y, weights), queries), model.tree_.category_order] for model in models]
+
+
 def a_packed_tree_in_chunks(xp):
     """A CPU cuts nodes into chunks only if they are very long, so the length is set here."""
     X, y, weights = _table(400, 2, np.float64)

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from sklearn import tree as reference
 
@@ -31,13 +32,32 @@ def test_rules_say_where_missing_values_go():
     ]
 
 
+def test_rules_list_only_the_categories_that_reach_each_branch():
+    X = pd.DataFrame({"town": ["Ely", "Paris, TX", "Rome", None, "Ayr", "Ayr"]})
+    model = gpuclf.DecisionTreeRegressor().fit(X, [0, 0, 10, 10, 13, 13])
+    assert [line for line in gpuclf.export_text(model).splitlines() if "town" in line] == [
+        "|--- town in {Ely, 'Paris, TX'}",
+        "|--- town in {Ayr, Rome} or missing",
+        "|   |--- town = Rome or missing",
+        "|   |--- town = Ayr",
+    ]
+
+
+def test_a_graph_lists_a_long_set_in_short_lines():
+    shops = [f"shop{number:02}" for number in range(30)]
+    model = gpuclf.DecisionTreeClassifier().fit(pd.DataFrame({"shop": shops * 4}), [0, 1] * 60)
+    label = next(line for line in gpuclf.export_graphviz(model).splitlines() if line.startswith("0 -> 1")).split('"')[1]
+    assert label.replace("\\n", "") == " in {" + ", ".join(shops[::2]) + "}"
+    assert max(map(len, label.split("\\n"))) < 45
+
+
 def test_small_thresholds_get_the_digits_that_tell_them_apart():
     rules = gpuclf.export_text(gpuclf.DecisionTreeClassifier().fit([[0], [2e-4], [4e-4]], [0, 1, 0]))
     assert {"<= 0.0001", "<= 0.0003"} == {line[-9:] for line in rules.splitlines() if "<=" in line}
 
 
 def test_deep_branches_are_marked_as_cut():
-    model = gpuclf.DecisionTreeClassifier().fit(*golf())
+    model = gpuclf.DecisionTreeClassifier(criterion="gain_ratio").fit(*golf())
     assert gpuclf.export_text(model, max_depth=0).count("truncated branch") == 2
     assert gpuclf.export_graphviz(model, max_depth=1).count("(...)") == 2
 
@@ -48,7 +68,7 @@ AWKWARD = ['say "hi"]; 0 -> 9 [label="', "<b>bold</b> &amp; {a|b}", "C:\\New\\G\
 def awkward_graph():
     X, y = golf()
     X = X.set_axis(AWKWARD, axis=1).replace("Sunny", '"\\N&lt;')
-    model = gpuclf.DecisionTreeClassifier().fit(X, y.replace("Yes", "<i>\\l"))
+    model = gpuclf.DecisionTreeClassifier(criterion="gain_ratio").fit(X, y.replace("Yes", "<i>\\l"))
     return gpuclf.export_graphviz(model, filled=True, rounded=True, node_ids=True)
 
 

@@ -105,6 +105,7 @@ class RandomForestClassifier(ClassificationForest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         categorical_features: Any = "from_dtype",
+        categorical_splits: str = "auto",
     ) -> None:
         self._set_parameters(locals())
 
@@ -163,6 +164,7 @@ class ExtraTreesClassifier(ClassificationForest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         categorical_features: Any = "from_dtype",
+        categorical_splits: str = "auto",
     ) -> None:
         self._set_parameters(locals())
 
@@ -222,6 +224,7 @@ class RandomForestRegressor(Regressor, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         categorical_features: Any = "from_dtype",
+        categorical_splits: str = "auto",
     ) -> None:
         self._set_parameters(locals())
 

@@ -20,8 +20,3 @@ def gain_of(search: SplitSearch, nodes: Level, score: Array) -> Array:
 
 def gain_ratio(gain: Array, information: Array) -> Array:
     return safe_divide(gain, namespace(gain).maximum(information, 0.0))
-
-
-def is_big_enough(search: SplitSearch, tree: Array, size: Array, weight: Array) -> Array:
-    """Whether branches may be leaves."""
-    return (size >= search.limits.min_rows[tree]) & (weight >= search.limits.min_weight[tree])

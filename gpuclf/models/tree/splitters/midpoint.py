@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 from gpuclf.backend import Array, namespace
 from gpuclf.models.tree.splitters.base import Splitter
-from gpuclf.models.tree.splitters.merit import gain_of, gain_ratio, is_big_enough
+from gpuclf.models.tree.splitters.merit import gain_of, gain_ratio
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.branches import is_big_enough
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, split_information
 from gpuclf.ops.trees.portable_scan import midway
 from gpuclf.ops.trees.records import NO_FEATURE, Children, Level, Samples, Splits, SplitSearch, select

@@ -3,11 +3,12 @@
 import math
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.tree.splitters.merit import gain_of, gain_ratio, is_big_enough
-from gpuclf.ops.scatter import scatter_sum, sum_runs
+from gpuclf.models.tree.splitters.merit import gain_of, gain_ratio
+from gpuclf.ops.scatter import sum_runs
+from gpuclf.ops.trees.branches import branch_of
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, entropy_terms
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch, prefer, select
-from gpuclf.ops.trees.segments import as_categories, read_column, samples_in, total_by_group
+from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, pair
 
 
@@ -33,7 +34,7 @@ def _multiway_merits(search: SplitSearch, samples: Samples, nodes: Level, drawn:
     asked = select(nodes, offers // slots)
     held = samples_in(samples, asked)
     codes = read_column(search.columns.values, search, samples, asked, features[offers], held)
-    wanted = pair(offers[held.node], as_categories(codes))
+    wanted = pair(offers[held.node], branch_of(search, samples, asked, held, codes))
     branches = xp.sort(xp.unique_values(wanted))
     branch, offer = xp.searchsorted(branches, wanted), high_half(branches)
     totals = total_by_group(samples, held.number, branch, branches.shape[0], nodes.totals.shape[1] - 1)
@@ -47,6 +48,4 @@ def _multiway_merits(search: SplitSearch, samples: Samples, nodes: Level, drawn:
     if search.criterion == GAIN_RATIO:
         whole = entropy_terms(nodes.totals[:, -1], limits.exact[nodes.tree], search.table)
         merit = gain_ratio(merit, whole - per_split(entropy_terms(weight, exact, search.table)))
-    too_small = ~is_big_enough(search, tree, scatter_sum(branch, None, branches.shape[0]), weight)
-    allowed = (per_split(xp.ones_like(offer)) > 1) & (per_split(xp.astype(too_small, xp.int64)) == 0)
-    return xp.where(allowed, merit, -math.inf).T
+    return xp.where(per_split(xp.ones_like(offer)) > 1, merit, -math.inf).T

@@ -1,0 +1,158 @@
+"""Binary splits of categories: each tree puts them in order, and then cuts that order as it would cut numbers.
+
+With two classes or a numeric target, the best division of categories into two sets is a cut in the order of their
+mean targets (Breiman et al., 1984). But an order that is fitted to the targets makes even a useless column look useful,
+the more so the more categories it has. So among many categories, one is placed by its mean only if that mean holds more
+signal than noise. The others keep their sorted order, which says nothing about the targets.
+
+Beside the usual axes, c counts the categorical features and L the slots of the widest: its categories, then missing.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclf.backend import Array, move, namespace
+from gpuclf.core.batch import Batch
+from gpuclf.models.tree.weights import FIXED_POINT_BITS
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.ordering import sort_columns
+from gpuclf.ops.trees.records import Columns
+from gpuclf.ops.trees.routes import UNSEEN, CategoryOrders
+from gpuclf.ops.trees.segments import gather
+
+# So few categories are always placed by their means: that fits noise about as much as choosing a threshold does.
+_FEW_CATEGORIES = 8
+_WHOLE = 2.0**FIXED_POINT_BITS  # shares are summed as integers, so that every device finds the same order
+_KEY_BITS = 36  # of a mean that count in the order, so that means which differ by rounding tie
+_LAST = 2**63 - 1
+
+
+class _Targets(NamedTuple):
+    """The rows of T trees. Each adds its amount to the mean of its label, in its category of each feature."""
+
+    cell: Array  # [T, c, n] a place in a flat table of the shape below
+    labels: Array  # [T, n] class codes; 0 in regression
+    amounts: Array  # [T, n] 1; in regression the target, scaled to lie between 0 and 1
+    shape: tuple[int, int, int, int]  # T, c, L, K
+
+
+class _Means(NamedTuple):
+    share: Array  # [T, c, L] of the tree's weight
+    overall: Array  # [T, c, 1, K] the tree's class shares, or its mean target
+    excess: Array  # [T, c, L, K] each category's own, less the tree's
+
+
+def order_categories(
+    batch: Batch, columns: Columns, data_set: Array, targets: Array, weights: Array
+) -> tuple[CategoryOrders, Columns]:
+    """The orders of trees with ``targets`` and integer ``weights``, both ``[T, n]``, and the columns of each tree.
+
+    Those are the columns of its ``data_set[T]``, with each category's position in place of its code.
+    """
+    xp, counts = batch.xp, np.asarray(batch.categories)
+    features = np.flatnonzero(counts)
+    trees, width = weights.shape[0], int(counts.max()) + 1
+    codes = xp.permute_dims(xp.take(batch.X, move(features, xp), axis=2), (0, 2, 1))
+    slot = xp.take(xp.astype(xp.where(codes >= 0, codes, width - 1), xp.int64), data_set, axis=0)
+    cell = slot + width * xp.reshape(xp.arange(trees * len(features), dtype=xp.int64), (trees, -1, 1))
+    shape = (trees, len(features), width, batch.n_classes)
+    if batch.classes is None:
+        rows = _Targets(cell, xp.zeros_like(weights), _scaled(targets, weights > 0), shape)
+    else:
+        rows = _Targets(cell, targets, xp.ones(weights.shape, dtype=xp.float64), shape)
+    positions = _positions(rows, weights)
+
+    values = xp.permute_dims(xp.astype(gather(positions, cell), batch.X.dtype), (0, 2, 1))
+    own = _replace_features(columns, data_set, features, sort_columns(values, columns.presorted))
+    in_use = (np.arange(width) < counts[features, None]) | (np.arange(width) == width - 1)
+    positions = xp.take(xp.reshape(positions, (trees, -1)), move(np.flatnonzero(in_use), xp), axis=1)
+    first_slot = np.cumsum([0, *(counts + (counts > 0))], dtype=np.int64)
+    return CategoryOrders(move(first_slot, xp), xp.astype(positions, xp.int32)), own
+
+
+def _positions(rows: _Targets, weights: Array) -> Array:
+    """``[T, c, L]``: each category's position among those that the tree has, or `UNSEEN`."""
+    xp = namespace(weights)
+    present = xp.astype(weights > 0, xp.int64)
+    size = xp.reshape(scatter_sum(rows.cell, present[:, None, :], math.prod(rows.shape[:3])), rows.shape[:3])
+    seen = xp.count_nonzero(size, axis=2, keepdims=True)
+    # If categories explain the share R² of the variance, the mean of m rows has about (m - 1) R² of signal to 1 of
+    # noise. Rows count once each here, since a row that weighs more, or was drawn twice, is no more evidence.
+    is_reliable = xp.astype(size - 1, xp.float64) * _adjusted_r2(rows, present, seen) > 1
+    keys = _sort_keys(_category_means(rows, weights), is_reliable | (seen <= _FEW_CATEGORIES))
+    order = xp.argsort(xp.where(size > 0, keys, _LAST), axis=2, stable=True)
+    return xp.where(size > 0, xp.argsort(order, axis=2), UNSEEN)
+
+
+def _sort_keys(means: _Means, is_placed: Array) -> Array:
+    """``[T, c, L]`` integers. A category that is not placed by its mean counts as average.
+
+    Categories are grouped by the class that they favour most. The first class's go from the strongest to the weakest
+    and the others' the other way, so that two classes give the order of the second's share.
+    """
+    xp = namespace(is_placed)
+    excess = xp.where(is_placed[..., None], xp.astype(xp.round(means.excess * 2.0**_KEY_BITS), xp.int64), 0)
+    if excess.shape[3] == 1:
+        return excess[..., 0]
+    first_class = xp.argmax(xp.astype(means.overall > 0, xp.int8), axis=3)  # of those that the tree has
+    favoured, strength = xp.argmax(excess, axis=3), xp.max(excess, axis=3)
+    key = xp.where(favoured == first_class, -strength, (favoured << (_KEY_BITS + 1)) + strength)
+    return xp.where(strength > 0, key, 0)
+
+
+def _adjusted_r2(rows: _Targets, present: Array, seen: Array) -> Array:
+    """``[T, c, 1]``: the share of the targets' variance that ``seen`` categories explain, beyond what chance would."""
+    xp, means = namespace(present), _category_means(rows, present)
+    count = xp.astype(xp.sum(present, axis=1), xp.float64)[:, None, None]
+    squares = safe_divide((xp.astype(present, xp.float64) * rows.amounts**2)[:, None, :], count)
+    variance = _sum_shares(squares, axis=2) - _sum_shares(means.overall**2, axis=(2, 3))
+    explained = _sum_shares(means.share[..., None] * means.excess**2, axis=(2, 3))
+    unexplained = xp.maximum(1 - safe_divide(explained, variance), 0.0)
+    return 1 - unexplained[..., None] * safe_divide(count - 1, count - xp.astype(seen, xp.float64))
+
+
+def _category_means(rows: _Targets, weights: Array) -> _Means:
+    xp, shape = namespace(weights), rows.shape
+    total = xp.astype(xp.sum(weights, axis=1, keepdims=True), xp.float64)
+    shares = safe_divide(xp.astype(weights, xp.float64), total)
+    weight = scatter_sum(rows.cell, _in_fixed_point(shares)[:, None, :], math.prod(shape[:3]))
+    place = rows.cell * shape[3] + rows.labels[:, None, :]
+    amount = scatter_sum(place, _in_fixed_point(shares * rows.amounts)[:, None, :], math.prod(shape))
+    weight, amount = xp.astype(xp.reshape(weight, shape[:3]), xp.float64), xp.reshape(amount, shape)
+    overall = xp.astype(xp.sum(amount, axis=2, keepdims=True), xp.float64) / _WHOLE
+    return _Means(weight / _WHOLE, overall, safe_divide(xp.astype(amount, xp.float64), weight[..., None]) - overall)
+
+
+def _in_fixed_point(shares: Array) -> Array:
+    """Rounded up, and so never to zero."""
+    xp = namespace(shares)
+    return xp.astype(xp.ceil(shares * _WHOLE), xp.int64)
+
+
+def _sum_shares(shares: Array, axis: int | tuple[int, ...]) -> Array:
+    """A sum of at most about 1 that is the same in any order."""
+    xp = namespace(shares)
+    return xp.astype(xp.sum(_in_fixed_point(shares), axis=axis), xp.float64) / _WHOLE
+
+
+def _scaled(targets: Array, present: Array) -> Array:
+    """``[T, n]``: from 0 at each tree's least target to 1 at its greatest, and 0 for absent rows."""
+    xp = namespace(targets)
+    least = xp.min(xp.where(present, targets, math.inf), axis=1, keepdims=True)
+    above = xp.where(present, targets - least, 0.0)
+    return safe_divide(above, xp.max(above, axis=1, keepdims=True))
+
+
+def _replace_features(shared: Columns, data_set: Array, features: np.ndarray, own: Columns) -> Columns:
+    """``[T, d, n]`` columns: each tree's ``own[T, c, n]`` at those features, and its data set's at the others."""
+    xp = namespace(data_set)
+    source = np.arange(shared.values.shape[1])
+    source[features] = len(source) + np.arange(len(features))
+
+    def merge(common: Array, each: Array) -> Array:
+        return xp.take(xp.concat([xp.take(common, data_set, axis=0), each], axis=1), move(source, xp), axis=1)
+
+    return shared._replace(values=merge(shared.values, own.values), ranks=merge(shared.ranks, own.ranks))
