@@ -295,8 +295,10 @@ def _branch_label(text: TreeText, parent: int, node: int) -> str:
     if len(", ".join(names)) <= _BRANCH_WIDTH:
         return plain(", ".join(names), _BRANCH_WIDTH)
     shown = max(1, sum(end - 2 <= _BRANCH_WIDTH for end in accumulate(len(name) + 2 for name in names)))
-    rest = plain(names[-1], _BRANCH_WIDTH) if shown == len(names) - 1 else f"+ {len(names) - shown:,} more"
-    return f"{plain(', '.join(names[:shown]), _BRANCH_WIDTH)},\n{rest}"
+    first, rest = ", ".join(names[:shown]), ", ".join(names[shown:])
+    if len(rest) > _BRANCH_WIDTH and len(names) - shown > 1:
+        rest = f"+ {len(names) - shown:,} more"
+    return f"{plain(first, _BRANCH_WIDTH)},\n{plain(rest, _BRANCH_WIDTH)}"
 
 
 def _label(text: TreeText, node: int, last_depth: int) -> str:

@@ -126,6 +126,7 @@ CASES = [
     Case("DecisionTreeClassifier-midpoint", lambda: tree(splitter="midpoint", criterion="entropy"), PRUNING, "plane"),
     Case("DecisionTreeClassifier-random", lambda: tree(splitter="random", criterion="entropy"), CUTS, "gaps"),
     Case("DecisionTreeClassifier-mixed", lambda: tree(criterion="gain_ratio", categorical_features=[0]), CUTS, "mixed"),
+    Case("DecisionTreeClassifier-sets", lambda: tree(categorical_features=[0], max_leaf_nodes=8), PRUNING, "mixed"),
     Case("DecisionTreeClassifier-balanced", lambda: tree(class_weight="balanced", min_samples_leaf=8)),
     Case("DecisionTreeRegressor", lambda: g.DecisionTreeRegressor(min_samples_leaf=8, random_state=0), CUTS),
     Case(

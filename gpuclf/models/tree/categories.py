@@ -63,7 +63,7 @@ def order_categories(
         rows = _Targets(cell, xp.zeros_like(weights), _scaled(targets, weights > 0), shape)
     else:
         rows = _Targets(cell, targets, xp.ones(weights.shape, dtype=xp.float64), shape)
-    positions = _positions(rows, weights)
+    positions = _category_positions(rows, weights)
 
     values = xp.permute_dims(xp.astype(gather(positions, cell), batch.X.dtype), (0, 2, 1))
     own = _replace_features(columns, data_set, features, sort_columns(values, columns.presorted))
@@ -73,7 +73,7 @@ def order_categories(
     return CategoryOrders(move(first_slot, xp), xp.astype(positions, xp.int32)), own
 
 
-def _positions(rows: _Targets, weights: Array) -> Array:
+def _category_positions(rows: _Targets, weights: Array) -> Array:
     """``[T, c, L]``: each category's position among those that the tree has, or `UNSEEN`."""
     xp = namespace(weights)
     present = xp.astype(weights > 0, xp.int64)

@@ -53,7 +53,7 @@ class _FitPlan(NamedTuple):
         return math.prod(self.shape)
 
 
-class _Block(NamedTuple):
+class _GrownBlock(NamedTuple):
     """Some of the batch's trees."""
 
     group: TreeGroup
@@ -126,7 +126,7 @@ def _trees_per_block(plan: _FitPlan) -> int:
     return most
 
 
-def _fit_block(plan: _FitPlan, block: slice) -> _Block:
+def _fit_block(plan: _FitPlan, block: slice) -> _GrownBlock:
     batch, settings, xp = plan.batch, plan.settings, plan.batch.xp
     _, members, trees_each = plan.shape
     tree = xp.arange(block.start, block.stop, dtype=xp.int64)
@@ -149,11 +149,11 @@ def _fit_block(plan: _FitPlan, block: slice) -> _Block:
 
     needs_grown_tree = stops.min_decrease is not None or stops.ccp_alpha is not None or settings.max_leaf_nodes
     if settings.n_cuts == 1 and not needs_grown_tree:
-        return _Block(TreeGroup(nodes, count, ends=None), seeds, orders)
+        return _GrownBlock(TreeGroup(nodes, count, ends=None), seeds, orders)
     ends = cut(nodes, count, stops, settings.criterion, settings.max_leaf_nodes)
     if settings.n_cuts == 1:
-        return _Block(TreeGroup(extract(nodes, tree - block.start, ends[:, 0]), count, ends=None), seeds, orders)
-    return _Block(TreeGroup(nodes, count, ends), seeds, orders)
+        return _GrownBlock(TreeGroup(extract(nodes, tree - block.start, ends[:, 0]), count, ends=None), seeds, orders)
+    return _GrownBlock(TreeGroup(nodes, count, ends), seeds, orders)
 
 
 def _split_search(plan: _FitPlan, data_set: Array, population: Array, weights: IntegerWeights) -> SplitSearch:
@@ -185,7 +185,7 @@ def _share_of(counts: Array, fraction: float) -> Array:
     return xp.astype(xp.ceil(fraction * xp.astype(counts, xp.float64)), xp.int64)
 
 
-def _collect(plan: _FitPlan, blocks: list[_Block]) -> FittedTrees:
+def _collect(plan: _FitPlan, blocks: list[_GrownBlock]) -> FittedTrees:
     xp, settings, columns = plan.batch.xp, plan.settings, plan.columns
     groups, seeds, each_order = zip(*blocks, strict=True)
     nodes, ends, roots = join(groups)
