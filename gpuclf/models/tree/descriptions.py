@@ -35,7 +35,7 @@ TREES = {
             The price of a leaf in cost-complexity pruning. A branch that saves less impurity than it costs is cut.
         categorical_features : "from_dtype", "all", None or array-like, default="from_dtype"
             The features that hold categories, as column names, positions or a mask. ``"from_dtype"`` takes a data
-            frame's text and category columns.
+            frame's text and unordered category columns, and reads booleans, ordered categories and dates as numbers.
         categorical_splits : {"auto", "binary", "multiway"}, default="auto"
             ``"binary"`` divides a feature's categories into two sets, as in CART. ``"multiway"`` gives each a branch,
             as in ID3 and C4.5. ``"auto"`` is multiway under ``criterion="gain_ratio"``, and binary otherwise.

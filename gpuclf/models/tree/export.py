@@ -3,7 +3,8 @@
 import colorsys
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -42,7 +43,8 @@ class TreeText:
         self.categories = model.categories_
         self.criterion, self.gaps = model._state.criterion, to_host(model._state.gaps)
         self.decimals, self.max_depth = decimals, max_depth
-        self._digits: dict[int, int] = {}
+        self._scales = model._schema.scales or (None,) * model.n_features_in_
+        self._writers: dict[int, Callable[[float], str]] = {}
         default = model._schema.names or [f"feature_{i}" for i in range(model.n_features_in_)]
         self.features = _names(feature_names, default, "feature_names")
         self.classes = None if model._classes is None else _names(class_names, model._classes.tolist(), "class_names")
@@ -54,17 +56,19 @@ class TreeText:
     def feature(self, node: int) -> str:
         return self.features[self.tree.feature[node]]
 
-    def _number(self, feature: int, threshold: float) -> str:
-        """With more than ``decimals`` places if the feature's thresholds would otherwise read alike, or as 0."""
-        if feature not in self._digits:
+    def _threshold(self, feature: int, threshold: float) -> str:
+        """In the feature's own terms: a level of an ordered category, a date or a number."""
+        scale = self._scales[feature]
+        if isinstance(scale, tuple):
+            return str(scale[math.floor(threshold)])
+        if feature not in self._writers:
             shown = (self.tree.feature == feature) & np.isfinite(self.tree.threshold)
             if self.max_depth is not None:
                 shown &= self.tree.depth < self.max_depth
-            values, digits = {0.0, *self.tree.threshold[shown].tolist()}, self.decimals
-            while len({f"{value:z.{digits}f}" for value in values}) < len(values):
-                digits += 1
-            self._digits[feature] = digits
-        return f"{threshold:z.{self._digits[feature]}f}"
+            values = set(self.tree.threshold[shown].tolist())
+            is_date = scale in ("date", "zoned date")
+            self._writers[feature] = _date_writer(values) if is_date else _number_writer(values, self.decimals)
+        return self._writers[feature](threshold) + {"zoned date": " UTC", "duration": " s"}.get(scale, "")
 
     def categories_into(self, node: int, child: int) -> tuple[list[str], bool]:
         """The names of the categories on a node's branch to its child, and whether missing values take it too."""
@@ -89,7 +93,7 @@ class TreeText:
             return "is not missing" if left else "is missing"
         feature = self.tree.feature[node]
         takes_missing = self.gaps[feature] and left == self.tree.missing_go_to_left[node]
-        return f"{'<=' if left else '> '} {self._number(feature, threshold)}{' or missing' if takes_missing else ''}"
+        return f"{'<=' if left else '> '} {self._threshold(feature, threshold)}{' or missing' if takes_missing else ''}"
 
     def prediction(self, node: int) -> str:
         value = self.tree.value[node, 0]
@@ -107,6 +111,24 @@ class TreeText:
             yield parent, node
             if self.max_depth is None or self.tree.depth[node] < self.max_depth:
                 waiting += [(node, child) for child in reversed(self.children(node))]
+
+
+def _number_writer(values: set[float], decimals: int) -> Callable[[float], str]:
+    """With more than ``decimals`` places if the values would otherwise read alike, or as 0."""
+    values = values | {0.0}
+    while len({f"{value:z.{decimals}f}" for value in values}) < len(values):
+        decimals += 1
+    return lambda value: f"{value:z.{decimals}f}"
+
+
+def _date_writer(values: set[float]) -> Callable[[float], str]:
+    """For seconds since 1970, in the coarsest unit that tells the values apart."""
+
+    def write(seconds: float, unit: Any) -> str:
+        return str(np.datetime_as_string(np.datetime64(math.floor(seconds * 1e6), "us"), unit))
+
+    enough = (unit for unit in "Dms" if len({write(value, unit) for value in values}) == len(values))
+    return partial(write, unit=next(enough, "us"))
 
 
 def _names(given: Sequence[Any] | None, default: Sequence[Any], what: str) -> list[str]:

@@ -43,6 +43,23 @@ def test_rules_list_only_the_categories_that_reach_each_branch():
     ]
 
 
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pd.Categorical(["S", "M", "XL"], ["S", "M", "L", "XL"], ordered=True), {"S", "L"}),
+        (pd.to_datetime(["2024-03-01", "2024-03-02", "2024-03-06"]), {"2024-03-01", "2024-03-04"}),
+        (
+            pd.to_datetime(["2024-03-01 09:00Z", "2024-03-01 10:00Z", "2024-03-01 12:00Z"]),
+            {"2024-03-01T09:30 UTC", "2024-03-01T11:00 UTC"},
+        ),
+        (pd.to_timedelta([1, 2, 4], unit="min"), {"90.00 s", "180.00 s"}),
+    ],
+)
+def test_thresholds_are_written_in_the_columns_own_terms(column, expected):
+    rules = gpuclf.export_text(gpuclf.DecisionTreeClassifier().fit(pd.DataFrame({"x": column}), [0, 1, 0]))
+    assert {line.partition("<= ")[2] for line in rules.splitlines() if "<=" in line} == expected
+
+
 def test_a_graph_lists_a_long_set_in_short_lines():
     shops = [f"shop{number:02}" for number in range(30)]
     model = gpuclf.DecisionTreeClassifier().fit(pd.DataFrame({"shop": shops * 4}), [0, 1] * 60)

@@ -40,7 +40,7 @@ def test_play_golf_has_the_textbook_gains(column, expected):
 @pytest.mark.parametrize("dtype", [None, "category", object, "string"])
 def test_play_golf_gives_the_five_leaf_tree(criterion, dtype):
     X, y = golf()
-    model = id3(criterion=criterion).fit(X.astype(dtype) if dtype else X, y)
+    model = id3(criterion=criterion).fit((X.astype(dtype) if dtype else X).astype({"Windy": "category"}), y)
     assert gpuclf.export_text(model).splitlines() == [
         "|--- Outlook = Overcast",
         "|   |--- class: Yes",
@@ -124,7 +124,7 @@ def test_small_categories_share_a_branch_that_unseen_ones_take_too(least, sizes,
 
 def test_a_regression_tree_gives_each_categorys_mean():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"shop": rng.integers(0, 500, 3000).astype(str), "y": rng.normal(size=3000)})
+    table = pd.DataFrame({"shop": pd.Categorical(rng.integers(0, 500, 3000)), "y": rng.normal(size=3000)})
     model = gpuclf.DecisionTreeRegressor(categorical_splits="multiway").fit(table[["shop"]], table["y"])
     assert_allclose(model.predict(table[["shop"]]), table.groupby("shop")["y"].transform("mean"), atol=1e-12)
     assert model.get_depth() == 1
