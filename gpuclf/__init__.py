@@ -25,6 +25,7 @@ _EXPORTS = {
     "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],
     "models.ensemble.forest": ["ExtraTreesClassifier", "RandomForestClassifier", "RandomForestRegressor"],
     "models.meta.multiclass": ["OneVsOneClassifier", "OneVsRestClassifier"],
+    "models.meta.calibration": ["CalibratedClassifierCV"],
     "models.meta.costs": ["MinimumCostClassifier"],
     "selection": ["GridSearchCV", "cross_validate", "validation_curve"],
     "sweep": ["load_sweep", "run_sweep"],

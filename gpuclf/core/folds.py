@@ -1,7 +1,7 @@
 """Stratified folds and holdouts, drawn on the device for many data sets at once.
 
 A sweep divides unweighted data sets with `stratified_folds` or `holdout`. A model that validates inside its own fit
-divides each member's present rows with `member_folds` or `member_holdout`::
+divides each member's present rows with `member_folds`, `ordered_member_folds` or `member_holdout`::
 
     folds = member_folds(batch, 5)
     fitted = inner_path(path).fit(folds.training(batch))
@@ -13,9 +13,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, is_array, namespace
 from gpuclf.core.batch import Batch, Fitted
 from gpuclf.core.blocks import as_queries, score_in_blocks
+from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import put
 
@@ -174,6 +175,30 @@ def member_folds(batch: Batch, count: int) -> MemberFolds:
     return MemberFolds(batch.xp.where(present, place % count, -1), count)
 
 
+def ordered_member_folds(batch: Batch, count: int) -> MemberFolds:
+    """Stratified folds that are not shuffled: those of scikit-learn's ``StratifiedKFold`` on a member's present rows.
+
+    The classes are lined up in the order in which they first appear, and the places are dealt to the folds in turn.
+    That says how many rows of a class each fold gets. The first fold takes the class's first rows, and so on.
+    """
+    xp, present = batch.xp, batch.row_weights() > 0
+    y = xp.broadcast_to(batch.y, present.shape)
+    of_class = xp.astype(one_hot(y, batch.n_classes) & present[:, :, None, :], xp.int64)  # [D, M, K, n]
+    seen = xp.cumulative_sum(of_class, axis=3)
+    sizes, first_row = seen[..., -1], xp.argmax(of_class, axis=3)
+    starts = xp.sum(xp.where(first_row[..., None, :] < first_row[..., None], sizes[..., None, :], 0), axis=3)
+    folds = xp.arange(1, count + 1)[:, None]
+
+    def dealt(places: Array) -> Array:
+        """``[D, M, F, K]``: how many of the first ``places[D, M, K]`` go to each fold and to those before it."""
+        return (places // count)[:, :, None, :] * folds + xp.minimum((places % count)[:, :, None, :], folds)
+
+    own_class = xp.broadcast_to(y[:, :, None, :], (*y.shape[:2], count, y.shape[2]))
+    ends = xp.take_along_axis(dealt(starts + sizes) - dealt(starts), own_class, axis=3)
+    rank = xp.take_along_axis(seen, y[:, :, None, :], axis=2)  # from 1
+    return MemberFolds(xp.where(present, xp.count_nonzero(ends < rank, axis=2), -1), count)
+
+
 def member_holdout(batch: Batch, fraction: float) -> MemberFolds:
     """One such fold with that fraction of each member's present rows, rounded up but never all of them."""
     if not 0 < fraction < 1:
@@ -189,3 +214,30 @@ def member_holdout(batch: Batch, fraction: float) -> MemberFolds:
 
     is_held = present & (held_before(place + 1) > held_before(place))
     return MemberFolds(xp.astype(is_held, xp.int64) - 1, 1)
+
+
+def rows_with_weight(weights: Array) -> tuple[Array, Array]:
+    """``[D, M, q]`` each: the rows that have weight in ``weights[D, M, n]``, and their weights.
+
+    A member with fewer rows than another repeats its first, with weight 0.
+    """
+    xp = namespace(weights)
+    most = max(int(xp.max(xp.count_nonzero(weights, axis=2))), 1)
+    rows = xp.argsort(xp.astype(weights == 0, xp.int64), axis=2, stable=True)[..., :most]
+    weights = xp.take_along_axis(weights, rows, axis=2)
+    return xp.where(weights > 0, rows, rows[..., :1]), weights
+
+
+def own_rows(table: Array, rows: Array) -> Array:
+    """``[D, M, ..., q]``: each member's ``rows[D, M, q]`` of its answers ``table[D, M, ..., n]``."""
+    xp = namespace(table)
+    rows = xp.reshape(rows, (*rows.shape[:2], *[1] * (table.ndim - 3), -1))
+    return xp.take_along_axis(table, xp.broadcast_to(rows, (*table.shape[:-1], rows.shape[-1])), axis=table.ndim - 1)
+
+
+def answers_at(fitted: Fitted, batch: Batch, rows: Array, answer: Callable[[Array], Array]) -> Array:
+    """``[D, M, ..., q]``: ``answer(queries)`` for each member of a fit, on its own ``rows[D, M, q]`` of the batch."""
+    dense = is_array(batch.X)  # otherwise all members must be asked about the same rows
+    queries = gather_rows(batch.X, rows) if dense else batch.X
+    table = batch.xp.concat(score_in_blocks(fitted, queries, batch.n_classes, lambda X, _: answer(X)), axis=-1)
+    return table if dense else own_rows(table, rows)

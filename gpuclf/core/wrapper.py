@@ -45,6 +45,10 @@ class MetaModel(MetaEstimatorMixin, Model):
     def _path_params(self) -> frozenset[str]:
         return frozenset(f"estimator__{name}" for name in self._inner._path_params())
 
+    def _takes_members(self) -> bool:
+        """False if its parameters make sense only for a single fit on the rows as the user passed them."""
+        return True
+
     def _n_copies(self, n_classes: int) -> int:
         """How many fitted copies of the estimator one member holds."""
         return 1
@@ -89,6 +93,6 @@ class Wrapper(Classifier, MetaModel):
         return getattr(self._inner, "random_state", 0)
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags, inner = super().__sklearn_tags__(), get_tags(self._estimator())
         tags.classifier_tags.poor_score = inner.classifier_tags is not None and inner.classifier_tags.poor_score
         return tags

@@ -156,6 +156,17 @@ CASES = [
         lambda: g.MinimumCostClassifier(g.GaussianNB(), [[0, 1, 1], [1, 0, 1], [8, 1, 0]]),
         {"estimator__var_smoothing": [1e-9, 0.1], "costs": [None, [[0, 1, 5], [1, 0, 1], [2, 1, 0]]]},
     ),
+    Case(
+        "CalibratedClassifierCV",
+        lambda: g.CalibratedClassifierCV(g.LinearDiscriminantAnalysis(), cv=2),
+        {"estimator__shrinkage": [None, 0.3]},
+        tolerance=SOLVED,
+    ),
+    Case(
+        "CalibratedClassifierCV-isotonic",
+        lambda: g.CalibratedClassifierCV(g.GaussianNB(), method="isotonic", cv=2, ensemble=False),
+        {"estimator__var_smoothing": [1e-9, 0.1]},
+    ),
     Case("GridSearchCV", lambda: g.GridSearchCV(g.GaussianNB(), {"var_smoothing": [1e-9, 0.1]}, cv=2)),
 ]
 

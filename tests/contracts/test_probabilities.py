@@ -21,6 +21,8 @@ def wrapped(model):
     yield model
     yield g.BaggingClassifier(model, 2, bootstrap=False, max_samples=0.9, random_state=0)
     yield g.OneVsRestClassifier(model)
+    if hasattr(model, "predict_proba") or hasattr(model, "decision_function"):
+        yield g.CalibratedClassifierCV(model, method="isotonic", cv=2)
     if has_fit_parameter(model, "sample_weight") and not isinstance(model, g.GridSearchCV):
         yield g.AdaBoostClassifier(model, n_estimators=1, random_state=0)
     if hasattr(model, "predict_proba"):

@@ -217,6 +217,7 @@ class OnSquares(g.LogisticRegression):
         g.OneVsRestClassifier,
         g.OneVsOneClassifier,
         g.MinimumCostClassifier,
+        g.CalibratedClassifierCV,
         lambda inner: g.GridSearchCV(g.OneVsRestClassifier(inner), {"estimator__C": [1, 10]}, cv=2),
     ],
 )

@@ -1,0 +1,233 @@
+"""The calibrated classifier: folds as members, a calibrator for each or for all, and the estimator around them."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from gpuclf.backend import Array, map_arrays, move, namespace, to_host
+from gpuclf.core import rules
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status, explain_first
+from gpuclf.core.folds import answers_at, ordered_member_folds, rows_with_weight
+from gpuclf.core.foreign import is_frozen
+from gpuclf.core.weighting import class_totals, present_classes
+from gpuclf.core.wrapper import Wrapper, inner_path
+from gpuclf.docstrings import documented
+from gpuclf.models.linear.logistic import LogisticRegression
+from gpuclf.models.meta.calibration.calibrators import CALIBRATORS, Calibrator, HeldOut, Temperature
+from gpuclf.models.meta.calibration.fitted import CalibratedFit, calibrated_rows, calibrator_input, raw_scores
+from gpuclf.models.meta.multiclass.problems import Confidence, worst_status
+from gpuclf.ops.classwise import one_hot
+
+_DEFAULT_FOLDS = 5
+_TOO_FEW_ROWS = (
+    "Too few samples to calibrate: every split must train on every class, and hold some rows out. "
+    "Give each class at least two rows, and cv no more folds than there are rows."
+)
+_SCORING = rules.Rule(
+    "a classifier with decision_function or predict_proba",
+    lambda value: (
+        rules.ESTIMATOR.accepts(value)
+        and any(hasattr(value, method) for method in ("decision_function", "predict_proba"))
+    ),
+)
+_SPLITS = rules.Rule(
+    "a splitter or a list of (train, test) pairs",
+    lambda value: hasattr(value, "get_n_splits") or (hasattr(value, "__iter__") and not isinstance(value, str)),
+)
+
+
+class CalibratedCopy(NamedTuple):
+    """One fitted copy of the estimator, with the maps from its scores to probabilities."""
+
+    estimator: Any
+    calibrators: list[SimpleNamespace]
+
+
+class _Division(NamedTuple):
+    """F splits of each member's rows. Split f of member m is member ``m * F + f``."""
+
+    training: Batch
+    held: Array  # [D, M·F, n] the weights of the rows that each split holds out
+
+
+def _divide_by_splitter(batch: Batch, cv: Any, needs_partition: bool) -> _Division:
+    """A batch of one, divided on the host."""
+    xp, y, rows = batch.xp, to_host(batch.y[0, 0, :]), np.arange(batch.n_rows)
+    splits = list(check_cv(cv).split(rows[:, None], y))
+    if not splits:
+        raise ValueError("cv gave no splits.")
+    train, test = (
+        np.stack([np.bincount(rows[to_host(part)] if len(part) else rows[:0], minlength=len(rows)) for part in parts])
+        for parts in zip(*splits, strict=True)
+    )
+    if needs_partition and np.any(test.sum(axis=0) != 1):
+        raise ValueError("ensemble=False needs a cv that holds every row out exactly once.")
+    train, test = (move(counts[None].astype(np.float64), xp) * batch.row_weights() for counts in (train, test))
+    return _Division(replace(batch, weights=train), test)
+
+
+def _is_sound(batch: Batch, division: _Division) -> Array:
+    """``[D, M]``: whether every split trains on all the member's classes, and holds some rows out."""
+    xp, lead = batch.xp, (batch.n_sets, batch.n_members, -1)
+    trained = xp.reshape(class_totals(division.training) > 0, (*lead, batch.n_classes))
+    complete = xp.all(trained == (class_totals(batch) > 0)[:, :, None, :], axis=(2, 3))
+    return complete & xp.all(xp.reshape(xp.any(division.held > 0, axis=2), lead), axis=2)
+
+
+@documented()
+class CalibratedClassifierCV(Wrapper):
+    """Turns any classifier's scores into probabilities that match how often it is right.
+
+    The map from scores to probabilities is learned on rows that the classifier was not fitted on. The scores are its
+    probabilities, or else its ``decision_function``. With more than two classes, sigmoid and isotonic calibration map
+    each class against the rest, and scale the results to sum to 1.
+
+    Parameters
+    ----------
+    estimator : classifier or None, default=None
+        Any classifier or pipeline with ``decision_function`` or ``predict_proba``; None is a `LogisticRegression`.
+        gpuclf's models fit all folds as one batch. To calibrate one that is fitted already, wrap it in scikit-learn's
+        ``FrozenEstimator``, and pass rows that it has not seen.
+    method : "sigmoid", "isotonic" or "temperature", default="sigmoid"
+        ``"sigmoid"`` is Platt's logistic curve. ``"isotonic"`` is any rising function, which overfits on fewer than
+        about a thousand rows. ``"temperature"`` is the softmax of all scores times one number, which keeps the order
+        of the classes.
+    cv : int, splitter, iterable or None, default=None
+        A number of stratified folds, which are not shuffled; None is 5. With a scikit-learn splitter, or pairs of
+        training and test row numbers, a search or a sweep fits this model one candidate and split at a time.
+    $n_jobs
+    ensemble : bool or "auto", default="auto"
+        True keeps each fold's fit with a calibrator of its own, and averages their probabilities. False learns one
+        calibrator from the held-out scores of all folds, for one fit on all rows. ``"auto"`` is True unless the
+        estimator is frozen.
+
+    Attributes
+    ----------
+    $classes_
+    calibrated_classifiers_ : list
+        The fits that are averaged. Each has its ``estimator``, and ``calibrators``: one for each class, or just one
+        for two classes or a temperature. A sigmoid has ``a_`` and ``b_`` of ``1 / (1 + exp(a_ * score + b_))``, an
+        isotonic map has ``X_thresholds_`` and ``y_thresholds_``, and a temperature has its inverse, ``beta_``.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    A full tree is sure of every answer, even of the wrong ones.
+
+    >>> import gpuclf
+    >>> from gpuclf.metrics import log_loss
+    >>> X, y = gpuclf.flag("czech").sample(1000, seed=0)
+    >>> tree = gpuclf.DecisionTreeClassifier(random_state=0)
+    >>> models = [model.fit(X[:500], y[:500]) for model in (tree, gpuclf.CalibratedClassifierCV(tree))]
+    >>> raw, calibrated = (log_loss(y[500:], model.predict_proba(X[500:])) for model in models)
+    >>> calibrated < raw / 5
+    True
+    """
+
+    _rules: ClassVar = {
+        "estimator": rules.NONE | _SCORING,
+        "method": rules.one_of(*CALIBRATORS),
+        "cv": rules.NONE | rules.integer(2) | _SPLITS,
+        "n_jobs": rules.N_JOBS,
+        "ensemble": rules.BOOLEAN | rules.one_of("auto"),
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        method: str = "sigmoid",
+        cv: Any = None,
+        n_jobs: int | None = None,
+        ensemble: bool | str = "auto",
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.ensemble = ensemble
+
+    def _estimator(self) -> Any:
+        return LogisticRegression() if self.estimator is None else self.estimator
+
+    def _takes_members(self) -> bool:
+        return not _SPLITS.accepts(self.cv)  # a splitter numbers the rows of one fit
+
+    def _n_copies(self, n_classes: int) -> int:
+        return int(self.cv) if rules.is_integer(self.cv) else _DEFAULT_FOLDS
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        held_out = 8 * size.rows * (size.features + 3 * self._n_copies(size.classes))
+        return super()._member_bytes(size) + held_out + 80 * size.rows * size.classes * size.candidates
+
+    @property
+    def _averages(self) -> bool:
+        return not is_frozen(self.estimator) if self.ensemble == "auto" else bool(self.ensemble)
+
+    @property
+    def _confidence(self) -> Confidence:
+        return "proba" if hasattr(self._inner, "predict_proba") else "decision"
+
+    def _divide(self, batch: Batch) -> _Division:
+        if is_frozen(self.estimator) and not self._averages:
+            return _Division(batch, batch.row_weights())  # it learns from no row, so all are held out
+        if _SPLITS.accepts(self.cv):
+            return _divide_by_splitter(batch, self.cv, needs_partition=not self._averages)
+        if (count := self._n_copies(batch.n_classes)) > batch.n_rows:
+            raise ValueError(_TOO_FEW_ROWS)
+        folds = ordered_member_folds(batch, count)
+        return _Division(folds.training(batch), folds.validation_weights(batch))
+
+    def _calibrate(self, batch: Batch, division: _Division, fitted: Fitted, present: Array) -> Calibrator:
+        """Learn from each split's scores on the rows that it holds out."""
+        xp, kind, confidence = batch.xp, CALIBRATORS[self.method], self._confidence
+        rows, weights = rows_with_weight(division.held)
+        y = xp.take_along_axis(xp.broadcast_to(division.training.y, division.held.shape), rows, axis=2)
+        scores = answers_at(fitted, batch, rows, lambda X: raw_scores(fitted, fitted.scores(X), confidence, kind))
+
+        def by_calibrator(table: Array) -> Array:
+            """``[D, M, P, F, K, q]`` from ``[D, M·F, P, K, q]``; or ``[D, M, P, 1, K, F·q]`` for one calibrator."""
+            table = xp.reshape(table, (batch.n_sets, batch.n_members, -1, *table.shape[2:]))
+            if self._averages:
+                return xp.moveaxis(table, 2, 3)
+            table = xp.moveaxis(table, 2, 4)
+            return xp.reshape(table, (*table.shape[:3], 1, table.shape[3], -1))
+
+        present = present[:, :, None, None, :, None]
+        scores = calibrator_input(by_calibrator(scores), present, confidence, kind)
+        truth = calibrated_rows(by_calibrator(one_hot(y, batch.n_classes)[:, :, None, ...]), kind)
+        return kind.fit(HeldOut(scores, truth, by_calibrator(weights[:, :, None, None, :]), present))
+
+    def _fit_batch(self, batch: Batch, path: Path) -> CalibratedFit:
+        xp, inner, present = batch.xp, inner_path(path), present_classes(batch)
+        division = self._divide(batch)
+        fitted = inner.fit(division.training)
+        calibrator = self._calibrate(batch, division, fitted, present)
+
+        sound = _is_sound(batch, division)[:, :, None]
+        status = xp.where(sound, worst_status((fitted,), xp.ones_like(sound)), int(Status.FAILED))
+        messages = {
+            Status.NOT_CONVERGED: explain_first([fitted], Status.NOT_CONVERGED),
+            Status.FAILED: explain_first([fitted], Status.FAILED) if bool(xp.all(sound)) else _TOO_FEW_ROWS,
+        }
+        if not self._averages and division.training is not batch:
+            fitted = inner.fit(batch)
+            status = xp.maximum(status, fitted.status)
+        return CalibratedFit(status, (fitted,), present, self._confidence, calibrator, messages)
+
+    @property
+    def calibrated_classifiers_(self) -> list[CalibratedCopy]:
+        fitted, classes = self._state.pick(0, 0, 0), self._state.present.shape[2]
+        columns = range(1 if classes == 2 or isinstance(fitted.calibrator, Temperature) else classes)
+
+        def copy(fold: int) -> CalibratedCopy:
+            calibrator = map_arrays(lambda table: table[:, :, :, fold : fold + 1, ...], fitted.calibrator)
+            estimator = self._inner_at_fit._holding(fitted.parts[fold], self._schema, self._classes)
+            return CalibratedCopy(estimator, [SimpleNamespace(**calibrator.attributes(column)) for column in columns])
+
+        with namespace(fitted.status).active():
+            return [copy(fold) for fold in range(len(fitted.parts))]
