@@ -68,6 +68,20 @@ TREES = {
         n_classes_ : int
             Their number.
     """,
+    "conversion": """
+        This is for tools that read scikit-learn's trees, such as ``sklearn.tree.plot_tree``, SHAP and ONNX converters.
+        scikit-learn rounds X to float32, so a float64 value within that rounding of a threshold may go the other way.
+
+        Returns
+        -------
+        estimator : scikit-learn estimator
+            The class of the same name, fitted and on the CPU. It has the same nodes under the same numbers.
+
+        Raises
+        ------
+        ValueError
+            If a column holds categories, dates or durations, or if the thresholds do not fit in float32.
+    """,
     # Showing a tree.
     "decision_tree": """
         decision_tree : DecisionTreeClassifier or DecisionTreeRegressor

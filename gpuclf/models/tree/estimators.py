@@ -15,6 +15,7 @@ from gpuclf.core.input.features import Accepts
 from gpuclf.core.input.tables import Categories
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
+from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.fit import fit_trees, one_tree_each
 from gpuclf.models.tree.pruning import pruning_path
@@ -68,7 +69,7 @@ class TreeModel(Model):
         return xp.astype(fitted.leaves(X[None, None, ...])[0, ...], xp.int64)
 
 
-@documented()
+@documented(TREES)
 class _DecisionTree(TreeModel):
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
         return fit_trees(batch, TreeSettings.of(path, batch), one_tree_each(batch, path))
@@ -113,6 +114,23 @@ class _DecisionTree(TreeModel):
             The nodes that have no children.
         """
         return self.tree_.n_leaves
+
+    def to_sklearn(self) -> Any:
+        """Convert the fitted tree to scikit-learn's.
+
+        $conversion
+
+        Examples
+        --------
+        >>> import gpuclf
+        >>> tree = gpuclf.DecisionTreeClassifier().fit([[1], [2], [6]], ["low", "low", "high"])
+        >>> tree.to_sklearn().predict([[3], [5]]).tolist()
+        ['low', 'high']
+        """
+        from sklearn import tree  # slow to import, and rarely needed
+
+        kind = tree.DecisionTreeClassifier if isinstance(self, Classifier) else tree.DecisionTreeRegressor
+        return with_nodes_of(self, stand_in_for(self, kind))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Find the values of ``ccp_alpha`` at which a tree on this data shrinks. This estimator is not changed.

@@ -209,6 +209,7 @@ def _collect(plan: _FitPlan, blocks: list[_GrownBlock]) -> FittedTrees:
         gaps=gaps,
         criterion=settings.criterion,
         multiway=any(settings.multiway),
+        float32=bool(plan.batch.X.dtype == xp.float32),
         orders=orders,
         failure=plan.failure,
     )

@@ -29,6 +29,7 @@ class FittedTrees(Fitted):
     gaps: Array  # [d] whether a feature had missing values
     criterion: str
     multiway: bool  # whether any split may have a branch per category
+    float32: bool = False  # whether the training data had that dtype
     orders: CategoryOrders | None = None  # with positions [D, M, B, slots], if categories split into two sets
     failure: str = NO_WEIGHT  # why a member failed, if one did
 

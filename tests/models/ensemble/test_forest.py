@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets, ensemble
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gpuclf
@@ -139,3 +140,15 @@ def test_a_forest_takes_a_table_of_text():
 def test_contradictions_are_named(params, message):
     with pytest.raises(ValueError, match=message):
         gpuclf.RandomForestClassifier(**params).fit(*untied(0)[:2])
+
+
+def test_a_forest_is_a_sequence_of_its_trees_and_is_true_before_it_has_any():
+    X, y, *_ = untied(0, rows=60)
+    forest = gpuclf.RandomForestClassifier(4, random_state=0)
+    assert forest
+    with pytest.raises(NotFittedError):
+        len(forest)
+    seeds = [tree.random_state for tree in forest.fit(X, y).estimators_]
+    assert (len(forest), forest[0].random_state, forest[-1].random_state) == (4, seeds[0], seeds[3])
+    assert [tree.random_state for tree in forest] == seeds
+    assert [tree.random_state for tree in forest[1:3]] == seeds[1:3]

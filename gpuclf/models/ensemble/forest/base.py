@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, namespace, slices
+from gpuclf.backend import Array, batch_size, namespace, slices, to_host
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, Fitted, Path
@@ -15,17 +15,20 @@ from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters
+from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
+from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, TreeModel
 from gpuclf.models.tree.fit import Bags, fit_trees
 from gpuclf.models.tree.fitted import FittedTrees
 from gpuclf.models.tree.settings import CLASSIFICATION_RULES, TreeSettings
 
 
-@documented()
+@documented(TREES)
 class Forest(BaggedModel, TreeModel):
     """The mean of trees that each have their own draw of the rows and their own seed."""
 
     _tree_class: ClassVar[type[TreeModel]]
+    _sklearn_name: ClassVar[str]  # of its counterpart in sklearn.ensemble
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -81,6 +84,31 @@ class Forest(BaggedModel, TreeModel):
             # A tree's nodes keep their order among all nodes, so their rank is their number within it.
             rank = xp.argsort(xp.argsort(self._state.nodes.tree, stable=True))
             return (rank[leaves] - rank[self._state.roots[0, 0, :]][:, None]).T
+
+    def to_sklearn(self) -> Any:
+        """Convert the fitted forest to scikit-learn's.
+
+        $conversion
+
+        Examples
+        --------
+        >>> import gpuclf
+        >>> X, y = gpuclf.flag("japan").sample(200, seed=0)
+        >>> forest = gpuclf.RandomForestClassifier(5, random_state=0).fit(X, y)
+        >>> bool((forest.to_sklearn().predict(X) == forest.predict(X)).all())
+        True
+        """
+        from sklearn import ensemble  # slow to import, and rarely needed
+
+        forest = stand_in_for(self, getattr(ensemble, self._sklearn_name), n_estimators=1, bootstrap=False)
+        stand_in = forest.estimators_[0].set_params(**{name: getattr(forest, name) for name in forest.estimator_params})
+        forest.estimators_ = [with_nodes_of(tree, stand_in).set_params(random_state=tree.random_state) for tree in self]
+        vars(forest).pop("_n_samples", None)  # so that estimators_samples_ fails, and does not invent the draws
+        for name in ("oob_decision_function_", "oob_prediction_"):
+            if hasattr(self, name):
+                forest.oob_score_ = self.oob_score_
+                setattr(forest, name, to_host(getattr(self, name)).copy())
+        return forest
 
 
 class ClassificationForest(Classifier, Forest):

@@ -40,7 +40,8 @@ _FORESTS = {
     """,
     "forest_attributes": """
         estimators_ : sequence of decision trees
-            The fitted trees. Each is taken out of the batch when it is asked for.
+            The fitted trees. Each is taken out of the batch when it is asked for. ``len(forest)``,
+            ``forest[0]`` and a loop over the forest read them too.
         oob_score_ : float
             With ``oob_score=True``, the accuracy or R² of the out-of-bag predictions.
         $tree_model_attributes
@@ -81,6 +82,8 @@ class RandomForestClassifier(ClassificationForest):
     >>> forest.oob_score_ > 0.8
     True
     """
+
+    _sklearn_name = "RandomForestClassifier"
 
     def __init__(
         self,
@@ -140,6 +143,7 @@ class ExtraTreesClassifier(ClassificationForest):
     """
 
     splitter = "random"
+    _sklearn_name = "ExtraTreesClassifier"
     _rules: ClassVar = {name: rule for name, rule in ClassificationForest._rules.items() if name != "splitter"}
 
     def __init__(
@@ -201,6 +205,7 @@ class RandomForestRegressor(Regressor, Forest):
     """
 
     _tree_class = DecisionTreeRegressor
+    _sklearn_name = "RandomForestRegressor"
     _rules: ClassVar = {**REGRESSION_RULES, **BAG_RULES}
 
     def __init__(
