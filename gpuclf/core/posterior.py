@@ -48,6 +48,13 @@ def class_priors(weight: Array, path: Path, name: str, equal: bool = False) -> A
     return safe_divide(priors, xp.sum(priors, axis=-1, keepdims=True))
 
 
+def scored_classes(present: Array) -> Array:
+    """Which of the ``present[..., K]`` classes learn a score. Of two, the first is held at 0, as in a binary fit."""
+    xp = namespace(present)
+    place = xp.cumulative_sum(xp.astype(present, xp.int64), axis=-1)
+    return present & ((place > 1) | (place[..., -1:] > 2))
+
+
 def refuse_overflow(scores: Array) -> Array:
     """The scores, which must all be finite."""
     xp = namespace(scores)

@@ -1,0 +1,5 @@
+"""Neural networks."""
+
+from gpuclf.models.network.estimator import MLPClassifier
+
+__all__ = ["MLPClassifier"]

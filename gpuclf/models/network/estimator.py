@@ -1,0 +1,393 @@
+"""The multilayer perceptron classifier."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.backend.pool import single_threaded_blas
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
+from gpuclf.core.folds import member_holdout
+from gpuclf.core.posterior import LogFit, member_status, refuse_overflow, scored_classes
+from gpuclf.core.rules import BOOLEAN, RANDOM_STATE, Domain, Rule, integer, is_integer, number, one_of
+from gpuclf.core.weighting import present_classes
+from gpuclf.docstrings import documented
+from gpuclf.models.network.examples import Examples, Features, choose_units
+from gpuclf.models.network.layers import ACTIVATIONS, Architecture, forward
+from gpuclf.models.network.training import Networks, Schedule, Trainer, step_bytes
+from gpuclf.ops.moments import OUT_OF_RANGE
+from gpuclf.ops.networks import Products
+from gpuclf.ops.rows import columns
+
+_USUAL_BATCH = 200
+_MOST_PARAMETERS = 200_000_000
+
+
+def _are_widths(value: Any) -> bool:
+    is_list = isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return all(is_integer(width) and width > 0 for width in (value if is_list else [value]))
+
+
+_LAYERS = Rule("a positive integer or a list of them", _are_widths, Domain(list_levels=1))
+_OFF = Rule("False, since it is not supported", lambda value: isinstance(value, int | np.bool_) and not value)
+
+
+@dataclass(frozen=True)
+class NetworkFit(LogFit):
+    """The first layer's inputs are ``(x − centre) * scale``. The last has a unit for each class."""
+
+    status: Array
+    centre: Array  # [D, M, 1, d]
+    scale: Array  # [D, M, 1, d]
+    standardized: Array  # [D, M, 1] booleans
+    weights: tuple[Array, ...]  # for each layer, [D, M, P, outputs, inputs]
+    biases: tuple[Array, ...]  # for each layer, [D, M, P, outputs]; minus infinity for a class that the member lacks
+    activation: str
+    losses: Array  # [D, M, P, epochs]; NaN after a network's last
+    validation_scores: Array | None  # likewise; None without early stopping
+    n_rows: Array  # [D, M, 1] trained on
+
+    @np.errstate(all="ignore")
+    def scores(self, X: Array) -> Array:
+        inputs = (columns(X)[:, :, None, ...] - self.centre[..., None]) * self.scale[..., None]
+        biases = [bias[..., None] for bias in self.biases]
+        *_, scores = forward(inputs, self.weights, biases, self.activation, Products())
+        return refuse_overflow(scores) + biases[-1]
+
+    def block_rows(self, width: int) -> int:
+        return super().block_rows(width + sum(bias.shape[-1] for bias in self.biases[:-1]) // 2)
+
+    def explain(self, status: Status) -> str:
+        if status is Status.NOT_CONVERGED:
+            return "The network was still improving after max_iter epochs. Increase max_iter or learning_rate_init."
+        if not np.isinf(to_host(self.losses)).any():
+            return OUT_OF_RANGE
+        return "The network's weights or gradients overflowed. Lower learning_rate_init or alpha, or standardize X."
+
+
+@documented()
+class MLPClassifier(Classifier):
+    """A multilayer perceptron: a neural network of fully connected layers, trained by backpropagation with Adam.
+
+    Each hidden layer computes ``activation(inputs @ coefs + intercepts)``, and softmax turns the last layer's values
+    into probabilities. A step lowers the summed log loss of a minibatch plus ``alpha/2 · |coefs|²``, divided by the
+    minibatch's total weight.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default=(100,)
+        The number of units in each hidden layer.
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+        The function of the hidden units.
+    solver : {"adam"}, default="adam"
+        The only one.
+    alpha : float, default=0.0001
+        The strength of the L2 penalty on the weights.
+    batch_size : int or "auto", default="auto"
+        The most rows in one step. ``"auto"`` is 200.
+    learning_rate_init : float, default=0.001
+        Adam's step size.
+    max_iter : int, default=200
+        The most epochs, or passes over the rows, after which the fit warns.
+    shuffle : bool, default=True
+        Whether each epoch takes the rows in a new order.
+    $random_state
+    tol : float, default=1e-4
+        An epoch makes progress if it beats the best loss so far by this much; or with ``early_stopping``, the best
+        validation score.
+    n_iter_no_change : int or infinity, default=10
+        Training stops after more than this many epochs in a row without progress.
+    early_stopping : bool, default=False
+        Whether to hold out a stratified share of the rows, and keep the epoch that is most accurate on them.
+    validation_fraction : float, default=0.1
+        That share.
+    beta_1, beta_2 : float, default=0.9, 0.999
+        How slowly Adam forgets past gradients, and their squares.
+    epsilon : float, default=1e-8
+        Added to the divisor of Adam's step.
+    standardize : bool or "auto", default="auto"
+        Whether to train on standardised features, as after a `StandardScaler`. ``"auto"`` does so if X is far from
+        unit size: if some feature's root mean square is above 20, or no feature's standard deviation reaches 0.02.
+    learning_rate, power_t, momentum, nesterovs_momentum, max_fun : as in scikit-learn
+        They belong to its other solvers. With Adam they have no effect, there or here.
+    verbose, warm_start : bool, default=False
+        Must be False.
+
+    Attributes
+    ----------
+    coefs_ : list of arrays of shape (n_inputs, n_outputs)
+        The weights of each layer, for X as it is given. For two classes the last layer has one unit, which points
+        towards the second.
+    intercepts_ : list of arrays of shape (n_outputs,)
+        The biases of each layer.
+    loss_curve_ : list of float
+        The mean loss of each epoch's minibatches. Its penalty is that of the weights at the start of the epoch.
+    loss_ : float
+        The last of those.
+    best_loss_ : float or None
+        The lowest of them. None with ``early_stopping``.
+    validation_scores_ : list of float or None
+        The accuracy on the held-out rows after each epoch. None without ``early_stopping``.
+    best_validation_score_ : float or None
+        The highest of those.
+    standardized_ : bool
+        Whether the network was trained on standardised features.
+    n_iter_ : int
+        The number of epochs.
+    t_ : int
+        The number of rows trained on, over all epochs.
+    n_layers_ : int
+        The number of layers, with the input and the output.
+    n_outputs_ : int
+        The number of units in the last layer.
+    out_activation_ : str
+        ``"logistic"`` for two classes, and else ``"softmax"``.
+    $classes_
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> japan = gpuclf.flag("japan")
+    >>> model = gpuclf.MLPClassifier(16, learning_rate_init=0.03, tol=1e-3, random_state=0).fit(*japan.sample(1000))
+    >>> [weights.shape for weights in model.coefs_]
+    [(2, 16), (16, 1)]
+    >>> model.loss_curve_[-1] < model.loss_curve_[0] / 2
+    True
+    """
+
+    _rules: ClassVar = {
+        "hidden_layer_sizes": _LAYERS,
+        "activation": one_of(*ACTIVATIONS),
+        "solver": Rule("'adam', since the other solvers are not supported", one_of("adam").accepts),
+        "alpha": number(0),
+        "batch_size": one_of("auto") | integer(1),
+        "learning_rate": one_of("constant", "invscaling", "adaptive"),
+        "learning_rate_init": number(0, ends="()"),
+        "power_t": number(0),
+        "max_iter": integer(1),
+        "shuffle": BOOLEAN,
+        "random_state": RANDOM_STATE,
+        "tol": number(0),
+        "verbose": _OFF,
+        "warm_start": _OFF,
+        "momentum": number(0, 1, "[]"),
+        "nesterovs_momentum": BOOLEAN,
+        "early_stopping": BOOLEAN,
+        "validation_fraction": number(0, 1),
+        "beta_1": number(0, 1),
+        "beta_2": number(0, 1),
+        "epsilon": number(0, ends="()"),
+        "n_iter_no_change": integer(1) | Rule("infinity", number(math.inf, math.inf, "[]").accepts),
+        "max_fun": integer(1),
+        "standardize": one_of("auto") | BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        standardize: bool | str = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.power_t = power_t
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.tol = tol
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.n_iter_no_change = n_iter_no_change
+        self.max_fun = max_fun
+        self.standardize = standardize
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.early_stopping and self.validation_fraction == 0:
+            raise ValueError("early_stopping needs a validation_fraction above 0.")
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"alpha", "learning_rate_init"})
+
+    def _architecture(self, features: int, classes: int) -> Architecture:
+        return Architecture((features, *map(int, np.atleast_1d(self.hidden_layer_sizes)), classes), self.activation)
+
+    def _schedule(self) -> Schedule:
+        return Schedule(
+            batch_size=_USUAL_BATCH if self.batch_size == "auto" else int(self.batch_size),
+            max_iter=int(self.max_iter),
+            shuffle=bool(self.shuffle),
+            tol=float(self.tol),
+            n_iter_no_change=float(self.n_iter_no_change),
+            beta_1=float(self.beta_1),
+            beta_2=float(self.beta_2),
+            epsilon=float(self.epsilon),
+        )
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # Each network has its rows in an epoch's order, Adam's state before and after the epoch, and one step's values.
+        architecture = self._architecture(size.features, size.classes)
+        step = step_bytes(architecture, min(size.rows, self._schedule().batch_size))
+        return 8 * 6 * size.rows + size.candidates * (8 * (10 * size.rows + 8 * architecture.size) + step)
+
+    def _fit_batch(self, batch: Batch, path: Path) -> NetworkFit:
+        xp, lead = batch.xp, (batch.n_sets, batch.n_members, path.length)
+        architecture, schedule = self._architecture(batch.n_features, batch.n_classes), self._schedule()
+        if architecture.size > _MOST_PARAMETERS:
+            raise ValueError(
+                f"A network may have at most {_MOST_PARAMETERS:,} weights, and this one has {architecture.size:,}. "
+                "Make hidden_layer_sizes smaller."
+            )
+
+        def by_network(table: Array) -> Array:
+            return xp.reshape(xp.broadcast_to(table, lead + table.shape[3:]), (math.prod(lead), *table.shape[3:]))
+
+        def by_member(table: Array) -> Array:
+            return xp.contiguous(xp.reshape(table, lead + table.shape[1:]))
+
+        units, standardized, in_range = choose_units(batch, self.standardize)
+        weights, held_out = batch.row_weights(), None
+        if self.early_stopping:
+            holdout = member_holdout(batch, self.validation_fraction)
+            weights = holdout.training(batch).row_weights()
+            held_out = Examples.of(batch, holdout.validation_weights(batch), schedule.batch_size)
+        present = by_network(present_classes(batch)[:, :, None, :])
+        trained = scored_classes(present)
+        networks = Networks(
+            member=xp.arange(math.prod(lead)) // path.length,
+            seed=by_network(batch.seeds[..., None]),
+            alpha=by_network(path.values(xp, lambda model: model.alpha)),
+            learning_rate=by_network(path.values(xp, lambda model: model.learning_rate_init)),
+            trained=xp.astype(trained, xp.float64),
+        )
+        features = Features(
+            X=xp.reshape(xp.contiguous(batch.X), (-1, batch.n_features)),
+            units=map_arrays(lambda a: by_network(a)[..., None], units) if bool(xp.any(standardized)) else None,
+        )
+        examples = Examples.of(batch, xp.where(in_range, weights, 0.0), schedule.batch_size)
+        with single_threaded_blas():  # the products are small, and threads take whole networks
+            trainer = Trainer(architecture, schedule, networks, features, examples, held_out)
+            training = trainer.train(architecture.initial_parameters(networks.seed, present, trained))
+
+        matrices, biases = architecture.unpack(training.parameters)
+        biases[-1] = xp.where(present[..., None], biases[-1], -math.inf)
+        return NetworkFit(
+            status=member_status(batch, path, in_range & ~by_member(training.diverged), by_member(training.converged)),
+            centre=xp.contiguous(units.centre),
+            scale=xp.contiguous(units.scale),
+            standardized=xp.contiguous(standardized),
+            weights=tuple(map(by_member, matrices)),
+            biases=tuple(by_member(bias[..., 0]) for bias in biases),
+            activation=self.activation,
+            losses=by_member(training.losses),
+            validation_scores=by_member(training.scores) if self.early_stopping else None,
+            n_rows=xp.count_nonzero(weights, axis=2, keepdims=True),
+        )
+
+    def _layers(self) -> tuple[list[Array], list[Array]]:
+        """The weights and biases as scikit-learn has them."""
+        fit = self._state
+        with namespace(fit.status).active():
+            weights, biases = [w[0, 0, 0, ...].T for w in fit.weights], [b[0, 0, 0, :] for b in fit.biases]
+            weights[0] = weights[0] * fit.scale[0, 0, 0, :, None]
+            biases[0] = biases[0] - fit.centre[0, 0, 0, :] @ weights[0]
+            if self.n_outputs_ == 1:  # the first class's unit is held at 0
+                weights[-1], biases[-1] = weights[-1][:, 1:], biases[-1][1:]
+        return weights, biases
+
+    def _by_epoch(self, table: Array) -> list[float]:
+        values = to_host(table)[0, 0, 0]
+        return values[~np.isnan(values)].tolist()
+
+    @property
+    def coefs_(self) -> list[Array]:
+        return self._layers()[0]
+
+    @property
+    def intercepts_(self) -> list[Array]:
+        return self._layers()[1]
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        return self._by_epoch(self._state.losses)
+
+    @property
+    def loss_(self) -> float:
+        return self.loss_curve_[-1]
+
+    @property
+    def best_loss_(self) -> float | None:
+        return min(self.loss_curve_) if self._state.validation_scores is None else None
+
+    @property
+    def validation_scores_(self) -> list[float] | None:
+        scores = self._state.validation_scores
+        return None if scores is None else self._by_epoch(scores)
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        return None if self.validation_scores_ is None else max(self.validation_scores_)
+
+    @property
+    def standardized_(self) -> bool:
+        return bool(to_host(self._state.standardized)[0, 0, 0])
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.loss_curve_)
+
+    @property
+    def t_(self) -> int:
+        return self.n_iter_ * int(to_host(self._state.n_rows)[0, 0, 0])
+
+    @property
+    def n_layers_(self) -> int:
+        return len(self._state.weights) + 1
+
+    @property
+    def n_outputs_(self) -> int:
+        classes = self._state.biases[-1].shape[-1]
+        return 1 if classes == 2 else classes
+
+    @property
+    def out_activation_(self) -> str:
+        return "logistic" if self.n_outputs_ == 1 else "softmax"
