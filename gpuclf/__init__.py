@@ -18,6 +18,7 @@ _EXPORTS = {
     "models.discriminant": ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"],
     "models.linear.logistic": ["LogisticRegression"],
     "models.linear.least_squares": ["LinearRegression"],
+    "models.network": ["MLPClassifier"],
     "models.preprocessing.scaler": ["StandardScaler"],
     "models.neighbors": ["KNeighborsClassifier", "KNeighborsRegressor"],
     "models.tree": ["DecisionTreeClassifier", "DecisionTreeRegressor", "export_graphviz", "export_text"],

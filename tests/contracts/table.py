@@ -82,6 +82,11 @@ def tree(**params):
     return g.DecisionTreeClassifier(random_state=0, **params)
 
 
+def network(**params):
+    quick = {"learning_rate_init": 0.06, "batch_size": 70, "tol": 0.1, "n_iter_no_change": 2}
+    return g.MLPClassifier((8, 6), random_state=0, **quick, **params)
+
+
 def logistic(**params):
     return g.LogisticRegression(tol=1e-9, **params)
 
@@ -113,6 +118,8 @@ CASES = [
     Case("LogisticRegression-lbfgs", lambda: logistic(solver="lbfgs"), {"C": [0.1, 10.0]}, tolerance=SOLVED),
     Case("LogisticRegression-ascent", lambda: logistic(solver="gradient_ascent"), tolerance=SOLVED),
     Case("LinearRegression", lambda: g.LinearRegression()),
+    Case("MLPClassifier", network, {"alpha": [1e-4, 1.0], "learning_rate_init": [0.03, 0.06]}),
+    Case("MLPClassifier-early", lambda: network(activation="tanh", early_stopping=True, standardize=True), classes=2),
     Case("StandardScaler", lambda: g.StandardScaler()),
     Case("KNeighborsClassifier", lambda: g.KNeighborsClassifier(), VOTES, "plane"),
     Case("KNeighborsClassifier-wide", lambda: g.KNeighborsClassifier(weights="distance"), VOTES, "wide"),

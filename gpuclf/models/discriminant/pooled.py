@@ -7,7 +7,13 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch, Path
-from gpuclf.models.discriminant.shrinkage import any_automatic, fixed_amounts, is_automatic, ledoit_wolf_amount, shrink
+from gpuclf.models.discriminant.shrinkage import (
+    any_automatic,
+    fixed_amounts,
+    ledoit_wolf_amount,
+    shrink,
+    shrinks_automatically,
+)
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, class_shares
 from gpuclf.ops.whitening import principal_axes, whiten
@@ -70,7 +76,7 @@ class CovarianceRows:
         amount = fixed_amounts(xp, path)[..., None] * xp.ones_like(shares)
         target = xp.mean(variance, axis=-1, keepdims=True)[:, :, None, ...]
         if any_automatic(path):
-            automatic = is_automatic(xp, path)[..., None]
+            automatic = shrinks_automatically(xp, path)[..., None]
             best_amount, best_target = _ledoit_wolf_of_rows(deviations, in_class, variance, moments.weight)
             amount = xp.where(automatic, best_amount[:, :, None, :], amount)
             target = xp.where(automatic[..., None], best_target[:, :, None, ...], target)

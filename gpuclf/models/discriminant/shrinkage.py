@@ -16,7 +16,7 @@ def any_automatic(path: Path) -> bool:
     return any(model.shrinkage == "auto" for model in path.models)
 
 
-def is_automatic(xp: Namespace, path: Path) -> Array:
+def shrinks_automatically(xp: Namespace, path: Path) -> Array:
     """``[D|1, 1, P]`` booleans."""
     return path.values(xp, lambda model: model.shrinkage == "auto", bool)
 
@@ -41,7 +41,7 @@ def shrink(covariance: Array, moments: Moments, batch: Batch, path: Path) -> Arr
     shrunk = _towards_sphere(covariance[:, :, None, ...], fixed_amounts(xp, path)[..., None])
     if not any_automatic(path):
         return shrunk
-    automatic = is_automatic(xp, path)[..., None, None, None]
+    automatic = shrinks_automatically(xp, path)[..., None, None, None]
     return xp.where(automatic, _ledoit_wolf(covariance, moments, batch)[:, :, None, ...], shrunk)
 
 
