@@ -30,7 +30,8 @@ class Queries(NamedTuple):
 
     X: Array  # [D, M|1, q, d], or one CSR matrix [q, d]
     y: Array  # [D|1, M|1, q]
-    weights: Array | None  # [D|1, M|1, q], with 0 for padding
+    weights: Array | None  # [D|1, M|1, q], with 0 for padding, which repeats the member's own rows
+    places: Array | None = None  # [1, M, q] each member's rows of a CSR matrix, which holds those of all members
 
 
 def gather_rows(table: Array, rows: Array) -> Array:

@@ -1,9 +1,9 @@
-"""scikit-learn's classification metrics, computed on the device that holds their arguments.
+"""scikit-learn's metrics, computed on the device that holds their arguments.
 
 Scores come back as Python floats, and tables and curves as arrays on that device. Labels may be text.
 """
 
-from gpuclf.metrics.losses import brier_score_loss, log_loss, r2_score
+from gpuclf.metrics.losses import brier_score_loss, log_loss, mean_absolute_error, mean_squared_error, r2_score
 from gpuclf.metrics.predictions import accuracy_score, balanced_accuracy_score, confusion_matrix, expected_cost
 from gpuclf.metrics.ranking import average_precision_score, precision_recall_curve, roc_auc_score, roc_curve
 from gpuclf.metrics.rates import (
@@ -26,6 +26,8 @@ __all__ = [
     "f1_score",
     "fbeta_score",
     "log_loss",
+    "mean_absolute_error",
+    "mean_squared_error",
     "precision_recall_curve",
     "precision_score",
     "r2_score",

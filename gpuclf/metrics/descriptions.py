@@ -7,6 +7,12 @@ METRICS = {
         y_pred : array-like of shape (n_samples,)
             The predicted labels.
     """,
+    "numbers_pair": """
+        y_true : array-like of shape (n_samples,)
+            The true values of one target.
+        y_pred : array-like of shape (n_samples,)
+            The predicted values.
+    """,
     "y_true_or_table": """
         y_true : array-like of shape (n_samples,) or (n_samples, n_labels)
             The true labels, which may be numbers or text; or for multilabel data, a table of zeros and ones.

@@ -113,12 +113,20 @@ def brier_losses(y: Array, proba: Array) -> Array:
     return xp.sum(errors * errors, axis=-2)
 
 
+def squared_error(y: Array, predicted: Array, weights: Array | None) -> Array:
+    return mean((y - predicted) ** 2, weights)
+
+
+def absolute_error(y: Array, predicted: Array, weights: Array | None) -> Array:
+    return mean(abs(y - predicted), weights)
+
+
 def r_squared(y: Array, predicted: Array, weights: Array | None) -> Array:
     """For float targets. Against a constant ``y`` it is 1 for exact predictions, and otherwise 0."""
     xp = namespace(predicted)
     shifted = y - y[..., :1]  # so that a constant has no variance at all
     variance = mean((shifted - mean(shifted, weights)[..., None]) ** 2, weights)
-    error = mean((y - predicted) ** 2, weights)
+    error = squared_error(y, predicted, weights)
     rows = y.shape[-1] if weights is None else total(weights > 0, None)
     score = xp.where(error == 0, 1.0, 1 - ratio(error, xp.asarray(variance), 1.0))
     return xp.where(xp.asarray(rows) < 2, math.nan, score)

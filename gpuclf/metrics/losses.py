@@ -148,17 +148,25 @@ def brier_score_loss(
     return float(mean(losses, read_weights(sample_weight, codes.shape[0], xp))) / (2 if halved else 1)
 
 
-@documented()
+def _read_values(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+    """The arguments of a metric of predicted numbers."""
+    xp = device_of(y_pred, y_true)
+    truth = read_vector(y_true, "y_true")
+    rows = truth.shape[0]
+    if rows == 0:
+        raise ValueError("y_true is empty.")
+    truth, predicted = read_numbers(truth, "y_true", rows, xp), read_numbers(y_pred, "y_pred", rows, xp)
+    return truth, predicted, read_weights(sample_weight, rows, xp)
+
+
+@documented(METRICS)
 @metric
 def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     """The coefficient of determination: one less the mean squared error over the variance of ``y_true``.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        The true values of one target.
-    y_pred : array-like of shape (n_samples,)
-        The predicted values.
+    $numbers_pair
     $sample_weight
 
     Returns
@@ -172,10 +180,52 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     >>> r2_score([1, 2, 3], [1, 2, 4])
     0.5
     """
-    xp = device_of(y_pred, y_true)
-    truth = read_vector(y_true, "y_true")
-    rows = truth.shape[0]
-    if rows == 0:
-        raise ValueError("y_true is empty.")
-    truth, predicted = read_numbers(truth, "y_true", rows, xp), read_numbers(y_pred, "y_pred", rows, xp)
-    return float(formulas.r_squared(truth, predicted, read_weights(sample_weight, rows, xp)))
+    return float(formulas.r_squared(*_read_values(y_true, y_pred, sample_weight)))
+
+
+@documented(METRICS)
+@metric
+def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The mean of the squared differences between the true and the predicted values.
+
+    Parameters
+    ----------
+    $numbers_pair
+    $sample_weight
+
+    Returns
+    -------
+    float
+        0 at best, in the square of the target's unit.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import mean_squared_error
+    >>> mean_squared_error([1, 2], [1, 5])
+    4.5
+    """
+    return float(formulas.squared_error(*_read_values(y_true, y_pred, sample_weight)))
+
+
+@documented(METRICS)
+@metric
+def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The mean distance between the true and the predicted values.
+
+    Parameters
+    ----------
+    $numbers_pair
+    $sample_weight
+
+    Returns
+    -------
+    float
+        0 at best, in the target's unit.
+
+    Examples
+    --------
+    >>> from gpuclf.metrics import mean_absolute_error
+    >>> mean_absolute_error([1, 2], [1, 5])
+    1.5
+    """
+    return float(formulas.absolute_error(*_read_values(y_true, y_pred, sample_weight)))

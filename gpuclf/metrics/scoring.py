@@ -44,8 +44,11 @@ def _averaged(rate: Callable[[OutcomeCounts], Rate], average: str, classes: np.n
         values = formulas.ratio(top, bottom, 0.0)
         if average == "binary":
             return values[..., classes.tolist().index(1)]
-        seen = counts.actual + counts.predicted > 0
-        return formulas.mean_of_known(values, seen if average == "macro" else counts.actual)
+        if average == "weighted":
+            return formulas.mean_of_known(values, counts.actual)
+        # As in scikit-learn, a class counts even if it occurs only in rows of weight 0.
+        rows = counts if weights is None else formulas.count_outcomes(y, labels, None, len(classes))
+        return formulas.mean_of_known(values, rows.actual + rows.predicted > 0)
 
     return Scorer("labels", formula)
 
@@ -128,9 +131,9 @@ _FOR_CLASSES: dict[str, Callable[[np.ndarray], Scorer]] = {
 }
 _FOR_NUMBERS: dict[str, Formula] = {
     "r2": formulas.r_squared,
-    "neg_mean_squared_error": lambda y, values, w: -mean((y - values) ** 2, w),
-    "neg_root_mean_squared_error": lambda y, values, w: -namespace(values).sqrt(mean((y - values) ** 2, w)),
-    "neg_mean_absolute_error": lambda y, values, w: -mean(abs(y - values), w),
+    "neg_mean_squared_error": lambda y, values, w: -formulas.squared_error(y, values, w),
+    "neg_root_mean_squared_error": lambda y, values, w: -namespace(values).sqrt(formulas.squared_error(y, values, w)),
+    "neg_mean_absolute_error": lambda y, values, w: -formulas.absolute_error(y, values, w),
 }
 
 

@@ -25,7 +25,7 @@ from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.blocks import score_in_blocks
-from gpuclf.core.folds import Folds, Queries, take_sets
+from gpuclf.core.folds import Folds, Queries, own_rows, take_sets
 from gpuclf.metrics.scoring import Needs, Scorer
 from gpuclf.selection.candidates import Candidates, Group
 
@@ -95,6 +95,8 @@ def answers(model: Model, fitted: Fitted, X: Array, needs: Collection[Needs], n_
 def score(model: Model, fitted: Fitted, held: Queries, scorers: Sequence[Scorer], n_classes: int) -> np.ndarray:
     """``[D, M, P, len(scorers)]``: every member and candidate on its own rows."""
     found = answers(model, fitted, held.X, {scorer.needs for scorer in scorers}, n_classes)
+    if held.places is not None:
+        found = {need: own_rows(table, held.places) for need, table in found.items()}
     y, weights = held.y[:, :, None, :], None if held.weights is None else held.weights[:, :, None, :]
     return to_host(namespace(y).stack([scorer(y, found[scorer.needs], weights) for scorer in scorers], axis=-1))
 

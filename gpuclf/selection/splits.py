@@ -12,7 +12,8 @@ Whatever is left, failures included, stays open on the sheet, and is fitted one 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
@@ -29,6 +30,15 @@ from gpuclf.selection.candidates import Group
 from gpuclf.selection.engine import Attempt, attempt_each, score
 from gpuclf.selection.scorers import NamedScorer
 from gpuclf.selection.trials import Experiment, Sheet, Split, subset
+
+
+class SplitReader(NamedTuple):
+    """What is wanted from each batch of splits. Its functions may be called from several threads at once."""
+
+    parts: tuple[str, ...]  # the rows of a split to ask about: "test", "train" or both
+    weigh: bool  # whether those rows carry the data's weights
+    use: Callable[[list[Queries], Group, Fitted], Any]  # reads a fit, given the rows of each part
+    keep: Callable[[Attempt, np.ndarray], None]  # takes an attempt that gave a result, and the places of its splits
 
 
 def suits_batches(estimator: Any, experiment: Experiment) -> bool:
@@ -50,22 +60,37 @@ def fit_group(group: Group, experiment: Experiment, splits: Sequence[Split], she
     except (ValueError, TypeError):
         return
     with protocol.working_on(group.model, experiment.X):
-        scorers = _batched_scorers(group.model, experiment, data)
-        together = _sees_everything(data, splits) if scorers else np.zeros(len(splits), dtype=bool)
-        in_order = np.array([np.all(split.train[1:] > split.train[:-1]) for split in splits])
-        ways = [(_as_members, together & in_order), (_as_data_sets, together & ~in_order & is_array(data.X))]
-        for way, chosen in ways:
-            if chosen.any():
-                _fit_together(group, experiment, data, scorers, way, splits, np.flatnonzero(chosen), sheet)
+        tried = np.zeros(len(splits), dtype=bool)
+        if scorers := _batched_scorers(group.model, experiment, data):
+
+            def use(held: list[Queries], group: Group, fitted: Fitted) -> np.ndarray:
+                return np.concatenate([score(group.model, fitted, rows, scorers, data.n_classes) for rows in held], -1)
+
+            keys = [f"{part}_{key}" for part in experiment.parts for key in experiment.scorers]
+            reader = SplitReader(experiment.parts, bool(experiment.weighted), use, partial(_enter, keys, sheet))
+            tried = fit_in_batches(group, data, splits, reader)
         if len(group.positions) > 1:
-            for place in np.flatnonzero(~(ways[0][1] | ways[1][1])).tolist():
+            for place in np.flatnonzero(~tried).tolist():
                 _fit_alone(group, experiment, splits[place], place, sheet)
+
+
+def fit_in_batches(group: Group, data: Batch, splits: Sequence[Split], reader: SplitReader) -> np.ndarray:
+    """Fit the splits that can be members or data sets of a batch. The result says which those are, as ``[F]``."""
+    if isinstance(data.X, Verbatim):
+        return np.zeros(len(splits), dtype=bool)
+    together = _sees_everything(data, splits)
+    in_order = np.array([np.all(split.train[1:] > split.train[:-1]) for split in splits])
+    members, data_sets = together & in_order, together & ~in_order & is_array(data.X)
+    for arrange, chosen in ((_as_members, members), (_as_data_sets, data_sets)):
+        if chosen.any():
+            _fit_together(group, data, arrange, splits, np.flatnonzero(chosen), reader)
+    return members | data_sets
 
 
 def _batched_scorers(model: Model, experiment: Experiment, data: Batch) -> list[Scorer]:
     """One for each score, or none at all."""
     names = [s.batched_name(model) if isinstance(s, NamedScorer) else None for s in experiment.scorers.values()]
-    if isinstance(data.X, Verbatim) or None in names:
+    if None in names:
         return []
     return [get_scorer(str(name), data.classes) for name in names]
 
@@ -87,20 +112,19 @@ def _gather(data: Batch, row_sets: Sequence[np.ndarray], weigh: bool) -> Queries
     """``[1, F, q]``: each set of rows, padded to the longest; with the data's weights if ``weigh``."""
     xp, weights = data.xp, data.weights if weigh else None
     lengths = np.array([len(rows) for rows in row_sets])
+    counted = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.stack([np.resize(rows, lengths.max()) for rows in row_sets])[None]
+    rows, places = move(padded, xp), None
     if is_array(data.X):
-        counted = np.arange(lengths.max()) < lengths[:, None]
-        rows = move(np.stack([np.resize(rows, lengths.max()) for rows in row_sets])[None], xp)
         X = gather_rows(data.X, rows)
-    else:  # all members are asked about the same sparse rows, and each counts its own
-        used = np.unique(np.concatenate(row_sets))
-        counted = np.stack([np.bincount(np.searchsorted(used, rows), minlength=len(used)) for rows in row_sets])
-        rows = move(used[None, None], xp)
-        X = data.X[rows[0, 0, :]]
+    else:  # all members are asked about the same sparse rows
+        used = np.unique(padded)
+        X, places = data.X[move(used, xp)], move(np.searchsorted(used, padded), xp)
     counts = None if np.all(counted == 1) else move(counted[None].astype(np.float64), xp)
     if weights is not None:
         weights = gather_rows(weights[:, 0, :], rows)
         counts = weights if counts is None else counts * weights
-    return Queries(X, gather_rows(data.y[:, 0, :], rows), counts)
+    return Queries(X, gather_rows(data.y[:, 0, :], rows), counts, places)
 
 
 def _as_members(data: Batch, splits: Sequence[Split], held: list[Queries]) -> tuple[Batch, list[Queries]]:
@@ -124,30 +148,19 @@ def _as_data_sets(data: Batch, splits: Sequence[Split], held: list[Queries]) -> 
 
 def _fit_together(
     group: Group,
-    experiment: Experiment,
     data: Batch,
-    scorers: list[Scorer],
     arrange: Callable[[Batch, Sequence[Split], list[Queries]], tuple[Batch, list[Queries]]],
     splits: Sequence[Split],
     places: np.ndarray,
-    sheet: Sheet,
+    reader: SplitReader,
 ) -> None:
-    keys = [f"{part}_{key}" for part in experiment.parts for key in experiment.scorers]
-
     def fit(chosen: np.ndarray) -> None:
         some = [splits[place] for place in chosen]
-        held = [
-            _gather(data, [getattr(split, part) for split in some], bool(experiment.weighted))
-            for part in experiment.parts
-        ]
+        held = [_gather(data, [getattr(split, part) for split in some], reader.weigh) for part in reader.parts]
         batch, held = arrange(data, some, held)
-
-        def use(group: Group, fitted: Fitted) -> np.ndarray:
-            return np.concatenate([score(group.model, fitted, rows, scorers, data.n_classes) for rows in held], axis=-1)
-
-        for done in attempt_each(group, batch, use):
+        for done in attempt_each(group, batch, partial(reader.use, held)):
             if done.result is not None:
-                _enter(done, chosen, keys, sheet)
+                reader.keep(done, chosen)
 
     # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
     size = (data.n_rows, data.n_features) if is_array(data.X) else (data.n_rows + 4 * data.n_features, 1)
@@ -164,7 +177,7 @@ def _halving(fit: Callable[[np.ndarray], None], places: np.ndarray) -> None:
             _halving(fit, half)
 
 
-def _enter(done: Attempt, places: np.ndarray, keys: list[str], sheet: Sheet) -> None:
+def _enter(keys: list[str], sheet: Sheet, done: Attempt, places: np.ndarray) -> None:
     """Record a batch. Its time is shared equally among its fits."""
     succeeded = np.reshape(done.status, (len(places), -1)) != Status.FAILED
     rows, columns = np.nonzero(succeeded)

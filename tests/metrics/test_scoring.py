@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as oracle
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from gpuclf import metrics
 from gpuclf.backend import move, to_host
 from gpuclf.metrics.scoring import get_scorer, scorer_names
 
@@ -77,3 +78,24 @@ def test_a_class_that_occurs_nowhere_is_left_out_of_averages(put):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"'acuracy'.*accuracy"):
         get_scorer("acuracy", np.arange(2))
+
+
+@pytest.mark.parametrize("name", ["f1_macro", "precision_macro", "recall_macro", "f1_weighted"])
+def test_a_class_that_occurs_only_in_rows_of_weight_zero_counts_as_in_scikit_learn(name, place):
+    y, labels, weights = np.array([0, 0, 1, 1, 2, 0]), np.array([0, 1, 1, 1, 2, 3]), np.array([1.0, 2, 1, 1, 0, 0])
+    rate, average = name.split("_")
+    options = {"average": average, "sample_weight": weights, "zero_division": 0}
+    expected = getattr(oracle, f"{rate}_score")(y, labels, **options)
+    assert_allclose(to_host(get_scorer(name, np.arange(5))(*move((y, labels, weights), place))), expected)
+    assert_allclose(getattr(metrics, f"{rate}_score")(*move((y, labels), place), **options), expected)
+
+
+@pytest.mark.parametrize("name", ["mean_squared_error", "mean_absolute_error"])
+def test_mean_errors_are_scikit_learns(name, place):
+    y, predicted, weights = np.random.default_rng(0).random((3, 20))
+    for options in ({}, {"sample_weight": weights}):
+        ours = getattr(metrics, name)(*move((y, predicted), place), **options)
+        assert ours == pytest.approx(getattr(oracle, name)(y, predicted, **options))
+    assert getattr(metrics, name)(np.uint8([0]), np.uint8([1])) == 1
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        getattr(metrics, name)([1, 2], [1])
