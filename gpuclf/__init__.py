@@ -28,7 +28,15 @@ _EXPORTS = {
     "models.meta.multiclass": ["OneVsOneClassifier", "OneVsRestClassifier"],
     "models.meta.calibration": ["CalibratedClassifierCV"],
     "models.meta.costs": ["MinimumCostClassifier"],
-    "selection": ["GridSearchCV", "cross_validate", "validation_curve"],
+    "selection": [
+        "GridSearchCV",
+        "RandomizedSearchCV",
+        "cross_val_predict",
+        "cross_val_score",
+        "cross_validate",
+        "learning_curve",
+        "validation_curve",
+    ],
     "sweep": ["load_sweep", "run_sweep"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -1,182 +1,16 @@
 """Cross-validation with any scikit-learn splitter."""
 
 import math
-import warnings
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
-from sklearn.utils.parallel import Parallel, delayed
 
-from gpuclf.backend import batch_size, host, namespace, to_device, to_host
-from gpuclf.core.estimator import threads_for
-from gpuclf.core.input.features import is_sparse
-from gpuclf.core.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.docstrings import documented
-from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.descriptions import SEARCH_DOCS
-from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
-from gpuclf.selection.splits import fit_group, read_data, suits_batches
-from gpuclf.selection.trials import Experiment, Sheet, Split, count_rows
-
-_RULES = {
-    "estimator": ESTIMATOR,
-    "n_jobs": N_JOBS,
-    "verbose": integer(0) | BOOLEAN,
-    "pre_dispatch": integer(1) | Rule("a string such as '2*n_jobs'", lambda value: isinstance(value, str)),
-    "error_score": one_of("raise") | Rule("a number", lambda value: isinstance(value, Real)),
-    "return_train_score": BOOLEAN,
-    "return_estimator": BOOLEAN,
-    "return_indices": BOOLEAN,
-}
-
-
-class Options(NamedTuple):
-    """The arguments that scikit-learn's search tools share."""
-
-    estimator: Any
-    scoring: Any
-    cv: Any
-    n_jobs: int | None
-    verbose: int
-    pre_dispatch: int | str
-    error_score: float | str
-    return_train_score: bool
-    return_estimator: bool = False
-    return_indices: bool = False
-
-
-class Results(NamedTuple):
-    tables: dict[str, np.ndarray]  # [F, C] each: fit_time, score_time, and test_ or train_ with each score's key
-    estimators: list[Any]  # by split, then candidate; empty unless asked for
-    splits: list[Split]  # empty unless asked for
-
-
-def run_trials(
-    owner: str,
-    options: Options,
-    settings: Sequence[Mapping[str, Any]],
-    data: tuple[Any, Any, Any],
-    params: Mapping[str, Any],
-    weigh_scores: bool = False,
-) -> Results:
-    """Fit and score the estimator with each of the settings, on every split of ``data``: X, y and groups."""
-    for name, rule in _RULES.items():
-        rule.check(owner, name, getattr(options, name))
-    if params and get_config()["enable_metadata_routing"]:
-        raise ValueError(f"{owner} does not follow metadata routing. Turn it off to pass {list(params)}.")
-    X, y, groups = map(_indexable, data)
-    experiment = _experiment(options, X, y, params, weigh_scores)
-    estimators = [clone(options.estimator).set_params(**clone(dict(setting), safe=False)) for setting in settings]
-    with namespace(X).active():
-        shared = _batched_groups(estimators, experiment)
-        splits = _splits(options, X, y, groups, len(settings))
-        sheets, kept = [], []
-        # Splits are drawn a few at a time, because leave-one-out's would take n × n numbers in all.
-        while some := list(islice(splits, batch_size(host, 8 * (count_rows(X) or 1)))):
-            sheets.append(_fill_sheet(options, experiment, estimators, shared, some))
-            kept += some if options.return_indices else []
-    if not sheets:
-        raise ValueError("cv gave no splits.")
-    _report_problems(sheets, options.error_score)
-    names = list(experiment.scorers)
-    if names == [SINGLE]:  # a callable may have named several scores
-        names = [key.removeprefix("test_") for s in sheets for key in s.tables if key.startswith("test_")] or names
-    keys = ["fit_time", "score_time", *(f"{part}_{name}" for name in dict.fromkeys(names) for part in experiment.parts)]
-    tables = {key: np.concatenate([sheet.table(key) for sheet in sheets]) for key in keys}
-    return Results(tables, [sheet.estimators[at] for sheet in sheets for at in sorted(sheet.estimators)], kept)
-
-
-def _indexable(data: Any) -> Any:
-    if namespace(data) is host:
-        return indexable(data)[0]
-    return data.tocsr() if is_sparse(data) else data
-
-
-def _experiment(options: Options, X: Any, y: Any, params: Mapping[str, Any], weigh_scores: bool) -> Experiment:
-    scorers, weighted = read_scoring(options.estimator, options.scoring), frozenset[str]()
-    if weigh_scores and count_rows(params.get("sample_weight")) is not None:
-        weighted = frozenset(key for key, scorer in scorers.items() if takes_weights(scorer, options.estimator))
-        if unweighted := sorted(set(scorers) - weighted):
-            warnings.warn(
-                f"The scoring of {unweighted} takes no sample_weight, so it counts rows equally.", stacklevel=4
-            )
-    parts = ("test", "train") if options.return_train_score else ("test",)
-    return Experiment(X, y, scorers, params, weighted, parts, options.error_score, options.return_estimator)
-
-
-def _batched_groups(estimators: list[Any], experiment: Experiment) -> list[Group]:
-    """The candidates that can be batched. Input that none of them can read is refused here, with its cause."""
-    positions = np.flatnonzero([suits_batches(estimator, experiment) for estimator in estimators])
-    groups = Candidates.of(estimators[position] for position in positions).groups
-    errors = []
-    for group in groups if len(positions) == len(estimators) else ():
-        try:
-            read_data(group.model, experiment)
-            break
-        except (ValueError, TypeError) as error:
-            errors.append(error)
-    if errors and len(errors) == len(groups):
-        raise errors[0]
-    return [Group(positions[group.positions], group.path) for group in groups]
-
-
-def _splits(options: Options, X: Any, y: Any, groups: Any, candidates: int) -> Iterator[Split]:
-    lengths = [count_rows(item) for item in (X, y, groups) if item is not None]
-    if len(set(lengths)) > 1:
-        raise ValueError(f"Found input variables with inconsistent numbers of samples: {lengths}.")
-    y, groups = (item if namespace(item) is host else to_device(item, host) for item in (y, groups))
-    splitter = check_cv(options.cv, y, classifier=is_classifier(options.estimator))
-    if options.verbose:
-        count = splitter.get_n_splits(X, y, groups)
-        print(f"Fitting {count} folds for each of {candidates} candidates, totalling {count * candidates} fits")
-    rows = np.arange(count_rows(X) or 0)
-    for split in splitter.split(X, y, groups):
-        yield Split._make(rows[to_host(part)] if count_rows(part) != 0 else rows[:0] for part in split)
-
-
-def _fill_sheet(
-    options: Options, experiment: Experiment, estimators: list[Any], groups: list[Group], splits: list[Split]
-) -> Sheet:
-    sheet = Sheet(
-        len(splits), len(estimators), math.nan if experiment.error_score == "raise" else float(experiment.error_score)
-    )
-    with threads_for(options.n_jobs):
-        for group in groups:
-            fit_group(group, experiment, splits, sheet)
-    left = [(split, candidate) for split, candidate in np.argwhere(~sheet.done).tolist()]
-    if left:
-        processes = options.n_jobs if namespace(experiment.X) is host else 1  # more would only queue for the one GPU
-        parallel = Parallel(processes, pre_dispatch=options.pre_dispatch, verbose=max(options.verbose - 1, 0))
-        trials = parallel(delayed(experiment.run)(estimators[candidate], splits[split]) for split, candidate in left)
-        for at, trial in zip(left, trials, strict=True):
-            sheet.enter(at, trial)
-    return sheet
-
-
-def _report_problems(sheets: list[Sheet], error_score: float | str) -> None:
-    def listed(errors: list[str]) -> str:
-        return "".join(f"\n{count} × {error}" for error, count in Counter(errors).items())
-
-    total = sum(sheet.done.size for sheet in sheets)
-    failed = [error for sheet in sheets for error in sheet.fit_errors]
-    advice = f"Their scores are {error_score}; error_score='raise' shows where."
-    if len(failed) == total:
-        raise ValueError(f"All the {total} fits failed; error_score='raise' shows where.{listed(failed)}")
-    if failed:
-        warnings.warn(f"{len(failed)} fits failed out of {total}. {advice}{listed(failed)}", FitFailedWarning, 4)
-    if unscored := [error for sheet in sheets for error in sheet.score_errors]:
-        warnings.warn(f"Scoring failed for some fits. {advice}{listed(unscored)}", stacklevel=4)
-    for message in sorted({message for sheet in sheets for message in sheet.not_converged}):
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+from gpuclf.selection.running import Options, run_trials
+from gpuclf.selection.scorers import check_single, single_table
+from gpuclf.selection.trials import Split
 
 
 @documented(SEARCH_DOCS)
@@ -240,62 +74,45 @@ def cross_validate(
 
 
 @documented(SEARCH_DOCS)
-def validation_curve(
+def cross_val_score(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
-    param_name: str,
-    param_range: Any,
     groups: Any = None,
-    cv: Any = None,
     scoring: Any = None,
+    cv: Any = None,
     n_jobs: int | None = None,
-    pre_dispatch: int | str = "all",
     verbose: int = 0,
-    error_score: float | str = math.nan,
     params: Mapping[str, Any] | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Training and validation scores along one parameter, as scikit-learn's function gives them.
-
-    If one fit of the model answers all values of the parameter, one batched fit gives the whole curve.
+    pre_dispatch: int | str = "2*n_jobs",
+    error_score: float | str = math.nan,
+) -> np.ndarray:
+    """One score of an estimator on each split: the ``test_score`` of `cross_validate`.
 
     Parameters
     ----------
     $estimator
     $X
     $y
-    param_name : str
-        The parameter to vary, named as ``set_params`` takes it.
-    param_range : array-like of shape (n_values,)
-        Its values.
     $groups
-    scoring : str, callable or None, default=None
-        A name from ``sklearn.metrics.get_scorer_names()``, or a callable ``scorer(estimator, X, y)`` that returns
-        one number. None is the estimator's ``score``.
+    $single_scoring
     $splits
     $params
 
     Returns
     -------
-    train_scores, test_scores : numpy.ndarray of shape (n_values, n_splits)
-        The scores on each split's training rows, and on its held-out rows.
+    scores : numpy.ndarray of shape (n_splits,)
+        The score on each split's held-out rows.
 
     Examples
     --------
     >>> import gpuclf
-    >>> X, y = gpuclf.flag("czech").sample(300, seed=0)
-    >>> model = gpuclf.KNeighborsClassifier()
-    >>> train, test = gpuclf.validation_curve(model, X, y, param_name="n_neighbors", param_range=[1, 15], cv=3)
-    >>> test.shape, train[0]
-    ((2, 3), array([1., 1., 1.]))
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1]
+    >>> gpuclf.cross_val_score(gpuclf.GaussianNB(), X, y, cv=3)
+    array([1., 1., 1.])
     """
-    values = param_range if namespace(param_range) is host else to_host(param_range)
-    settings = [{param_name: value} for value in values]
-    if not settings or isinstance(scoring, list | tuple | set | Mapping):
-        raise ValueError("validation_curve needs at least one value in param_range, and a single scoring.")
-    options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, return_train_score=True)
-    tables = run_trials("validation_curve", options, settings, (X, y, groups), params or {}).tables
-    if f"test_{SINGLE}" not in tables:
-        raise ValueError("validation_curve needs a scoring that returns a single number.")
-    return tables[f"train_{SINGLE}"].T, tables[f"test_{SINGLE}"].T
+    check_single("cross_val_score", scoring)
+    options = Options(estimator, scoring, cv, n_jobs, verbose, pre_dispatch, error_score, return_train_score=False)
+    tables = run_trials("cross_val_score", options, [{}], (X, y, groups), params or {}).tables
+    return single_table("cross_val_score", tables, "test")[:, 0]

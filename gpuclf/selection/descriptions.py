@@ -22,7 +22,41 @@ SEARCH_DOCS = {
             A name from ``sklearn.metrics.get_scorer_names()``, a callable ``scorer(estimator, X, y)``, a list of
             names, or a dict of either by the key of its results. None is the estimator's ``score``.
     """,
-    "splits": """
+    "single_scoring": """
+        scoring : str, callable or None, default=None
+            A name from ``sklearn.metrics.get_scorer_names()``, or a callable ``scorer(estimator, X, y)`` that returns
+            one number. None is the estimator's ``score``.
+    """,
+    "refit": """
+        refit : bool, str or callable, default=True
+            Whether to fit the best candidate on all rows. With several scores, give the key of the one that decides.
+            A callable takes ``cv_results_`` and returns the position of the candidate to refit.
+    """,
+    "search_attributes": """
+        cv_results_ : dict
+            Columns with an entry for each candidate, ready for ``pandas.DataFrame``: its parameters, its score on each
+            split, their mean, spread and rank, and times.
+        best_estimator_ : estimator
+            The best candidate, fitted on all rows. Absent if ``refit=False``.
+        best_params_ : dict
+            Its parameters. Absent if there are several scores and ``refit=False``.
+        best_index_ : int
+            Its position in ``cv_results_``.
+        best_score_ : float
+            Its mean score over the splits. Absent if ``refit`` is a callable.
+        refit_time_ : float
+            The seconds that the refit took.
+        n_splits_ : int
+            The number of splits.
+        scorer_ : callable or dict
+            The scorer, or the scorers by key.
+        multimetric_ : bool
+            Whether the scores have keys of their own.
+        $classes_
+        $n_features_in_
+        $feature_names_in_
+    """,
+    "splitting": """
         cv : int, splitter, iterable or None, default=None
             A number of folds, any scikit-learn splitter, or pairs of training and test row numbers. None is 5 folds.
             Folds are not shuffled, and are stratified for a classifier.
@@ -34,6 +68,9 @@ SEARCH_DOCS = {
         pre_dispatch : int or str
             For fits made one by one, how many are queued at a time: a count, ``"all"``, or a formula such as
             ``"2*n_jobs"``.
+    """,
+    "splits": """
+        $splitting
         error_score : float or "raise", default=nan
             The score of a fit that fails, which comes with a warning. ``"raise"`` raises the fit's error.
     """,

@@ -125,3 +125,16 @@ def read_scoring(estimator: Any, scoring: Any) -> dict[str, Callable[..., Any]]:
     if not scoring or not all(isinstance(key, str) for key in scoring):
         raise ValueError(f"scoring needs at least one score, each under a name; got {scoring!r}.")
     return {key: _read_one(estimator, value) for key, value in scoring.items()}
+
+
+def check_single(owner: str, scoring: Any) -> None:
+    """Refuse several scores, for a function that returns one."""
+    if isinstance(scoring, list | tuple | set | Mapping):
+        raise ValueError(f"{owner} needs a single scoring. For several, use cross_validate or GridSearchCV.")
+
+
+def single_table(owner: str, tables: Mapping[str, np.ndarray], part: str) -> np.ndarray:
+    """The only score on the ``"test"`` or ``"train"`` rows, which a callable may have failed to give."""
+    if f"{part}_{SINGLE}" not in tables:
+        raise ValueError(f"{owner} needs a scoring that returns a single number.")
+    return tables[f"{part}_{SINGLE}"]

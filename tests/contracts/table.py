@@ -175,6 +175,10 @@ CASES = [
         {"estimator__var_smoothing": [1e-9, 0.1]},
     ),
     Case("GridSearchCV", lambda: g.GridSearchCV(g.GaussianNB(), {"var_smoothing": [1e-9, 0.1]}, cv=2)),
+    Case(
+        "RandomizedSearchCV",
+        lambda: g.RandomizedSearchCV(g.GaussianNB(), {"var_smoothing": [1e-9, 0.1]}, n_iter=1, cv=2, random_state=0),
+    ),
 ]
 
 # The first case of each estimator, for contracts that do not depend on its parameters.
@@ -192,7 +196,7 @@ def supervised(case):
 
 def batched(case):
     """Whether the estimator fits batches, rather than being a transformer or a search."""
-    return supervised(case) and case.estimator_name != "GridSearchCV"
+    return supervised(case) and not case.estimator_name.endswith("SearchCV")
 
 
 def classifies(case):

@@ -24,7 +24,11 @@ def public_names(model):
 def test_the_page_names_what_is_missing_or_added(case):
     X, y, _ = case.data(rows=60)
     ours = case.make().fit(X, y)
-    needed = {name: value for name, value in vars(ours).items() if name in ("estimator", "param_grid", "n_estimators")}
+    needed = {
+        name: value
+        for name, value in vars(ours).items()
+        if name in ("estimator", "param_grid", "param_distributions", "n_iter", "n_estimators")
+    }
     theirs = dict(all_estimators())[case.name](**needed).fit(X, y)
     row = re.search(rf"^\| [^|]*`{case.name}`[^|]*\|([^|]*)\|([^|]*)\|$", PAGE.read_text("utf-8"), re.MULTILINE)
     lacks, adds = (set(re.findall(r"`(\w+)`", cell)) for cell in (row.groups() if row else ("", "")))

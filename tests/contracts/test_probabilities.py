@@ -23,7 +23,7 @@ def wrapped(model):
     yield g.OneVsRestClassifier(model)
     if hasattr(model, "predict_proba") or hasattr(model, "decision_function"):
         yield g.CalibratedClassifierCV(model, method="isotonic", cv=2)
-    if has_fit_parameter(model, "sample_weight") and not isinstance(model, g.GridSearchCV):
+    if has_fit_parameter(model, "sample_weight") and not isinstance(model, g.GridSearchCV | g.RandomizedSearchCV):
         yield g.AdaBoostClassifier(model, n_estimators=1, random_state=0)
     if hasattr(model, "predict_proba"):
         yield g.MinimumCostClassifier(model)

@@ -1,4 +1,4 @@
-"""GridSearchCV, cross_validate and validation_curve against scikit-learn's, which fit everything one by one."""
+"""The search tools against scikit-learn's, which fit everything one by one."""
 
 import tracemalloc
 import warnings
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import config_context, metrics
 from sklearn import model_selection as oracle
 from sklearn.base import clone
@@ -16,6 +16,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.utils import get_tags
@@ -327,3 +328,109 @@ def test_metadata_routing_is_refused_rather_than_ignored():
 def test_arrow_labels_are_split_like_any_others():
     ours = g.cross_validate(g.GaussianNB(), X, pa.array(y))
     assert_allclose(ours["test_score"], oracle.cross_val_score(GaussianNB(), X, y))
+
+
+def test_a_randomized_search_draws_and_scores_scikit_learns_candidates_in_one_fit(put, batches):
+    choices = {"max_depth": stats.randint(1, 6), "min_impurity_decrease": stats.loguniform(1e-3, 0.1)}
+    options = {"n_iter": 6, "random_state": 3, "cv": 3}
+    ours = g.RandomizedSearchCV(TREE, choices, **options).fit(put(X), y)
+    assert batches == [(1, 3, 6), (1, 1, 1)]
+    assert_same_search(ours, oracle.RandomizedSearchCV(TREE, choices, **options).fit(X, y))
+    with pytest.raises(ValueError, match="'n_iter' parameter of RandomizedSearchCV"):
+        ours.set_params(n_iter=0).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_macro_scores_count_the_classes_in_a_splits_own_rows_whatever_their_weight(form, put):
+    weights = np.where((y == 2) & (GROUPS < 3), 0, WEIGHTS)
+    tests = [(GROUPS < 3), (GROUPS < 3) & (y == 0), GROUPS == 3]
+    cv = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+    scoring = ["f1_macro", "recall_macro"]
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn's, of rates that are 0/0
+        options = {"fit": {"sample_weight": weights}, "cv": cv, "scoring": scoring, "refit": False}
+        compare(put, g.MultinomialNB(), {"alpha": [1.0]}, form(np.abs(X)), **options)
+
+
+def test_cross_val_score_is_one_batch(put, batches):
+    options = {
+        "cv": oracle.GroupKFold(3),
+        "groups": GROUPS,
+        "scoring": "f1_macro",
+        "params": {"sample_weight": WEIGHTS},
+    }
+    ours = g.cross_val_score(TREE, put(X), y, **options)
+    assert batches == [(1, 3, 1)]
+    assert_allclose(ours, oracle.cross_val_score(TREE, X, y, **options))
+    with pytest.raises(ValueError, match="use cross_validate"):
+        g.cross_val_score(TREE, X, y, scoring=["accuracy"])
+
+
+@pytest.mark.parametrize(("shuffle", "batch"), [(False, (1, 9, 1)), (True, (9, 1, 1))])
+@pytest.mark.parametrize("sizes", [[0.5, 1.0, 0.7], [20, 30, 41]])
+def test_the_sizes_of_a_learning_curve_are_one_batch(sizes, shuffle, batch, put, batches):
+    options = {"train_sizes": sizes, "cv": 3, "shuffle": shuffle, "random_state": 0, "return_times": True}
+    ours = g.learning_curve(TREE, put(X), y, **options)
+    assert batches == [batch]
+    theirs = oracle.learning_curve(TREE, X, y, **options)
+    assert [table.shape for table in ours] == [table.shape for table in theirs]
+    for one, other in zip(ours[:3], theirs[:3], strict=True):
+        assert_allclose(one, other, strict=True)
+
+
+def test_a_learning_curve_takes_any_estimator_and_names_bad_sizes():
+    for one, other in zip(*(lib.learning_curve(GaussianNB(), X, GROUPS % 2) for lib in (g, oracle)), strict=True):
+        assert_allclose(one, other)
+    for sizes in ([0, 5], [10, 1.0], [1000], [], 5, [np.nan]):
+        with pytest.raises(ValueError, match="train_sizes must"):
+            g.learning_curve(TREE, X, y, train_sizes=sizes)
+    with pytest.warns(RuntimeWarning, match="only 1 distinct"):
+        g.learning_curve(TREE, X, y, train_sizes=[0.999, 0.998])
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_log_proba", "decision_function"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_cross_val_predict_gives_scikit_learns_answers_in_a_batch(method, classes, put, monkeypatch):
+    monkeypatch.setattr(Experiment, "fit", None)  # no split is fitted alone
+    model, labels = g.LogisticRegression(tol=1e-10), np.array(["c", "a", "b"])[y % classes]
+    shuffled = [(train[::-1], test[::-1]) for train, test in oracle.KFold(3).split(X)]
+    for data, cv in [(X, 4), (X, shuffled), (sparse.csr_matrix(X), SPLITTERS["k-fold"])]:
+        options = {"cv": cv, "method": method, "params": {"sample_weight": WEIGHTS}}
+        ours = to_host(g.cross_val_predict(model, put(data), labels, **options))
+        theirs = oracle.cross_val_predict(model, data, labels, **options)
+        assert_array_equal(ours, theirs) if method == "predict" else assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_cross_val_predict_takes_regressors_pipelines_and_several_outputs(put):
+    ours = g.cross_val_predict(g.LinearRegression(), put(X), X[:, 0] ** 2, cv=oracle.LeaveOneOut())
+    assert_allclose(to_host(ours), oracle.cross_val_predict(g.LinearRegression(), X, X[:, 0] ** 2, cv=62))
+    pipeline = make_pipeline(g.StandardScaler(), g.GaussianNB())
+    assert_array_equal(to_host(g.cross_val_predict(pipeline, put(X), y)), oracle.cross_val_predict(pipeline, X, y))
+    tags = (X > 0).astype(int)
+    for model, target, method in [
+        (g.OneVsRestClassifier(g.GaussianNB()), tags, "predict_proba"),
+        (KNeighborsClassifier(), tags, "predict_proba"),
+        (KMeans(2, random_state=0), None, "predict"),
+    ]:
+        assert_allclose(*(lib.cross_val_predict(model, X, target, method=method) for lib in (g, oracle)))
+
+
+@pytest.mark.parametrize("method", ["predict_proba", "predict_log_proba", "decision_function"])
+def test_cross_val_predict_fills_in_a_class_that_a_split_lacks(method, put):
+    model, labels = g.LinearDiscriminantAnalysis(), np.where(np.arange(62) < 4, -1, y)
+    with pytest.warns(RuntimeWarning, match="lacks"):
+        ours = g.cross_val_predict(model, put(X), labels, cv=oracle.KFold(3), method=method)
+    with pytest.warns(RuntimeWarning):
+        assert_allclose(to_host(ours), oracle.cross_val_predict(model, X, labels, cv=oracle.KFold(3), method=method))
+
+
+def test_cross_val_predict_names_what_it_cannot_do():
+    for model, options, cause in [
+        (TREE, {"cv": SPLITTERS["time"]}, "only works for partitions"),
+        (TREE, {"method": "decision_function"}, "has no decision_function"),
+        (TREE, {"method": "fit"}, "'method' parameter"),
+        (g.KNeighborsClassifier(60), {}, "n_neighbors"),
+    ]:
+        with pytest.raises((ValueError, AttributeError), match=cause):
+            g.cross_val_predict(model, X, y, **options)
+    with pytest.warns(ConvergenceWarning):
+        g.cross_val_predict(g.LogisticRegression(max_iter=1), X, y)
