@@ -21,6 +21,8 @@ _EXPORTS = {
     "models.network": ["MLPClassifier"],
     "models.preprocessing.scaler": ["StandardScaler"],
     "models.neighbors": ["KNeighborsClassifier", "KNeighborsRegressor"],
+    "models.local": ["LocallyWeightedRegressor"],
+    "models.tan": ["TreeAugmentedNB"],
     "models.tree": ["DecisionTreeClassifier", "DecisionTreeRegressor", "export_graphviz", "export_text"],
     "models.ensemble.adaboost": ["AdaBoostClassifier"],
     "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],

@@ -1,7 +1,8 @@
 """The posterior of a flag that gives only `class_at`.
 
-The flag is painted once on fine pixels, whose exact posterior is quick. Where the noise is too small for those pixels,
-and outside the box, each point instead reads the flag at thousands of evenly spread noise vectors.
+The flag is painted once on fine pixels, whose exact posterior is quick. If the noise is too small for those pixels,
+they only tell which points are near a border. Those points, and any outside the box, read the flag at thousands of
+evenly spread noise vectors.
 """
 
 import math
@@ -12,7 +13,9 @@ import numpy as np
 
 from gpuclf.backend import Array, block_size, move, namespace, slices
 from gpuclf.flags.raster import Raster
+from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.normal import normal_pair
+from gpuclf.ops.scatter import put
 from gpuclf.problems.parameters import cached_by_problem
 
 if TYPE_CHECKING:
@@ -27,17 +30,30 @@ _NOISE_VECTORS, _LATTICE_STEP = 6765, 4181  # neighbouring Fibonacci numbers
 
 def numerical_blur(flag: "Flag", x0: Array, x1: Array, sigma: float) -> list[Array]:
     """Each class's chance at x + σε."""
-    xp, ((left, right), (bottom, top)) = namespace(x0), flag.box
+    xp, shape, ((left, right), (bottom, top)) = namespace(x0), x0.shape, flag.box
+    x0, x1 = xp.reshape(x0, (-1,)), xp.reshape(x1, (-1,))
+    slack = sigma / 2  # rounding to float32 can carry a point just out of the box
+    unsure = (x0 < left - slack) | (x0 > right + slack) | (x1 < bottom - slack) | (x1 > top + slack)
     pixel = (max(right - left, top - bottom) + 2 * _MARGIN * sigma) / _PIXELS
-    if sigma < _LEAST_PIXELS_PER_SIGMA * pixel:
-        table = _read_around(flag, x0, x1, sigma)
-    else:
+    if sigma >= _LEAST_PIXELS_PER_SIGMA * pixel:
         table = _paint_flag(flag, sigma).blurred(x0, x1, sigma)
-        slack = sigma / 2  # rounding to float32 can carry a point just out of the box
-        outside = (x0 < left - slack) | (x0 > right + slack) | (x1 < bottom - slack) | (x1 > top + slack)
-        if bool(xp.any(outside)):
-            table = xp.where(outside, _read_around(flag, x0, x1, sigma), table)
-    return [table[label, ...] for label in range(flag.n_classes)]
+    else:
+        table = xp.astype(one_hot(xp.astype(flag.class_at(x0, x1), xp.int64), flag.n_classes), xp.float64)
+        unsure = unsure | _near_borders(flag, sigma).class_at(x0, x1)
+    places = xp.nonzero(unsure)[0]
+    if places.shape[0]:
+        table = put(table.T, places, _read_around(flag, xp.take(x0, places), xp.take(x1, places), sigma).T).T
+    return [xp.reshape(table[label, :], shape) for label in range(flag.n_classes)]
+
+
+@cached_by_problem(most=4)
+def _near_borders(flag: "Flag", sigma: float) -> Raster:
+    """Which pixels have another class within reach of the noise."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    painted = _paint_flag(flag, sigma)
+    sides = [2 * math.ceil(_MARGIN * sigma * _PIXELS / (high - low)) + 5 for low, high in painted.box[::-1]]
+    return Raster(maximum_filter(painted.classes, sides) != minimum_filter(painted.classes, sides), 2, painted.box)
 
 
 @cached_by_problem(most=4)
@@ -62,13 +78,12 @@ def _noise_vectors() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_around(flag: "Flag", x0: Array, x1: Array, sigma: float) -> Array:
-    """``[K, ...]``: the share of the noise vectors that carry each point into each class."""
-    xp, shape = namespace(x0), x0.shape
+    """``[K, q]``: the share of the noise vectors that carry each point into each class."""
+    xp = namespace(x0)
     e0, e1 = (sigma * epsilon for epsilon in move(_noise_vectors(), xp))
-    x0, x1 = xp.reshape(x0, (-1, 1)), xp.reshape(x1, (-1, 1))
     counts = xp.empty((flag.n_classes, x0.shape[0]), dtype=xp.int64)
     for block in slices(x0.shape[0], block_size(xp, 64 * _NOISE_VECTORS)):
-        labels = xp.astype(flag.class_at(x0[block, :] + e0, x1[block, :] + e1), xp.int16)
+        labels = xp.astype(flag.class_at(x0[block][:, None] + e0, x1[block][:, None] + e1), xp.int16)
         for label in range(flag.n_classes):
             counts[label, block] = xp.count_nonzero(labels == label, axis=1)
-    return xp.reshape(xp.astype(counts, xp.float64) / _NOISE_VECTORS, (flag.n_classes, *shape))
+    return xp.astype(counts, xp.float64) / _NOISE_VECTORS

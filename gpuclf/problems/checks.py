@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpuclf.problems.base import Problem
 
 _ROWS, _MOST_VALUES = 200_000, 20_000_000
+_REPEATED_ROWS = 100
 _SURPRISE = 40.0  # a right count fails with a chance under 2e⁻⁴⁰, so 10⁸ of them all pass but for one time in 10⁹
 _SLACK = 1e-3  # how far off a posterior may be on average, as a quadrature is
 _LEVELS = np.array([0.001, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 0.999])
@@ -26,13 +27,20 @@ _MOST_FEATURES = 50
 def check_posterior(problem: "Problem") -> None:
     """Raise a `ValueError` that names the problem if its labels contradict its posterior or its stated shares."""
     rows = min(_ROWS, max(_MOST_VALUES // problem.n_features, 1000))
-    X, y = (array[0] for array in problem.draw(np.array([stream("check")]), rows))
+    keys = np.array([stream("check")])
+    X, y = (array[0] for array in problem.draw(keys, rows))
     if not np.isfinite(X).all():
         raise ValueError(f"{problem.name} draws features that are NaN, or too large for float32.")
     if y.min() < 0 or y.max() >= problem.n_classes:
         raise ValueError(
             f"{problem.name} draws the label {y.min() if y.min() < 0 else y.max()}, "
             f"but its class_names allow only 0 to {problem.n_classes - 1}."
+        )
+    few_X, few_y = (array[0] for array in problem.draw(keys, _REPEATED_ROWS))
+    if not (np.allclose(few_X, X[:_REPEATED_ROWS]) and np.array_equal(few_y, y[:_REPEATED_ROWS])):
+        raise ValueError(
+            f"{problem.name} draws different rows from one seed. Make each row from its own numbers in generate's "
+            "argument alone: not from numpy.random, and not from the other rows."
         )
     table = problem.posterior_table(X)
     proper = (table.min(axis=0) >= 0) & (np.abs(table.sum(axis=0) - 1) <= _SLACK)

@@ -127,6 +127,8 @@ CASES = [
     Case("KNeighborsClassifier-cosine", lambda: g.KNeighborsClassifier(metric="cosine")),
     Case("KNeighborsClassifier-gower", lambda: g.KNeighborsClassifier(metric="gower"), VOTES),
     Case("KNeighborsRegressor", lambda: g.KNeighborsRegressor(), VOTES),
+    Case("LocallyWeightedRegressor", lambda: g.LocallyWeightedRegressor(), {"n_neighbors": [12, 30, None]}, "plane"),
+    Case("TreeAugmentedNB", lambda: g.TreeAugmentedNB(), SMOOTHING, "counts"),
     Case("DecisionTreeClassifier", tree, CUTS),
     Case("DecisionTreeClassifier-entropy", lambda: tree(criterion="entropy", max_features=2), PRUNING),
     Case("DecisionTreeClassifier-gaps", lambda: tree(min_samples_leaf=3), CUTS, "gaps"),

@@ -20,7 +20,10 @@ def public_names(model):
 
 
 @pytest.mark.skipif(not sklearn.__version__.startswith("1.10."), reason="the page compares with scikit-learn 1.10")
-@each(BASIC, lambda case: case.name not in ("MixedNB", "MinimumCostClassifier"))
+@each(
+    BASIC,
+    lambda case: case.name not in ("MixedNB", "MinimumCostClassifier", "TreeAugmentedNB", "LocallyWeightedRegressor"),
+)
 def test_the_page_names_what_is_missing_or_added(case):
     X, y, _ = case.data(rows=60)
     ours = case.make().fit(X, y)

@@ -27,6 +27,7 @@ EXPECTED_FAILURES = {
     "RandomForestClassifier": BOOTSTRAPPED,
     "RandomForestRegressor": BOOTSTRAPPED,
     "CategoricalNB": {EQUIVALENCE: FRACTIONS, "check_classifiers_one_label_sample_weights": FRACTIONS},
+    "TreeAugmentedNB": {EQUIVALENCE: FRACTIONS, "check_classifiers_one_label_sample_weights": FRACTIONS},
 }
 # In place of the table's parameters, where those do not suit the checks' data.
 CHECKED_WITH = {

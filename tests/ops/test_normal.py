@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from gpuclf.backend import move, to_host
-from gpuclf.ops.normal import normal_cdf, normal_pair
+from gpuclf.ops.normal import normal_cdf, normal_log_cdf, normal_pair
 
 POINTS = np.concatenate([np.linspace(-10, 10, 2001), [-np.inf, -1e200, 1e-300, 1e200, np.inf]])
 
@@ -19,6 +19,11 @@ def test_native_and_portable_cdf_match_scipy(put, strict):
         found = to_host(normal_cdf(x))
         assert_allclose(found, special.erfc(-POINTS / np.sqrt(2)) / 2, rtol=0, atol=1e-14)
         assert found.min() >= 0 and found.max() <= 1
+
+
+def test_the_logarithm_of_the_cdf_is_right_far_into_the_tail(either):
+    x = np.concatenate([np.linspace(-12, 9, 400), [-50, -1e5]])
+    assert_allclose(to_host(normal_log_cdf(move(x, either))), special.log_ndtr(x), rtol=1e-12, atol=1e-12)
 
 
 def test_pairs_are_box_and_mullers(put):

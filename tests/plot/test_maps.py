@@ -8,6 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import gpuclf
 from gpuclf import plot
+from gpuclf.plot.style import look
 from tests.plot.canvas import AWKWARD, colours_at, nearest, new_axes, texts
 
 CZECH = gpuclf.flag("czech")
@@ -48,6 +49,21 @@ def test_a_class_that_is_never_likeliest_and_a_model_with_no_regret_are_drawn():
     model = KNeighborsClassifier(100).fit(*canton.sample(100))
     assert not plot.regions(model, canton, ax=new_axes(), resolution=40).collections
     assert "Regret, mean 0.0000" in texts(plot.regret(model, canton, ax=new_axes(), resolution=40))
+
+
+def test_any_problem_in_the_plane_is_mapped_and_its_regret_is_weighted_by_its_density():
+    pair = gpuclf.problem("gaussians", means=[[-2, 0], [2, 0]], covariances=[1, 3], extra_features=1)
+    model = gpuclf.LinearDiscriminantAnalysis().fit(*pair.sample(200))
+    panels = plot.regions(model, pair, ax=new_axes(3), resolution=40)
+    assert list(nearest(colours_at(panels[1], [(-2, 0), (2, 0)]), [look(0).color, look(1).color])) == [0, 1]
+    assert float(panels[2].get_title().split()[-1]) == pytest.approx(pair.excess_risk(model), rel=0.15)
+
+
+def test_a_problem_with_more_features_has_samples_but_no_map():
+    waveform = gpuclf.problem("waveform", label_noise=0.1)
+    assert plot.samples(*waveform.sample(50), waveform, ax=new_axes()).get_title() == "waveform, label noise 0.1"
+    with pytest.raises(ValueError, match=r"waveform cannot be mapped.*it has 21"):
+        plot.bayes_rule(waveform, ax=new_axes())
 
 
 def test_strict_arrays_are_drawn(strict):

@@ -1,0 +1,69 @@
+"""Counting the values of categorical features, alone and in pairs.
+
+The values of all features lie side by side in S *slots*, and the widest feature has C of them. A missing value has
+the code -1.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpuclf.backend import Array, Namespace, move, namespace
+from gpuclf.core.batch import Batch
+from gpuclf.ops.rows import columns, reduce_rows
+from gpuclf.ops.scatter import scatter_sum
+
+
+class ValueSlots(NamedTuple):
+    """Which slot stands for which value of which feature."""
+
+    widths: Array  # [d]
+    starts: Array  # [d] each feature's first slot
+    features: Array  # [S] each slot's feature
+    values: Array  # [S] each slot's code
+
+    @classmethod
+    def of(cls, widths: tuple[int, ...], xp: Namespace) -> Self:
+        starts, features = np.cumsum([0, *widths[:-1]]), np.repeat(np.arange(len(widths)), widths)
+        return move(cls(np.array(widths), starts, features, np.arange(len(features)) - starts[features]), xp)
+
+    def membership(self) -> Array:
+        """``[S, d]`` of 0 and 1. A product with it sums over each feature's slots."""
+        xp = namespace(self.features)
+        return xp.astype(self.features[:, None] == xp.arange(self.widths.shape[0]), xp.float64)
+
+    def codes(self, X: Array) -> Array:
+        """``[..., d, q]`` from ``X[..., q, d]``, with -1 for anything that has no slot."""
+        xp, x = namespace(X), columns(X)
+        valid = (x >= 0) & (x < xp.astype(self.widths, xp.float64)[:, None]) & (x == xp.floor(x))
+        return xp.astype(xp.where(valid, x, -1.0), xp.int64)
+
+    def places(self, codes: Array) -> Array:
+        """The slots of codes ``[..., d, q]``, or -1."""
+        return namespace(codes).where(codes >= 0, self.starts[:, None] + codes, -1)
+
+
+def parent_codes(codes: Array, parents: Array) -> Array:
+    """``[D, M, d, q]``: the code of each feature's parent, from ``parents[D, M, d]``. A root's is always 0."""
+    xp, parents = namespace(codes), parents[..., None]
+    return xp.where(parents >= 0, xp.take_along_axis(codes, xp.maximum(parents, 0), axis=2), 0)
+
+
+def count_pairs(batch: Batch, places: Array, others: Array, shape: tuple[int, int]) -> Array:
+    """``[D, M, K, *shape]``: the weight of the rows with each class, place and other code.
+
+    ``places`` and ``others`` broadcast to ``[D, M, features, n]``. A pair counts only where neither is -1.
+    """
+    xp, weights, fits = batch.xp, batch.row_weights(), batch.n_sets * batch.n_members
+    size = fits * batch.n_classes * math.prod(shape)
+    first_class = xp.reshape(xp.arange(fits) * batch.n_classes, (batch.n_sets, batch.n_members, 1))
+
+    def block(rows: slice) -> Array:
+        place, other = places[..., rows], others[..., rows]
+        tables = (first_class + batch.y[..., rows])[..., None, :] * math.prod(shape)
+        cells = xp.where((place >= 0) & (other >= 0), tables + (place * shape[1] + other), size)
+        return scatter_sum(cells, weights[..., None, rows], size + 1)
+
+    sums = reduce_rows(xp, block, batch.n_rows, row_bytes=40 * fits * places.shape[2], result_bytes=8 * size)
+    return xp.reshape(sums[:size], (batch.n_sets, batch.n_members, batch.n_classes, *shape))
