@@ -32,7 +32,7 @@ class ColourCounts(NamedTuple):
 
     colours: np.ndarray  # [U, 3] int32
     counts: np.ndarray  # [U]
-    index: np.ndarray  # [rows, columns]: each pixel's colour
+    layout: np.ndarray  # [rows, columns]: each pixel's colour
 
 
 def count_colours(pixels: np.ndarray) -> ColourCounts:
@@ -48,7 +48,7 @@ def find_palette(picture: ColourCounts, wanted: int | None, name: str) -> np.nda
     while wanted is not None and len(centres) < wanted and radius:
         radius //= 2
         centres, sizes = _colour_clusters(picture, radius)
-    shares = sizes / picture.index.size
+    shares = sizes / picture.layout.size
     fringe = _fringes(picture, centres, sizes)
     if wanted is None:
         chosen = np.flatnonzero(~fringe & (shares >= _LEAST_SHARE))
@@ -70,7 +70,8 @@ def find_palette(picture: ColourCounts, wanted: int | None, name: str) -> np.nda
 def _colour_clusters(picture: ColourCounts, radius: int) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the number of pixels of each cluster, largest first."""
     colours, counts = picture.colours, picture.counts
-    centres, sizes = [], []
+    centres: list[np.ndarray] = []
+    sizes = []
     while len(colours) and len(centres) < _MOST_CLUSTERS:
         # Noise spreads a class over many colours, so the densest cell is found before its commonest colour.
         cells = (colours >> 4) @ np.array([256, 16, 1])
@@ -85,7 +86,7 @@ def _colour_clusters(picture: ColourCounts, radius: int) -> tuple[np.ndarray, np
 
 def _fringes(picture: ColourCounts, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Which clusters, given largest first, are only the blended edges of others."""
-    nearest = _nearest_colour(picture.colours, centres)[picture.index]
+    nearest = _nearest_colour(picture.colours, centres)[picture.layout]
     solid = np.bincount(nearest[_surrounded(nearest)], minlength=len(centres))
     thin = solid < _LEAST_SOLID * np.bincount(nearest.ravel(), minlength=len(centres))
     fringe = np.zeros(len(centres), dtype=bool)
@@ -100,7 +101,7 @@ def pixel_classes(picture: ColourCounts, palette: np.ndarray) -> np.ndarray:
     """``[rows, columns]`` of uint8: each pixel's position in the palette."""
     order = np.lexsort(palette.T)  # so that ties do not depend on the palette's order
     palette = palette[order]
-    classes = _nearest_colour(picture.colours, palette)[picture.index]
+    classes = _nearest_colour(picture.colours, palette)[picture.layout]
     solid = _surrounded(classes)
     beside = {
         label: ndimage.maximum_filter(solid & (classes == label), _EDGE_WIDTH) for label in np.unique(classes[solid])
@@ -108,7 +109,7 @@ def pixel_classes(picture: ColourCounts, palette: np.ndarray) -> np.ndarray:
     astray = np.zeros(classes.shape, dtype=bool)  # far from any solid part of its class, if that has one
     for label, near in beside.items():
         astray |= (classes == label) & ~near
-    colours, labels = picture.colours[picture.index[astray]], classes[astray]
+    colours, labels = picture.colours[picture.layout[astray]], classes[astray]
     beside = {label: near[astray] for label, near in beside.items()}
     best = np.sqrt(_squared_length(colours - palette[labels])) + _MIX_SLACK
     for one, other in combinations(beside, 2):

@@ -69,7 +69,7 @@ def flag(name: ProblemName, noise: float = 0.1, extra_features: int = 0, **param
     >>> round(flag.bayes_accuracy(), 3)
     0.788
     """
-    kind = find_problem_class(name, Flag, BUILT_IN_FLAGS)
+    kind = find_problem_class(name, Flag, BUILT_IN_FLAGS)  # type: ignore[type-abstract]
     return make_problem(kind, name, None, {"noise": noise, "extra_features": extra_features, **parameters})
 
 

@@ -424,7 +424,7 @@ class Problem(ABC):
         if not natural.min() >= _RAREST_SHARE:
             raise ValueError(
                 f"class_shares needs every class to hold at least {_RAREST_SHARE:.2%} of the points by itself, but "
-                f"{self.class_names[natural.argmin()]!r} holds {natural.min():.4%} of {self.name}."
+                f"{self.class_names[int(natural.argmin())]!r} holds {natural.min():.4%} of {self.name}."
             )
         return self._shares() / natural
 
