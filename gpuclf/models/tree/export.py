@@ -68,7 +68,7 @@ class TreeText:
             values = set(self.tree.threshold[shown].tolist())
             is_date = scale in ("date", "zoned date")
             self._writers[feature] = _date_writer(values) if is_date else _number_writer(values, self.decimals)
-        return self._writers[feature](threshold) + {"zoned date": " UTC", "duration": " s"}.get(scale, "")
+        return self._writers[feature](threshold) + {"zoned date": " UTC", "duration": " s"}.get(scale or "", "")
 
     def categories_into(self, node: int, child: int) -> tuple[list[str], bool]:
         """The names of the categories on a node's branch to its child, and whether missing values take it too."""
