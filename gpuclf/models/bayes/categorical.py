@@ -1,11 +1,12 @@
 """Naive Bayes for categories.
 
-Tables are ``[..., K, d, C]``, with as many slots C as the feature with the most categories needs, and one
-more. The last slot stands for a missing or unknown value, and always holds 0.
+Tables are ``[..., K, S]``. Their S slots are the first feature's categories, then the second's, and so on. One more
+slot at the end stands for a missing or unknown value of any feature, and always holds 0.
 """
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,25 +23,42 @@ from gpuclf.ops.labels import as_array
 from gpuclf.ops.rows import columns, reduce_rows, take_rows
 from gpuclf.ops.scatter import scatter_sum
 
-_MOST_CELLS = 50_000_000  # classes × features × slots, for one member
+_MOST_CELLS = 50_000_000  # classes × slots, for one member
 
 
-def _slots(X: Array, count: int) -> Array:
-    """``[..., d, q]``: where the values of ``X[..., q, d]`` lie in a flat ``[d, count]`` table."""
+def _first_slots(widths: tuple[int, ...]) -> np.ndarray:
+    """``[d + 1]``: each feature's first slot, and then the slot for unknown values."""
+    return np.cumsum((0, *widths))
+
+
+def _slot_features(widths: tuple[int, ...]) -> np.ndarray:
+    """``[S]``: each slot's feature. The slot for unknown values counts as the last feature's."""
+    return np.append(np.repeat(np.arange(len(widths)), widths), len(widths) - 1)
+
+
+def _slots(X: Array, widths: tuple[int, ...]) -> Array:
+    """``[..., d, q]``: the slots of the codes ``X[..., q, d]``."""
     xp, x = namespace(X), columns(X)
-    codes = xp.where((x >= 0) & (x < count) & (x == xp.floor(x)), x, float(count - 1))
-    return xp.astype(codes, xp.int64) + count * xp.arange(x.shape[-2])[:, None]
+    starts = move(_first_slots(widths).astype(np.float64), xp)[:, None]
+    slots = x + starts[:-1, :]
+    known = (x >= 0) & (slots < starts[1:, :]) & (x == xp.floor(x))
+    return xp.astype(xp.where(known, slots, float(sum(widths))), xp.int64)
 
 
-def _more_slots(table: Array, count: int) -> Array:
-    xp = namespace(table)
-    return xp.concat([table, xp.zeros((*table.shape[:-1], count - table.shape[-1]), dtype=table.dtype)], axis=-1)
+def _feature_totals(table: Array, widths: tuple[int, ...]) -> Array:
+    """``[..., S]``: in each slot of ``table[..., S]``, the sum over all the slots of its feature."""
+    xp, lead, features = namespace(table), table.shape[:-1], len(widths)
+    owners = move(_slot_features(widths), xp)
+    cells = xp.reshape(xp.arange(math.prod(lead)) * features, (*lead, 1)) + owners
+    sums = xp.reshape(scatter_sum(cells, table, math.prod(lead) * features), (*lead, features))
+    return xp.take(sums, owners, axis=-1)
 
 
 @dataclass(frozen=True)
 class CategoryCounts:
-    counts: Array  # [D, M, 1, K, d, C]
+    counts: Array  # [D, M, 1, K, S]
     invalid: Array  # [D, M, 1]
+    widths: tuple[int, ...]  # per feature, its number of slots
     named: tuple[bool, ...]  # per feature, whether its codes stand for names, rather than being the user's own
     least: tuple[int, ...]  # per feature, the fewest categories to assume
 
@@ -50,31 +68,41 @@ class CategoryCounts:
         xp, weights = batch.xp, batch.row_weights()
         sets, members, classes, features = batch.n_sets, batch.n_members, batch.n_classes, X.shape[-1]
         used = xp.any(weights > 0, axis=1)[..., None] & ~xp.isnan(X)
-        count = max(int(xp.max(xp.where(used, X, 0.0))) + 1, *least) + 1
-        if classes * features * count > _MOST_CELLS:
+        highest = to_host(xp.max(xp.where(used, X, 0.0), axis=(0, 1))).tolist()
+        widths = tuple(max(int(code) + 1, fewest) for code, fewest in zip(highest, least, strict=True))
+        if classes * sum(widths) > _MOST_CELLS:
             raise ValueError(
-                f"A feature has {count - 1:.6g} categories, but classes × features × categories may be at most "
-                f"{_MOST_CELLS:,}. Number the categories from 0, or give the column the 'category' dtype."
+                f"Categorical feature {widths.index(max(widths))} has {max(widths):.6g} categories, but classes × the "
+                f"categories of all features may be at most {_MOST_CELLS:,}. Number the categories from 0, or give "
+                "the column the 'category' dtype."
             )
-        shape = (sets, members, 1, classes, features, count)
+        shape = (sets, members, 1, classes, sum(widths) + 1)
         first_class = xp.reshape(xp.arange(sets * members) * classes, (sets, members, 1))
 
         def block(rows: slice) -> Array:
-            cells = ((first_class + batch.y[..., rows]) * (features * count))[..., None, :]
-            cells = cells + _slots(take_rows(X, rows), count)
+            cells = ((first_class + batch.y[..., rows]) * shape[-1])[..., None, :] + _slots(take_rows(X, rows), widths)
             return scatter_sum(cells, weights[..., None, rows], math.prod(shape))
 
         sums = reduce_rows(
             xp, block, batch.n_rows, row_bytes=40 * sets * members * features, result_bytes=8 * math.prod(shape)
         )
+        counts = xp.where(xp.arange(shape[-1]) < sum(widths), xp.reshape(sums, shape), 0.0)
         odd_rows = xp.any(used & ((X < 0) | (xp.floor(X) != X)), axis=-1)[:, None, :]
-        invalid = xp.any(odd_rows & (weights > 0), axis=-1, keepdims=True)
-        return cls(_more_slots(xp.reshape(sums, shape)[..., :-1], count), invalid, named, least)
+        return cls(counts, xp.any(odd_rows & (weights > 0), axis=-1, keepdims=True), widths, named, least)
+
+    def _laid_out(self, widths: tuple[int, ...]) -> Array:
+        """The counts in a table with at least as many slots for each feature."""
+        xp, owners = namespace(self.counts), _slot_features(widths)
+        codes = np.arange(len(owners)) - _first_slots(widths)[owners]
+        sources = np.where(
+            codes < np.take(self.widths, owners), _first_slots(self.widths)[owners] + codes, sum(self.widths)
+        )
+        return xp.take(self.counts, move(sources, xp), axis=-1)
 
     def merged(self, other: Self) -> Self:
-        count = max(self.counts.shape[-1], other.counts.shape[-1])
-        counts = _more_slots(self.counts, count) + _more_slots(other.counts, count)
-        return type(self)(counts, self.invalid | other.invalid, other.named, other.least)
+        widths = tuple(map(max, self.widths, other.widths))
+        counts = self._laid_out(widths) + other._laid_out(widths)
+        return type(self)(counts, self.invalid | other.invalid, widths, other.named, other.least)
 
     def problems(self) -> dict[str, Array]:
         message = (
@@ -83,40 +111,43 @@ class CategoryCounts:
         )
         return {message: self.invalid}
 
+    def known(self) -> Array:
+        """``[D, M, 1, 1, S]``: which slots are a member's categories."""
+        xp, owners, starts = namespace(self.counts), _slot_features(self.widths), _first_slots(self.widths)
+        seen = xp.any(self.counts > 0, axis=-2, keepdims=True)
+        # The user's own codes run from 0 to the highest seen, whether or not all of those occur.
+        seen_before = xp.cumulative_sum(xp.astype(seen, xp.int64), axis=-1, include_initial=True)
+        up_to_highest = xp.take(seen_before, move(starts[owners + 1], xp), axis=-1) > seen_before[..., :-1]
+        assumed = np.arange(len(owners)) - starts[owners] < np.take(self.least, owners)
+        return xp.where(move(np.take(self.named, owners), xp), seen, up_to_highest | move(assumed, xp))
+
 
 @dataclass(frozen=True)
 class CategoryLikelihood:
-    outcomes: Outcomes  # [D, M, P, K, d, C]; 0 in the slots that a member does not know
-    known: Array  # [D, M, 1, 1, d, C]
+    outcomes: Outcomes  # [D, M, P, K, S]; 0 in the slots that a member does not know
+    widths: tuple[int, ...]
 
     @classmethod
     def of(cls, counts: CategoryCounts, path: Path) -> Self:
-        xp, table = namespace(counts.counts), counts.counts
-        seen = xp.astype(xp.any(table > 0, axis=-3, keepdims=True), xp.float64)
-        least = move(np.asarray(counts.least, dtype=np.float64), xp)[:, None]
-        # The user's own codes run from 0 to the highest seen, whether or not all of those occur.
-        slot = xp.arange(table.shape[-1], dtype=xp.float64)
-        coded = slot < xp.maximum(xp.max(seen * (slot + 1), axis=-1, keepdims=True), least)
-        known = xp.where(move(np.asarray(counts.named), xp)[:, None], seen > 0, coded)
-        choices = xp.maximum(xp.sum(xp.astype(known, xp.float64), axis=-1, keepdims=True), least)
-        alpha, positive = Smoothing.of(path, xp, table.shape[-2])
-        total = xp.sum(table, axis=-1, keepdims=True) + alpha[..., None] * choices
-        outcomes = Outcomes.estimate(table + alpha[..., None], total, choices, positive)
-        return cls(outcomes.map(lambda values: xp.where(known, values, 0.0)), known)
+        xp, table, widths, known = namespace(counts.counts), counts.counts, counts.widths, counts.known()
+        least = move(np.take(counts.least, _slot_features(widths)).astype(np.float64), xp)
+        choices = xp.maximum(_feature_totals(xp.astype(known, xp.float64), widths), least)
+        alpha, positive = Smoothing.of(path, xp, len(widths))
+        outcomes = Outcomes.estimate(table + alpha, _feature_totals(table, widths) + alpha * choices, choices, positive)
+        return cls(outcomes.map(lambda values: xp.where(known, values, 0.0)), widths)
 
     def evidence(self, X: Array) -> Evidence:
-        xp, (*_, features, count) = namespace(X), self.known.shape
-        slots = xp.reshape(_slots(X, count), (*X.shape[:2], 1, 1, -1))
+        xp, slots = namespace(X), _slots(X, self.widths)
+        slots = xp.reshape(slots, (*X.shape[:2], 1, 1, -1))
 
         def over_features(table: Array) -> Array:
-            factors = xp.take_along_axis(xp.reshape(table, (*table.shape[:4], -1)), slots, axis=-1)
-            return xp.sum(xp.reshape(factors, (*factors.shape[:4], features, -1)), axis=-2)
+            factors = xp.take_along_axis(table, slots, axis=-1)
+            return xp.sum(xp.reshape(factors, (*factors.shape[:4], len(self.widths), -1)), axis=-2)
 
         return self.outcomes.evidence(over_features)
 
     def block_rows(self, fitting: int, width: int) -> int:
-        classes, features = self.outcomes.log.shape[-3:-1]
-        return max(1, fitting * width // (width + classes * features // 3))
+        return max(1, fitting * width // (width + self.outcomes.log.shape[-2] * len(self.widths) // 3))
 
 
 class CategoricalMixin(NaiveBayes):
@@ -125,11 +156,17 @@ class CategoricalMixin(NaiveBayes):
     def _categorical(self) -> tuple[CategoryCounts, CategoryLikelihood]:
         return self._state.counts, self._state.likelihood
 
+    def _known_codes(self) -> list[np.ndarray]:
+        counts = self._categorical()[0]
+        with namespace(counts.counts).active():
+            known = to_host(counts.known())[0, 0, 0, 0]
+        return [np.flatnonzero(known[start:stop]) for start, stop in pairwise(_first_slots(counts.widths))]
+
     def _by_feature(self, table: Array) -> list[Array]:
-        """``table[K, d, C]`` without its unknown slots."""
-        xp, known = namespace(table), to_host(self._categorical()[1].known)[0, 0, 0, 0]
+        """Each feature's known slots of ``table[K, S]``."""
+        xp, starts = namespace(table), _first_slots(self._categorical()[0].widths)
         with xp.active():
-            return [xp.take(table[:, j, :], move(np.flatnonzero(row), xp), axis=1) for j, row in enumerate(known)]
+            return [xp.take(table, move(starts[j] + codes, xp), axis=1) for j, codes in enumerate(self._known_codes())]
 
     @property
     def category_count_(self) -> list[Array]:
@@ -141,18 +178,14 @@ class CategoricalMixin(NaiveBayes):
 
     @property
     def n_categories_(self) -> np.ndarray:
-        return to_host(self._categorical()[1].known)[0, 0, 0, 0].sum(axis=-1)
+        return np.array([len(codes) for codes in self._known_codes()])
 
     @property
     def categories_(self) -> list[list[Any]]:
         """What the columns of ``category_count_`` and ``feature_log_prob_`` stand for."""
-        counts, likelihood = self._categorical()
+        pairs = zip(self._known_codes(), self._categorical()[0].named, strict=True)
         names = iter([known for known in self._schema.categories if known is not None])
-        slots = (np.flatnonzero(row) for row in to_host(likelihood.known)[0, 0, 0, 0])
-        return [
-            (np.fromiter(next(names), dtype=object)[codes] if named else codes).tolist()
-            for codes, named in zip(slots, counts.named, strict=True)
-        ]
+        return [(np.fromiter(next(names), dtype=object)[codes] if named else codes).tolist() for codes, named in pairs]
 
 
 @documented(NAIVE_BAYES)

@@ -25,8 +25,9 @@ NAIVE_BAYES = {
     """,
     "var_smoothing": """
         var_smoothing : "auto" or float, default="auto"
-            ``"auto"`` adds 1e-9 of each feature's own variance to its variance in every class, so units do not
-            matter. A number adds that share of the largest variance of any feature, as in scikit-learn.
+            ``"auto"`` adds 1e-9 of each feature's own variance to its variance in every class, and another 1% in a
+            class where it is constant, so units do not matter. A number adds that share of the largest variance of
+            any feature, as in scikit-learn.
     """,
     "common_attributes": """
         class_count_ : array of shape (n_classes,)

@@ -14,10 +14,14 @@ from gpuclf.models.bayes.base import Evidence, NaiveBayes
 from gpuclf.models.bayes.descriptions import NAIVE_BAYES
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import as_array
-from gpuclf.ops.moments import OUT_OF_RANGE, Moments, class_moments, merge
+from gpuclf.ops.moments import OUT_OF_RANGE, Moments, merge
+from gpuclf.ops.running_moments import feature_moments
 
 VAR_SMOOTHING = one_of("auto") | number(0)
-_OWN_SHARE = 1e-9  # of a feature's own variance, which "auto" adds
+# Under "auto", a class's variance gains this share of the feature's variance over all classes.
+_OWN_SHARE = 1e-9
+# A class in which the feature is constant gets this share. With less, one stray value outweighs all other features.
+_CONSTANT_SHARE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,7 @@ class NumericCounts:
     @classmethod
     def of(cls, X: Array, batch: Batch) -> Self:
         """From some columns ``X[D, n, d]`` of the batch."""
-        missing = bool(batch.xp.any(batch.xp.isnan(X)))
-        moments = class_moments(X, batch.y, batch.weights, batch.n_classes, "diagonal", missing=missing)
+        moments = feature_moments(X, batch.y, batch.weights, batch.n_classes)
         return cls(*map_arrays(lambda array: array[:, :, None, ...], moments).usable())
 
     def merged(self, other: Self) -> Self:
@@ -49,16 +52,17 @@ class NumericLikelihood:
     def of(cls, counts: NumericCounts, path: Path) -> Self:
         moments = counts.moments
         xp, overall = namespace(moments.mean), moments.variance()
-        own = path.values(xp, lambda model: _OWN_SHARE if model.var_smoothing == "auto" else 0.0)
+        own = path.values(xp, lambda model: model.var_smoothing == "auto")[..., None, None] * overall
         shared = path.values(xp, lambda model: 0.0 if model.var_smoothing == "auto" else model.var_smoothing)
-        epsilon = own[..., None, None] * overall + shared[..., None, None] * xp.max(overall, axis=-1, keepdims=True)
+        epsilon = _OWN_SHARE * own + shared[..., None, None] * xp.max(overall, axis=-1, keepdims=True)
         # Values that differ only in their last bits, such as 0.3 and 0.1 + 0.2, are one constant.
         centre = moments.centre()
         varies = xp.sqrt(overall) > 4 * xp.finfo(xp.float64).eps * xp.abs(centre)
         # A class that never showed a feature is taken to be like the other classes in it.
         seen = (moments.weight > 0) & varies
         mean = xp.where(seen, moments.mean, centre)
-        variance = xp.where(seen, safe_divide(moments.scatter, moments.weight), overall) + epsilon
+        variance = xp.where(seen, safe_divide(moments.scatter, moments.weight), overall)
+        variance = xp.where(variance > 0, variance, _CONSTANT_SHARE * own) + epsilon
         # Without smoothing, a class in which a feature is constant is a very narrow peak.
         variance = xp.where(variance > 0, variance, 1e-32 * overall)
         return cls(DiagonalGaussians.of(mean, variance, varies), epsilon)

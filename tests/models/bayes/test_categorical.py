@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +66,14 @@ def test_a_category_seen_only_in_rows_of_weight_zero_does_not_exist():
 def test_numbers_that_are_not_small_codes_are_refused(value, message):
     with pytest.raises(ValueError, match=message):
         CategoricalNB().fit([[0], [1], [value]], [0, 1, 1])
+
+
+def test_a_wide_feature_does_not_widen_the_others(put):
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.integers(2, size=(300, 30)), np.append(rng.integers(10_000, size=299), 9999)], np.arange(300) % 2
+    model = CategoricalNB().fit(put(X), y)
+    close(model.predict_proba(put(X)), naive_bayes.CategoricalNB().fit(X, y).predict_proba(X))
+    assert len(pickle.dumps(model)) < 3 * (2 * 10_060 * 8)  # counts and logarithms, for two classes
 
 
 def test_fractional_codes_are_refused_at_prediction_too(put):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 from sklearn import naive_bayes
+from sklearn.datasets import load_digits
 
 from gpuclf import GaussianNB, MixedNB
 from gpuclf.backend import to_host
@@ -32,6 +33,12 @@ def test_by_default_each_feature_is_smoothed_by_its_own_variance_so_units_do_not
     oracle = naive_bayes.GaussianNB().fit(X / X.std(axis=0), y)
     close(model.predict_proba(put(other_units)), oracle.predict_proba(X / X.std(axis=0)))
     close(to_host(model.epsilon_) / other_units.var(axis=0) * 1e9, np.ones(X.shape[1]))
+
+
+def test_pixels_that_a_class_never_shows_do_not_outweigh_the_others():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (kind().fit(X[:1000], y[:1000]) for kind in (GaussianNB, naive_bayes.GaussianNB))
+    assert ours.score(X[1000:], y[1000:]) > theirs.score(X[1000:], y[1000:])
 
 
 def test_a_feature_that_varies_only_by_rounding_has_no_say():
