@@ -55,7 +55,7 @@ COMMON = {
     # Parameters of methods.
     "X": """
         X : array-like of shape (n_samples, n_features)
-            An array, a list of rows or a data frame, or a sparse matrix if the model takes one. The work is done on
+            An array, a list of rows, a data frame, a sparse matrix or a PyTorch tensor. The work is done on
             the device that holds X.
     """,
     "y": """

@@ -10,6 +10,7 @@ import array_api_compat as compat
 import numpy as np
 
 from gpuclf.backend import settings
+from gpuclf.backend.tensors import is_tensor, view_tensor
 
 Array: TypeAlias = Any
 T = TypeVar("T")
@@ -89,11 +90,13 @@ def is_array(value: Any) -> bool:
 
 
 def namespace(data: Any) -> Namespace:
-    """Where the data lives. Lists, data frames and SciPy matrices live on the host."""
+    """Where the data lives. Lists, data frames and SciPy matrices live on the host, and tensors with their views."""
     if type(data) is np.ndarray:
         return host
     if type(data).__module__.startswith("cupyx.scipy.sparse"):
         data = data.tocsr().data
+    elif is_tensor(data):
+        data = view_tensor(data.new_empty(0))
     if isinstance(data, np.ndarray) or not is_array(data):
         return host
     module, device = compat.array_namespace(data), compat.device(data)
@@ -105,6 +108,7 @@ def namespace(data: Any) -> Namespace:
 
 def to_host(data: Any) -> np.ndarray:
     """The data as a NumPy array. On a GPU this waits for the device."""
+    data = view_tensor(data)
     source = namespace(data)
     if source is host:
         return np.asarray(data)
@@ -131,6 +135,7 @@ def move(value: T, xp: Namespace) -> T:
     """An array, or a record of arrays, on the given device. What is there already is not copied."""
 
     def move_one(array: Array) -> Array:
+        array = view_tensor(array)
         if namespace(array) is xp:
             return array
         return to_host(array) if xp is host else xp.asarray(to_host(array), copy=True)

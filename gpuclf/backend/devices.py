@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclf.backend.arrays import Namespace, host, is_array, move, namespace
+from gpuclf.backend.arrays import Array, Namespace, host, is_array, move, namespace
 
 _INSTALL = (
     'From the gpuclf folder, run pip install ".[cuda13]" (or ".[cuda12]" for a CUDA 12 driver) '
@@ -107,8 +107,8 @@ def to_device(array: Any, device: str | Namespace) -> Any:
     Parameters
     ----------
     array : array-like or sparse matrix
-        The data. Lists and data frames become arrays, and sparse matrices stay sparse. Only numbers can move to a
-        GPU; text labels may stay on the CPU.
+        The data. Lists, data frames and tensors become arrays, and sparse matrices stay sparse. Only numbers can
+        move to a GPU; text labels may stay on the CPU.
     device : {"cpu", "cuda", "auto"}
         ``"cuda"`` raises if there is no working GPU. ``"auto"`` takes the GPU if there is one and the CPU
         otherwise, and says which on stderr.
@@ -133,6 +133,17 @@ def to_device(array: Any, device: str | Namespace) -> Any:
     if xp is not host and isinstance(array, np.ndarray) and array.dtype.kind not in "biuf":
         raise TypeError(f"Only numbers can move to a GPU, not {array.dtype}. Text labels may stay on the CPU.")
     return move(array, xp)
+
+
+def csr_matrix_of(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Any:
+    """CuPy's matrix from CuPy's arrays, and SciPy's from any others."""
+    if namespace(data).is_cupy:
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix((data, indices, indptr), shape=shape)
+    import scipy.sparse
+
+    return scipy.sparse.csr_matrix(move((data, indices, indptr), host), shape=shape)
 
 
 def _sparse_to(matrix: Any, xp: Namespace) -> Any:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import Array, host, move, namespace, override, thread_count
 from gpuclf.core.attributes import protect_fitted_attributes
+from gpuclf.core.boundary import wrap_row_methods
 from gpuclf.core.input.features import Accepts, Schema, read_features
 from gpuclf.core.rules import Rule
 
@@ -32,6 +33,7 @@ class Estimator(BaseEstimator):
     _schema: Schema
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        wrap_row_methods(cls)  # first, so that scikit-learn's set_output wraps the finished answer
         super().__init_subclass__(**kwargs)
         protect_fitted_attributes(cls)
 
@@ -87,8 +89,7 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        accepts = self._accepts()
         tags.array_api_support = True
-        tags.input_tags.allow_nan = accepts.missing
-        tags.input_tags.sparse = accepts.sparse
+        tags.input_tags.allow_nan = self._accepts().missing
+        tags.input_tags.sparse = True
         return tags

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from gpuclf.backend import Array, Namespace, is_array, namespace
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status
 from gpuclf.core.blocks import as_queries, score_in_blocks
+from gpuclf.core.boundary import row_by_row
 from gpuclf.core.estimator import Estimator
 from gpuclf.core.input.features import Schema
 from gpuclf.docstrings import documented
@@ -27,7 +28,7 @@ class Model(Estimator):
     ========================  ====================================================  =============================
     ``_rules``                Each parameter's values; see `gpuclf.core.rules`      Nothing is checked
     ``_check_params``         Combinations of parameters that are refused           Only the rules
-    ``_accepts``              Missing values, sparse matrices and categories        Dense, finite numbers
+    ``_accepts``              Missing values, categories, and work on CSR           Dense, finite numbers
     ``_path_params``          The parameters that one fit answers                   None
     ``_member_bytes``         The memory of one member                              About that of one tree
     ``_gives_probabilities``  Whether a classifier has ``predict_proba``            True
@@ -135,6 +136,7 @@ class Model(Estimator):
         """A copy of this estimator that holds one fit picked from a batch."""
         return clone(self)._adopt(fitted, schema, classes)
 
+    @row_by_row
     def _answer(self, X: Any, interpret: Callable[[Fitted, Array], Array] | None) -> Array:
         """``[q]`` or ``[q, K]``: ``interpret(fitted, scores)``, or else class codes, over blocks of rows."""
         with self._working_on(X):

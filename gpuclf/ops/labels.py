@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, host, is_array, move, namespace, to_host
+from gpuclf.backend.tensors import view_tensor
 from gpuclf.ops.spelling import NUMERIC, match, meaning, tidy
 
 _COUNTABLE_RANGE = 1 << 16
@@ -15,7 +16,7 @@ _FEW_GRADES = 20  # text such as "0.5" and "1.5" may name this many classes; mor
 def as_array(values: Any) -> Array:
     """Arrays stay where they are; lists and pandas objects become NumPy arrays, numeric if they can."""
     if is_array(values) and not isinstance(values, np.ndarray):
-        return values
+        return view_tensor(values)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.array(values.tolist(), dtype=object)  # masked entries become None
     array = np.asarray(values)
@@ -91,7 +92,7 @@ def distinct(labels: Array) -> np.ndarray:
 
 def check_classes(classes: np.ndarray) -> None:
     """Refuse the distinct labels of a y that holds measurements, blanks, or one label in two spellings."""
-    continuous = classes.dtype.kind == "f" and np.any(classes != np.floor(classes))
+    continuous = classes.dtype.kind == "f" and bool(np.any(classes != np.floor(classes)))
     if not is_numeric(classes):
         spellings: dict[Any, Any] = {}
         for label in classes.tolist():

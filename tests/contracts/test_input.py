@@ -195,14 +195,30 @@ def test_a_refused_fit_leaves_the_earlier_fit(case):
 
 
 @each(BASIC)
-def test_sparse_input_gives_the_dense_answers_or_is_refused_by_name(case, put):
+def test_sparse_input_gives_the_dense_answers_or_is_refused_by_name(case, put, monkeypatch):
     X, y, queries = case.data()
+    X[np.abs(X) < 0.3] = queries[np.abs(queries) < 0.3] = 0
     if get_tags(case.make()).input_tags.sparse:
-        results = answers(case.make().fit(put(sparse.csr_array(X)), y), put(sparse.csc_matrix(queries)))
-        assert_same(results, answers(case.make().fit(X, y), queries), case.tolerance)
+        model = case.make().fit(put(sparse.csr_array(X)), y)
+        expected = answers(case.make().fit(X, y), queries)
+        assert_same(answers(model, put(sparse.csc_matrix(queries))), expected, case.tolerance)
+        monkeypatch.setattr("gpuclf.core.input.sparse.MOST_DENSE_BYTES", queries.nbytes // 2)
+        assert_same(answers(model, put(sparse.csr_array(queries))), expected, case.tolerance)
     else:
-        with pytest.raises(TypeError, match="sparse"):
+        assert case.name == "StandardScaler"
+        with pytest.raises(ValueError, match="with_mean=False"):
             case.make().fit(put(sparse.csr_array(X)), y)
+
+
+@each(BASIC)
+def test_tensors_give_tensors_with_the_same_answers(case):
+    torch = pytest.importorskip("torch")
+    X, y, queries = case.data()
+    expected = answers(case.make().fit(X, y), queries)
+    model = case.make().fit(torch.tensor(X, requires_grad=True), torch.tensor(y, requires_grad=y.dtype.kind == "f"))
+    results = answers(model, torch.tensor(queries, requires_grad=True))
+    assert all(isinstance(result, torch.Tensor) for result in results)
+    assert_same([result.numpy() for result in results], expected, case.tolerance)
 
 
 @pytest.mark.parametrize("name", ["KNeighborsClassifier", "KNeighborsRegressor"])

@@ -49,6 +49,8 @@ def test_the_table_holds_every_exported_estimator():
 @each(BASIC)
 def test_check_estimator(case):
     expected = EVERYWHERE | EXPECTED_FAILURES.get(case.name, {})
+    if EQUIVALENCE in expected:
+        expected[EQUIVALENCE.replace("dense", "sparse")] = expected[EQUIVALENCE]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the checks warn on purpose, and filter for themselves
         model = case.make().set_params(**CHECKED_WITH.get(case.name, {}))

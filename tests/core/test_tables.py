@@ -180,6 +180,7 @@ def test_a_column_must_measure_what_it_did_at_fit(fitted, asked):
         (["1", "2"] * 20 + ["two"], "'two' in row 40"),
         (["950", "1,250"], "'1,250' in row 1"),
         (["$3.50", "$12.00"], r"'\$3.50' in row 0"),
+        ([f"{n % 25} kg" for n in range(99)], "'0 kg' in row 0"),
         (["3/4/2021", "12/4/2021"], "'3/4/2021' in row 0"),
         (["2021-02-28", "2021-02-30"], "'2021-02-30' in row 1"),
         (["5 March 2021", "Apr 7, 2021"], "'5 March 2021' in row 0"),
@@ -198,6 +199,11 @@ def test_ambiguous_text_is_refused_with_a_cell_unless_it_is_called_categories(ce
 )
 def test_names_that_resemble_other_things_are_categories(cells):
     assert read(column(cells))[1].categories == (tuple(cells),)
+
+
+def test_an_empty_column_is_what_its_dtype_says():
+    assert read(column([None], "string"))[1].categories == ((),)
+    assert read(column([None], object))[1].categories == ()
 
 
 def test_spellings_within_one_column_are_one_category():

@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import preprocessing
 
-from gpuclf import StandardScaler
+from gpuclf import StandardScaler, to_device
 from gpuclf.backend import namespace, to_host
 from tests.models.bundled import blobs, close, each_data_set, load, same_attributes
 
@@ -29,6 +30,24 @@ def test_weights_gaps_and_chunks_agree_with_scikit_learn(params, put):
         model.partial_fit(put(X[rows]), sample_weight=weights[rows])
     assert_allclose(to_host(model.transform(put(X))), oracle.transform(X), atol=1e-12)
     same_attributes(model, oracle, "n_samples_seen_")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_data_stays_sparse_and_is_scaled_as_dense_data_is(weighted, put):
+    X = np.c_[np.maximum(blobs()[0], 0), np.zeros(len(blobs()[0])), np.full(len(blobs()[0]), 0.1)]
+    X[100::3, 1], weights = np.nan, np.linspace(0, 2, len(X)) if weighted else np.ones(len(X))
+    model, oracle = StandardScaler(with_mean=False), preprocessing.StandardScaler(with_mean=False)
+    with np.errstate(invalid="ignore"):  # its variance of the constant is a little below 0
+        oracle.fit(X, sample_weight=weights)
+    for rows in (slice(0, 90), slice(90, None)):
+        model.partial_fit(put(sparse.csr_array(X[rows])), sample_weight=weights[rows] if weighted else None)
+    same_attributes(model, oracle, "mean_", "var_", "scale_", "n_samples_seen_")
+    given = put(sparse.csr_array(X))
+    scaled = model.transform(given)
+    assert scaled.nnz == given.nnz
+    assert_allclose(to_device(scaled, "cpu").toarray(), oracle.transform(X))
+    for unchanged in (given, model.inverse_transform(scaled)):
+        assert_allclose(to_device(unchanged, "cpu").toarray(), X)
 
 
 def test_a_constant_becomes_zero_however_it_was_rounded(put):

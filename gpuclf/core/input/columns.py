@@ -1,6 +1,7 @@
 """One column of a table, read by what it holds. ``docs/input.md`` gives the rules."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property
@@ -19,6 +20,7 @@ Scale: TypeAlias = str | tuple[Any, ...] | None
 _SPOILT_VALUES, _SPOILT_ROWS = 0.8, 0.95
 # Text is taken for an identifier if it has more values than this, and more than this many for each row.
 _FEW_VALUES, _VALUES_PER_ROW = 20, 0.75
+_WITH_UNIT = re.compile(r"[+-]?[\d.,]+\s?(\D+)")
 
 _FOR_CATEGORIES = "If its values are categories, give it the 'category' dtype."
 _KIND_NAMES = {
@@ -121,8 +123,12 @@ class Column:
         rows = np.bincount(places[places >= 0], minlength=len(self.values))
         kinds = np.array([found.kind for found in self._meanings])
         present, ordered = kinds != "missing", np.isin(kinds, ["number", "formatted", *TIMES])
+        units = [found[1] if (found := _WITH_UNIT.fullmatch(str(value))) else "" for _, value in self._meanings]
+        for unit, count in Counter(filter(None, units)).most_common(1):
+            if count > _FEW_VALUES:  # a few, such as "36 months" and "60 months", do well as categories
+                ordered |= np.array(units) == unit
         if ordered.sum() >= _SPOILT_VALUES * present.sum() or rows[ordered].sum() >= _SPOILT_ROWS * rows[present].sum():
-            usual = next((kind for kind, _ in Counter(kinds[ordered]).most_common() if kind != "formatted"), "number")
+            usual = next((kind for kind, _ in Counter(kinds[ordered]).most_common() if kind in _KIND_NAMES), "number")
             raise ValueError(
                 f"Column {self.name!r} looks like numbers or times, but {self._first_unlike(usual)} cannot be read as "
                 f"one of them. Correct such cells, or convert the column with pandas.to_numeric or pandas.to_datetime. "

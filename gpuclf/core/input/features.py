@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, block_size, host, is_array, map_blocks, move, namespace, to_host
+from gpuclf.backend import Array, block_size, is_array, map_blocks, move, namespace, to_host
+from gpuclf.backend.tensors import view_tensor
 from gpuclf.core.input.columns import Scale
+from gpuclf.core.input.sparse import canonical_csr, make_dense
 from gpuclf.core.input.tables import (
     Categories,
     Reading,
     choose_readings,
     encode_columns,
-    is_automatic,
+    goes_by_content,
     is_frame,
     plain_numbers,
     split_columns,
@@ -27,7 +29,7 @@ class Accepts:
     """What a model takes beyond a dense table of finite numbers."""
 
     missing: bool = False
-    sparse: bool = False
+    sparse: bool = False  # whether it works on a CSR matrix; if not, the reader makes a sparse X dense
     # None, "from_dtype" (by what each column holds), "all", or column names, positions or a mask. Any but None also
     # lets in dates, durations and ordered categories, so the model must not depend on a column's units.
     categorical: Any = None
@@ -65,9 +67,7 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
 
     Categories become codes: NaN where missing, and -1 where not seen at fit. X is never written to.
     """
-    if is_sparse(X) and not accepts.sparse:
-        raise TypeError(f"{owner} takes no sparse input. Pass X.toarray() if it fits in memory.")
-    table = _as_table(X, owner, keep_types=accepts.categorical is not None)
+    table = _as_table(view_tensor(X), owner, keep_types=accepts.categorical is not None)
     names = _column_names(table)
     labels = tuple(table.columns) if is_frame(table) and names is None else ()
     fitting = schema is None
@@ -77,10 +77,12 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
         _check_columns(table.shape[1], names, schema, owner)
         if labels != schema.labels and set(labels) == set(schema.labels):
             raise ValueError(f"The columns of X must be in the same order as they were in fit: {list(schema.labels)}.")
-    if is_sparse(table):
-        matrix = _canonical_csr(table, accepts)
+    if is_sparse(table) and accepts.sparse:
+        matrix = canonical_csr(table, accepts.additive)
         _check_finite(matrix.data, accepts, owner)
         return matrix, schema
+    if is_sparse(table):
+        table = make_dense(table, owner)
     array, schema = _learn_columns(table, schema, accepts, owner) if fitting else (_apply(table, schema, owner), schema)
     array = _as_floats(array)
     _check_finite(array, accepts, owner, schema)
@@ -91,7 +93,7 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
 
 def _learn_columns(table: Any, schema: Schema, accepts: Accepts, owner: str) -> tuple[Array, Schema]:
     """The table as numbers, and the schema with the categories and scales that it took."""
-    if accepts.categorical is None or is_automatic(accepts.categorical):
+    if accepts.categorical is None or goes_by_content(accepts.categorical):
         array = plain_numbers(table, booleans=accepts.ordinal or accepts.categorical is None)
         if array is not None:
             return array, schema
@@ -176,17 +178,6 @@ def _as_floats(array: Array) -> Array:
     if xp.isdtype(array.dtype, "complex floating"):
         raise ValueError("Complex data not supported in X.")
     return array if array.dtype == xp.float32 else xp.astype(array, xp.float64, copy=False)
-
-
-def _canonical_csr(matrix: Any, accepts: Accepts) -> Any:
-    if matrix.format == "coo" and matrix.dtype.kind in "iu":
-        matrix = matrix.astype(np.float64)  # tocsr adds duplicates up, which small integers cannot hold
-    csr = matrix.tocsr()
-    # Text vectorisers leave rows unsorted, and sorting costs more than counting. CuPy would sort in place.
-    if not (accepts.additive and namespace(csr) is host) and not csr.has_canonical_format:
-        csr = csr.astype(np.float64, copy=True) if namespace(csr) is host else csr.copy()
-        csr.sum_duplicates()
-    return type(csr)((_as_floats(csr.data), csr.indices, csr.indptr), shape=csr.shape)
 
 
 def _check_finite(values: Array, accepts: Accepts, owner: str, schema: Schema | None = None) -> None:

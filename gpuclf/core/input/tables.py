@@ -68,7 +68,7 @@ def _named_columns(table: Any, choice: Any) -> list[bool]:
     return [position in positions for position in range(count)]
 
 
-def is_automatic(choice: Any) -> bool:
+def goes_by_content(choice: Any) -> bool:
     return isinstance(choice, str) and choice == "from_dtype"
 
 
@@ -78,7 +78,7 @@ def choose_readings(table: Any, columns: list[Column], choice: Any, ordinal: boo
         return [Reading()] * len(columns)
     return [
         Reading(categories=column.categories())
-        if chosen or (is_automatic(choice) and _holds_categories(column, ordinal))
+        if chosen or (goes_by_content(choice) and _holds_categories(column, ordinal))
         else Reading(scale=_scale(column))
         for column, chosen in zip(columns, _named_columns(table, choice), strict=True)
     ]
@@ -91,8 +91,9 @@ def _holds_categories(column: Column, ordinal: bool) -> bool:
         return not ordinal
     if column.kind in ("number", *TIMES):
         return False
-    if column.kind != "missing":
-        column.refuse_ambiguous_text()
+    if column.kind == "missing":  # only its dtype can say what later rows will bring
+        return column.data.dtype.type is str
+    column.refuse_ambiguous_text()
     return True
 
 

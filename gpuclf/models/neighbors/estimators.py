@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from gpuclf.backend import Array, namespace
+from gpuclf.backend.devices import csr_matrix_of
+from gpuclf.backend.tensors import view_tensor
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Model, Regressor
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
@@ -175,6 +177,31 @@ class _KNeighbors(Model):
             found = fitted.neighbors(queries[None, None, ...], k + (X is None))
             distances, indices = (xp.contiguous(a[0, 0, ...].T) for a in (_without_self(found) if X is None else found))
         return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """The result of `kneighbors` as a sparse matrix.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None, default=None
+            The queries. None takes the training rows, and then no row is its own neighbour.
+        n_neighbors : int or None, default=None
+            How many to find. None takes the estimator's ``n_neighbors``.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether a neighbour's entry is 1 or its distance.
+
+        Returns
+        -------
+        graph : CSR matrix of shape (n_queries, n_samples_fit)
+            SciPy's on the CPU and CuPy's on a GPU. Each row stores its neighbours, nearest first.
+        """
+        rules.one_of("connectivity", "distance").check("kneighbors_graph", "mode", mode)
+        distances, rows = self.kneighbors(view_tensor(X), n_neighbors)
+        xp, (queries, k) = namespace(rows), rows.shape
+        with xp.active():
+            entries = xp.reshape(distances if mode == "distance" else xp.ones_like(distances), (-1,))
+            starts = k * xp.arange(queries + 1)
+            return csr_matrix_of(entries, xp.reshape(rows, (-1,)), starts, (queries, self.n_samples_fit_))
 
 
 def _without_self(found: Neighbors) -> Neighbors:

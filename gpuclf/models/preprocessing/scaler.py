@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from gpuclf.backend import Array, block_size, map_blocks, move, namespace
 from gpuclf.core.base import Estimator
-from gpuclf.core.input.features import Accepts
+from gpuclf.core.input.features import Accepts, Schema
+from gpuclf.core.input.sparse import entry_rows
 from gpuclf.core.rules import BOOLEAN
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.labels import read_weights
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments, merge
+from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.scatter import scatter_sum
 
 
 class Scaling(NamedTuple):
@@ -20,6 +24,34 @@ class Scaling(NamedTuple):
     moments: Moments  # [1, 1, 1, d]
     variance: Array  # [d]
     scale: Array  # [d]
+
+
+def _dense_moments(X: Array, weights: Array | None) -> Moments:
+    xp = namespace(X)
+    weights = None if weights is None else weights[None, None, :]
+    return column_moments(X[None, ...], weights, "diagonal", missing=bool(xp.any(xp.isnan(X))))
+
+
+@np.errstate(all="ignore")
+def _sparse_moments(X: Any, weights: Array | None) -> Moments:
+    """The moments of a CSR matrix's columns: sums over its stored entries, and a term for all the zeros."""
+    xp, (rows, features) = namespace(X), X.shape
+    weights = xp.ones(rows, dtype=xp.float64) if weights is None else weights
+
+    def by_column(values: Array) -> Array:
+        return scatter_sum(X.indices, xp.astype(values, xp.float64, copy=False), features)
+
+    stored, gaps = xp.take(weights, entry_rows(X)), xp.isnan(X.data)
+    full = by_column(stored > 0) == xp.count_nonzero(weights)  # there, a difference of weights would leave rounding
+    zeros = xp.where(full, 0.0, xp.maximum(xp.sum(weights) - by_column(stored), 0.0))
+    w, x = xp.where(gaps, 0.0, stored), xp.where(gaps, 0.0, xp.astype(X.data, xp.float64))
+    weight = by_column(w) + zeros
+    mean = safe_divide(by_column(w * x), weight)
+    mean += safe_divide(by_column(w * (x - xp.take(mean, X.indices))) - zeros * mean, weight)  # makes a constant exact
+    residual = x - xp.take(mean, X.indices)
+    scatter = by_column(w * residual * residual) + zeros * mean * mean
+    parts = (weight if bool(xp.any(gaps)) else xp.sum(weights), mean, scatter, by_column(w * xp.abs(x)))
+    return Moments(*(xp.reshape(part, (1, 1, 1, -1)) for part in parts))
 
 
 @documented()
@@ -33,7 +65,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     copy : bool, default=True
         Accepted as in scikit-learn. X is never written to.
     with_mean : bool, default=True
-        Whether to subtract the mean.
+        Whether to subtract the mean. A sparse X needs False, and then stays sparse.
     with_std : bool, default=True
         Whether to divide by the standard deviation.
 
@@ -66,7 +98,12 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.with_std = with_std
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True)
+        return Accepts(missing=True, sparse=True)
+
+    def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
+        if is_sparse(X) and self.with_mean:
+            raise ValueError("Subtracting the mean would make a sparse X dense. Pass with_mean=False, or X.toarray().")
+        return super()._read(X, schema)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure each feature's mean and variance.
@@ -106,8 +143,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             X, schema = self._read(X, self._schema if resumed else None)
             xp = namespace(X)
             weights = read_weights(sample_weight, X.shape[0], xp)
-            weights = None if weights is None else weights[None, None, :]
-            moments = column_moments(X[None, ...], weights, "diagonal", missing=bool(xp.any(xp.isnan(X))))
+            moments = _sparse_moments(X, weights) if is_sparse(X) else _dense_moments(X, weights)
             moments, good = (merge(move(self._fitted.moments, xp), moments) if resumed else moments).usable()
             if not bool(xp.all(good)):
                 raise ValueError(OUT_OF_RANGE)
@@ -125,6 +161,10 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             xp = namespace(X)
             mean = fitted.moments.mean[0, 0, 0, :] if self.with_mean else 0.0
             scale = fitted.scale if self.with_std else 1.0
+            if is_sparse(X):
+                X = X.copy()
+                X.data[:] = formula(X.data, mean, xp.take(scale, X.indices) if self.with_std else scale)
+                return X
 
             def block(rows: slice) -> Array:
                 return xp.astype(formula(X[rows, :], mean, scale), X.dtype, copy=False)
@@ -142,7 +182,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         Returns
         -------
         array of shape (n_samples, n_features)
-            In X's precision.
+            In X's precision, and a CSR matrix if X is sparse.
         """
         return self._map(X, lambda x, mean, scale: (x - mean) / scale)
 
@@ -156,7 +196,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         Returns
         -------
         array of shape (n_samples, n_features)
-            In X's precision.
+            In X's precision, and a CSR matrix if X is sparse.
         """
         return self._map(X, lambda x, mean, scale: x * scale + mean)
 
@@ -183,5 +223,6 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = not self.with_mean
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets, neighbors
 
-from gpuclf import KNeighborsClassifier, KNeighborsRegressor
+from gpuclf import KNeighborsClassifier, KNeighborsRegressor, to_device
 from gpuclf.backend import host, move, to_host
 
 
@@ -150,3 +150,12 @@ def test_parameters_set_after_the_fit_are_used_or_refused(put, kind):
     for method in (model.set_params(n_neighbors=3, p=1).predict, model.kneighbors):
         with pytest.raises(ValueError, match="Fit again"):
             method(put(X))
+
+
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+def test_the_graph_is_scikit_learns(mode, put):
+    X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    model, oracle = KNeighborsClassifier(3).fit(put(X), y), neighbors.KNeighborsClassifier(3).fit(X, y)
+    for queries, k in [(None, None), (X[:7] + 0.1, 5)]:
+        graph = to_device(model.kneighbors_graph(queries if queries is None else put(queries), k, mode), "cpu")
+        assert_allclose(graph.toarray(), oracle.kneighbors_graph(queries, k, mode).toarray())
