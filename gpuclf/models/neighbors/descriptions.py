@@ -25,6 +25,12 @@ NEIGHBORS = {
             position or mask, as is needed where they hold number codes.
         $n_jobs
     """,
+    "queries": """
+        X : array-like of shape (n_queries, n_features) or None, default=None
+            The queries. None takes the training rows, and then no row is its own neighbour.
+        n_neighbors : int or None, default=None
+            How many to find. None takes the estimator's ``n_neighbors``.
+    """,
     "attributes": """
         effective_metric_ : str
             ``"euclidean"``, ``"manhattan"``, ``"cosine"`` or ``"gower"``.

@@ -32,7 +32,7 @@ _METHODS: dict[str, Method] = {"auto": "auto", "kd_tree": "tree", "ball_tree": "
 _COLUMNS = rules.NONE | rules.one_of("from_dtype", "all") | rules.ARRAY
 
 
-@documented()
+@documented(NEIGHBORS)
 class _KNeighbors(Model):
     _rules: ClassVar[Mapping[str, Rule]] = {
         "n_neighbors": rules.integer(1),
@@ -147,10 +147,7 @@ class _KNeighbors(Model):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features) or None, default=None
-            The queries. None takes the training rows, and then no row is its own neighbour.
-        n_neighbors : int or None, default=None
-            How many to find. None takes the estimator's ``n_neighbors``.
+        $queries
         return_distance : bool, default=True
             If False, only ``rows`` is returned.
 
@@ -183,10 +180,7 @@ class _KNeighbors(Model):
 
         Parameters
         ----------
-        X : array-like of shape (n_queries, n_features) or None, default=None
-            The queries. None takes the training rows, and then no row is its own neighbour.
-        n_neighbors : int or None, default=None
-            How many to find. None takes the estimator's ``n_neighbors``.
+        $queries
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether a neighbour's entry is 1 or its distance.
 
