@@ -8,7 +8,6 @@ from gpuclf.backend.special import special_functions
 
 _TAIL = 8.5  # the mass beyond this is under 1e-17
 _CDF_TERMS = 110  # enough for the series to converge at _TAIL
-_FRACTION_FROM, _FRACTION_TERMS = 3.0, 60
 _ROOTS = 8  # square roots that bring 2**-53 close enough to 1 for _ATANH
 _ATANH = [1 / (2 * k + 1) for k in range(6)]
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8)]
@@ -50,14 +49,14 @@ def normal_cdf(x: Array) -> Array:
 def normal_log_cdf(x: Array) -> Array:
     """log Φ(x), which stays exact where Φ underflows."""
     xp = namespace(x)
-    if xp.compiled:
-        return special_functions(xp).log_ndtr(x)
+    # The native CDF keeps its relative accuracy until it underflows. The portable one loses it far sooner.
+    start, terms = (30.0, 6) if xp.compiled else (3.0, 60)
     # Far below 0, Φ(−t) = φ(t)/(t + 1/(t + 2/(t + …))), which is Laplace's continued fraction.
-    t = fraction = xp.maximum(-x, _FRACTION_FROM)
-    for k in range(_FRACTION_TERMS, 0, -1):
+    t = fraction = xp.maximum(-x, start)
+    for k in range(terms, 0, -1):
         fraction = t + k / fraction
     tail = -t * t / 2 - xp.log(fraction * math.sqrt(2 * math.pi))
-    return xp.where(x < -_FRACTION_FROM, tail, xp.log(normal_cdf(xp.maximum(x, -_FRACTION_FROM))))
+    return xp.where(x < -start, tail, xp.log(normal_cdf(xp.maximum(x, -start))))
 
 
 def normal_pair(u: Array, v: Array) -> tuple[Array, Array]:

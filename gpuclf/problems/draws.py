@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from gpuclf.backend import Array, namespace
+from gpuclf.docstrings import documented
 from gpuclf.ops.normal import normal_pair
 from gpuclf.ops.random import bits, uniform
 
 _ROW_BITS = 40  # a counter is a column of draws, then a row, so neither disturbs the other's numbering
 _SIDE_COLUMN = 1 << 22  # past any column that a problem uses
+_COUNT = {
+    "count": """
+        count : int or None, default=None
+            How many to draw for each row. None draws one.
+    """
+}
 
 
+@documented(_COUNT)
 class Draws:
     """Random numbers for many rows at once, which `Problem.generate` is given.
 
@@ -49,8 +57,7 @@ class Draws:
 
         Parameters
         ----------
-        count : int or None, default=None
-            How many to draw for each row. None draws one.
+        $count
 
         Returns
         -------
@@ -67,8 +74,7 @@ class Draws:
 
         Parameters
         ----------
-        count : int or None, default=None
-            How many to draw for each row. None draws one.
+        $count
 
         Returns
         -------

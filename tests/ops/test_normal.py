@@ -22,7 +22,7 @@ def test_native_and_portable_cdf_match_scipy(put, strict):
 
 
 def test_the_logarithm_of_the_cdf_is_right_far_into_the_tail(either):
-    x = np.concatenate([np.linspace(-12, 9, 400), [-50, -1e5]])
+    x = np.concatenate([np.linspace(-12, 9, 400), [-29.9, -30.1, -50, -1e5]])
     assert_allclose(to_host(normal_log_cdf(move(x, either))), special.log_ndtr(x), rtol=1e-12, atol=1e-12)
 
 
