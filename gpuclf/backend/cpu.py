@@ -3,6 +3,7 @@
 import ast
 import copy
 import hashlib
+import inspect
 import types
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from gpuclf.backend import intrinsics
 from gpuclf.backend.kernels import used_globals
 from gpuclf.backend.records import flatten, is_helper
 
@@ -46,6 +48,8 @@ def _rebuild(function: Callable[..., Any]) -> tuple[types.FunctionType, str]:
     """The function as Numba should see it, and a digest of all the source and constants behind it."""
     definition = copy.deepcopy(flatten(function).definition)
     digest = hashlib.sha256(f"{ast.unparse(definition)}{_OPTIONS}".encode())
+    if function in intrinsics.INTRINSICS:
+        digest.update(inspect.getsource(intrinsics).encode())
     scope: dict[str, Any] = {"__name__": function.__module__, "_unsigned": np.uint64}
     for name, value in used_globals(function).items():
         scope[name] = _compile_helper(value) if is_helper(value) else value
@@ -59,6 +63,8 @@ def _rebuild(function: Callable[..., Any]) -> tuple[types.FunctionType, str]:
 
 @cache
 def _compile_helper(function: Callable[..., Any]) -> Any:
+    if function in intrinsics.INTRINSICS:
+        return intrinsics.INTRINSICS[function]
     return numba.njit(**_HELPER_OPTIONS)(_rebuild(function)[0])
 
 

@@ -10,9 +10,10 @@ from typing import Any
 import cupy
 import numpy as np
 from cupyx import jit
-from cupyx.jit._internal_types import BuiltinFunc, Constant
+from cupyx.jit._internal_types import BuiltinFunc, Constant, Data
 
 from gpuclf.backend.kernels import helper, thread, threads, used_globals
+from gpuclf.backend.primitives import atomic_add
 from gpuclf.backend.records import flatten, is_helper
 
 _BLOCK_THREADS = 128
@@ -42,7 +43,18 @@ class _SetUpModule(BuiltinFunc):
         return Constant(None)
 
 
+class _AddAtomically(BuiltinFunc):
+    """CUDA's atomic add takes no signed 64-bit integers, but unsigned ones wrap round to the same bits."""
+
+    def call(self, env: Any, element: Any, amount: Any) -> Any:
+        if element.ctype.dtype != np.int64:
+            raise TypeError(f"atomic_add takes a table of int64, not of {element.ctype.dtype}.")
+        word = "unsigned long long"
+        return Data(f"atomicAdd(({word}*)&{element.code}, ({word}){amount.code})", element.ctype)
+
+
 _set_up_module = _SetUpModule()
+_add_atomically: Any = _AddAtomically()
 
 
 def _for_gpu(value: Any) -> Any:
@@ -50,6 +62,8 @@ def _for_gpu(value: Any) -> Any:
         return _compile(_thread, device=True)
     if value is threads:
         return _compile(_threads, device=True)
+    if value is atomic_add:
+        return _compile(_atomic_add_on_gpu, device=True)
     if is_helper(value):
         return _compile(value, device=True)
     return getattr(cupy, value.__name__) if isinstance(value, np.ufunc) else value
@@ -64,6 +78,11 @@ def _thread() -> Any:
 @helper
 def _threads() -> Any:
     return np.int64(jit.gridsize(1))
+
+
+@helper
+def _atomic_add_on_gpu(table: Any, line: int, place: int, amount: int) -> None:
+    _add_atomically(table[line, place], amount)
 
 
 @cache

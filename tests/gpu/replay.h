@@ -23,9 +23,19 @@ template <class A, class B> auto _floor_divide(A a, B b) {
 
 struct Overrun { ptrdiff_t argument, index, length; };
 
+// Who has used an element: nobody, the one thread of that number, or one of these.
+enum { NOBODY = 0, SEVERAL = -1, ATOMIC_ADDS = -2 };
+static struct { int* users; int before; } last_use;
+
+// The address has just come from indexing, which took it for a plain use. Atomic adds race only with plain uses.
+inline unsigned long long atomicAdd(unsigned long long* element, unsigned long long amount) {
+  if (last_use.before == NOBODY || last_use.before == ATOMIC_ADDS) *last_use.users = ATOMIC_ADDS;
+  return (*element += amount) - amount;
+}
+
 template <class T, int N, bool C, bool I> struct CArray {
   T* data;
-  int* users;  // per element: 0 if untouched, else the one thread that touched it, or -1 for several
+  int* users;  // per element
   ptrdiff_t argument;
   ptrdiff_t lengths[N];
 
@@ -47,7 +57,8 @@ template <class T, int N, bool C, bool I> struct CArray {
   }
   template <class Tuple> T& _indexing(const Tuple& indices) const {
     ptrdiff_t at = offset(indices);
-    users[at] = users[at] == 0 || users[at] == thread_number ? thread_number : -1;
+    last_use = {users + at, users[at]};
+    users[at] = users[at] == NOBODY || users[at] == thread_number ? thread_number : SEVERAL;
     return data[at];
   }
   T& operator[](ptrdiff_t index) const { return _indexing(std::make_tuple(index)); }

@@ -10,6 +10,8 @@ from gpuclf.backend.kernels import Kernel
 from gpuclf.backend.records import flatten
 from tests.gpu import toolchain
 
+SEVERAL = -1  # threads that use an element, other than only by atomic adds; see replay.h
+
 
 class KernelFault(AssertionError):
     """A kernel would go wrong on a GPU."""
@@ -46,7 +48,7 @@ def _replay(kernel, items, args, blocks, block):
     after = {position: a.copy() for position, a in arrays.items()}
     for position, a in arrays.items():
         written = (_bits(after[position]) != _bits(before[position])).ravel()
-        raced = np.flatnonzero(written & (users[a.ctypes.data, a.size] < 0))
+        raced = np.flatnonzero(written & (users[a.ctypes.data, a.size] == SEVERAL))
         if raced.size:
             raise _fault(kernel, position, f"has a race: one thread writes element {raced[0]} and another uses it")
         if written.any():

@@ -5,6 +5,7 @@ import pytest
 from numpy import int64
 
 from gpuclf.backend import kernel, thread, threads
+from gpuclf.backend.primitives import add_pair, atomic_add, prefetch
 from tests.gpu import toolchain
 from tests.gpu.replay import KernelFault, checked_launch
 
@@ -39,6 +40,21 @@ def running_total(first, last, values, out):
 def histogram(first, last, values, out):
     for item in range(first + thread(), last, threads()):
         out[values[item] % 2] += 1
+
+
+@kernel
+def atomic_histogram(first, last, values, peek, out):
+    for item in range(first + thread(), last, threads()):
+        atomic_add(out, 0, values[item] % 2, -int64(values[item]))
+        if item == peek:
+            out[1, 0] = out[0, 0]
+
+
+@kernel
+def pairs_in_a_row(first, last, stride, out):
+    for item in range(first + thread(), last, threads()):
+        prefetch(out, 0, item)
+        add_pair(out, 1, item * stride, item, -1)
 
 
 @kernel
@@ -96,6 +112,26 @@ def test_a_sound_kernel_passes_and_leaves_its_result():
 def test_a_broken_kernel_is_caught(broken, values, message):
     with pytest.raises(KernelFault, match=message):
         checked_launch(broken, 10, values, np.zeros(11, np.int64))
+
+
+def test_threads_may_share_an_element_through_atomic_adds():
+    out = np.zeros((2, 2), np.int64)
+    checked_launch(atomic_histogram, 10, VALUES, -1, out)
+    assert out[0].tolist() == [-VALUES[::2].sum(), -VALUES[1::2].sum()]
+
+
+@pytest.mark.parametrize("reader", [0, 4, 9])
+def test_a_plain_read_beside_atomic_adds_is_a_race(reader):
+    with pytest.raises(KernelFault, match="out has a race"):
+        checked_launch(atomic_histogram, 10, VALUES, reader, np.zeros((2, 2), np.int64))
+
+
+def test_a_pair_is_added_to_neighbours_that_must_be_the_item_s_own():
+    out = np.ones((2, 6), np.int64)
+    checked_launch(pairs_in_a_row, 3, 2, out)
+    assert out.tolist() == [[1] * 6, [1, 0, 2, 0, 3, 0]]
+    with pytest.raises(KernelFault, match="out has a race"):
+        checked_launch(pairs_in_a_row, 3, 1, out)
 
 
 def test_writes_to_a_strided_array_are_caught():
