@@ -27,6 +27,7 @@ _EXPORTS = {
     "models.ensemble.adaboost": ["AdaBoostClassifier"],
     "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],
     "models.ensemble.forest": ["ExtraTreesClassifier", "RandomForestClassifier", "RandomForestRegressor"],
+    "models.boosting": ["HistGradientBoostingClassifier"],
     "models.meta.multiclass": ["OneVsOneClassifier", "OneVsRestClassifier"],
     "models.meta.calibration": ["CalibratedClassifierCV"],
     "models.meta.costs": ["MinimumCostClassifier"],

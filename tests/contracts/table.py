@@ -152,6 +152,18 @@ CASES = [
         PREFIX,
     ),
     Case("BaggingRegressor", lambda: g.BaggingRegressor(g.LinearRegression(), 6, random_state=0), PREFIX),
+    Case(
+        "HistGradientBoostingClassifier",
+        lambda: g.HistGradientBoostingClassifier(learning_rate=0.5, max_iter=3, max_leaf_nodes=3, random_state=0),
+        {"max_iter": [1, 3], "learning_rate": [0.2, 0.5]},
+    ),
+    Case(
+        "HistGradientBoostingClassifier-mixed",
+        lambda: g.HistGradientBoostingClassifier(
+            max_iter=2, max_depth=1, max_features=0.5, categorical_features=[0], early_stopping=True, random_state=0
+        ),
+        features="mixed",
+    ),
     Case("AdaBoostClassifier", lambda: g.AdaBoostClassifier(n_estimators=6, random_state=0), PREFIX),
     Case(
         "OneVsRestClassifier",

@@ -1,0 +1,252 @@
+"""The boosting estimator."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array
+from gpuclf.core.base import Classifier, DecisionMixin
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
+from gpuclf.core.blocks import as_queries
+from gpuclf.core.input.features import Accepts
+from gpuclf.docstrings import documented
+from gpuclf.models.boosting.fit import fit_boosted_trees
+from gpuclf.models.boosting.settings import BOOSTING_RULES, BoostSettings, trees_per_round
+from gpuclf.ops.boosting.records import HISTOGRAM_WORDS
+from gpuclf.ops.classwise import level_ties
+from gpuclf.ops.labels import decode
+
+
+@documented()
+class HistGradientBoostingClassifier(Classifier, DecisionMixin):
+    """Adds small trees round after round, each a Newton step on the log loss, with features cut into bins.
+
+    It takes missing values and categories. The same data and ``random_state`` give the same trees on every device.
+
+    Parameters
+    ----------
+    loss : "log_loss", default="log_loss"
+        The logistic loss for two classes, with one tree a round. For more it is the softmax loss, with one per class.
+    learning_rate : float, default=0.1
+        Multiplies each leaf's step. A smaller rate needs more rounds. In a search, its values run side by side.
+    max_iter : int, default=100
+        The most rounds. In a search, one fit answers all its values.
+    max_leaf_nodes : int or None, default=31
+        The most leaves in a tree. The leaf with the most gain is split first.
+    max_depth : int or None, default=None
+        The most splits from the root to a leaf. With ``max_leaf_nodes=None``, trees are limited by depth alone.
+    min_samples_leaf : int, default=20
+        The fewest rows in a leaf, whatever their weights. Lower it for data of less than a few hundred rows.
+    l2_regularization : float, default=0.0
+        Added to each leaf's hessian, which shrinks the steps of small leaves.
+    max_features : float, default=1.0
+        The fraction of the features, rounded up, that each node draws and chooses among.
+    max_bins : int, default=255
+        The most bins for a feature's values, from 2 to 255. Missing values have one more.
+    categorical_features : "from_dtype", "all", list or None, default="from_dtype"
+        The columns that hold categories, as names, positions or a mask. ``"from_dtype"`` takes a data frame's text and
+        unordered category columns. Levels that are unseen, or have fewer training rows than both 10 and
+        ``min_samples_leaf``, count as missing.
+    monotonic_cst, interaction_cst : None, default=None
+        Constraints are not supported.
+    warm_start : False, default=False
+        Not supported. `staged_predict` gives the predictions after each round.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop once the loss no longer falls. ``"auto"`` does so for more than 10,000 rows of non-zero weight.
+    scoring : "loss", default="loss"
+        What early stopping watches. No other score is supported.
+    validation_fraction : float or None, default=0.1
+        The stratified share of the rows that early stopping holds out and watches. None watches the training rows.
+    n_iter_no_change : int, default=10
+        Stop when none of this many last rounds beats the round before them.
+    tol : float, default=1e-7
+        How much lower the loss must be to beat it.
+    verbose : 0, default=0
+        Progress messages are not supported.
+    $random_state
+    $class_weight
+
+    Attributes
+    ----------
+    $classes_
+    n_iter_ : int
+        The number of rounds that were fitted.
+    n_trees_per_iteration_ : int
+        1 for two classes, and otherwise the number of classes.
+    do_early_stopping_ : bool
+        Whether early stopping was on.
+    train_score_ : array of shape (n_iter_ + 1,)
+        Minus the mean log loss of the training rows, at the start and after each round. Empty without early stopping.
+    validation_score_ : array of shape (n_iter_ + 1,)
+        The same for the rows that were held out. Empty if none were.
+    is_categorical_ : numpy.ndarray of shape (n_features,) or None
+        Whether each feature holds categories; None if none does.
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> import gpuclf
+    >>> flag = gpuclf.flag("japan")
+    >>> model = gpuclf.HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=7).fit(*flag.sample(1000, seed=0))
+    >>> model.score(*flag.sample(1000, seed=1)) > 0.85
+    True
+    >>> len(list(model.staged_predict([[0.5, 0.5]])))
+    30
+    """
+
+    _rules: ClassVar = BOOSTING_RULES
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: None = None,
+        interaction_cst: None = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: str = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.class_weight = class_weight
+
+    def _accepts(self) -> Accepts:
+        return Accepts(missing=True, categorical=self.categorical_features)
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"max_iter", "learning_rate"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        leaves, trees = BoostSettings.of(self, size.rows, size.features).max_leaves, trees_per_round(size.classes)
+        bins_and_weights = size.rows * (3 * size.features * trees + 96)
+        scores = 16 * size.rows * (size.classes + 1)
+        rows_and_histograms = 40 * size.rows + 8 * HISTOGRAM_WORDS * size.features * leaves
+        nodes = 2 * leaves * 128 * min(int(self.max_iter), 2**31)  # as they are grown, joined and packed
+        return bins_and_weights + size.candidates * (scores + trees * (rows_and_histograms + nodes))
+
+    def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
+        return fit_boosted_trees(batch, path)
+
+    @property
+    def n_iter_(self) -> int:
+        return self._state.roots.shape[4]
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        return self._state.roots.shape[3]
+
+    @property
+    def do_early_stopping_(self) -> bool:
+        return bool(self._state.stops_early[0, 0])
+
+    def _curve(self, table: Array) -> Array:
+        return table[0, 0, 0, : table.shape[3] if self.do_early_stopping_ else 0]
+
+    @property
+    def train_score_(self) -> Array:
+        return self._curve(self._state.train_score)
+
+    @property
+    def validation_score_(self) -> Array:
+        return self._curve(self._state.validation_score)
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        return np.array(self._state.levels) > 0 if self._state.levels else None
+
+    def _each_round(self, X: Any, interpret: Callable[[Fitted, Array], Array]) -> Iterator[Array]:
+        """``interpret(fitted, scores)`` after each round. X's device is current only while one is computed."""
+        with self._working_on(X):
+            X, fitted = self._queries(X)
+        stages = fitted.stages(as_queries(X))
+        for _ in range(fitted.roots.shape[4]):
+            with self._working_on(X):
+                answer = interpret(fitted, next(stages))
+            yield answer
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The class of each row after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        labels : array of shape (n_samples,)
+            What `predict` would give with ``max_iter`` at 1, 2 and so on, up to ``n_iter_``.
+        """
+
+        def labels(fitted: Fitted, scores: Array) -> Array:
+            assert self._classes is not None
+            return decode(fitted.to_labels(scores)[0, 0, 0, :], self._classes)
+
+        return self._each_round(X, labels)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """The probability of each class for each row after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        proba : float64 array of shape (n_samples, n_classes)
+            What `predict_proba` would give with ``max_iter`` at 1, 2 and so on, up to ``n_iter_``.
+        """
+        return self._each_round(X, lambda fitted, scores: level_ties(fitted.to_proba(scores))[0, 0, 0, ...].T)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """The score of each class for each row after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        decision : float64 array of shape (n_samples, n_classes), or (n_samples,) for two classes
+            What `decision_function` would give with ``max_iter`` at 1, 2 and so on, up to ``n_iter_``.
+        """
+
+        def decision(fitted: Fitted, scores: Array) -> Array:
+            table = fitted.to_decision(scores)[0, 0, 0, ...]
+            return table[0, :] if table.shape[0] == 1 else table.T
+
+        return self._each_round(X, decision)
