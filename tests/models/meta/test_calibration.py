@@ -140,8 +140,9 @@ def test_what_cannot_be_calibrated_is_refused_with_its_cause(put):
             g.CalibratedClassifierCV(LDA, cv=cv).fit(put(X), labels)
     with pytest.raises(ValueError, match="decision_function or predict_proba"):
         g.CalibratedClassifierCV(g.LinearRegression()).fit(put(X), y)
-    with pytest.raises(ValueError, match="'cv' parameter"):
-        g.CalibratedClassifierCV(LDA, cv="prefit").fit(put(X), y)
+    for cv in ("prefit", [3, 5], 0.2, 1):
+        with pytest.raises(ValueError, match="'cv' parameter"):
+            g.CalibratedClassifierCV(LDA, cv=cv).fit(put(X), y)
     with pytest.warns(ConvergenceWarning):
         g.CalibratedClassifierCV(g.LogisticRegression(max_iter=1), ensemble=False).fit(put(X), y)
 

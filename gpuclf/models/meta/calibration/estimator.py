@@ -1,5 +1,6 @@
 """The calibrated classifier: folds as members, a calibrator for each or for all, and the estimator around them."""
 
+from collections.abc import Collection, Iterable, Sized
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
@@ -33,10 +34,15 @@ _SCORING = rules.Rule(
         and any(hasattr(value, method) for method in ("decision_function", "predict_proba"))
     ),
 )
-_SPLITS = rules.Rule(
-    "a splitter or a list of (train, test) pairs",
-    lambda value: hasattr(value, "get_n_splits") or (hasattr(value, "__iter__") and not isinstance(value, str)),
-)
+
+
+def _is_splits(value: Any) -> bool:
+    if isinstance(value, Collection):  # an iterator can be read only once, so its items are not checked
+        return not isinstance(value, str) and all(isinstance(pair, Sized) and len(pair) == 2 for pair in value)
+    return hasattr(value, "get_n_splits") or isinstance(value, Iterable)
+
+
+_SPLITS = rules.Rule("a splitter or a list of (train, test) pairs", _is_splits)
 
 
 class CalibratedCopy(NamedTuple):
