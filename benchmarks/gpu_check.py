@@ -23,8 +23,8 @@ from gpuclf.backend.devices import hardware_name
 from tests import emulator
 
 ROOT = Path(__file__).parents[1]
-KEYS = ["flag", "noise", "n", "extra_features", "replicate", "model"]
-SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier"]
+KEYS = ["problem", "noise", "label_noise", "n", "extra_features", "replicate", "model"]
+SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier", "excess_log_loss", "excess_brier"]
 # Trees and neighbours decide alike on every device. The others may move a point that lies on a boundary.
 EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn"], 1e-9, 1e-3
 SUITE_SECONDS, SWEEP_SECONDS, BENCHMARK_SECONDS = 330, 90, 160

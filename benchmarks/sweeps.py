@@ -17,7 +17,7 @@ from benchmarks.table import Options, Row, verdict
 from benchmarks.timing import Work, measure
 from gpuclf.backend import host, thread_count
 from gpuclf.core.batch import Path
-from gpuclf.sweep.data import stream_keys
+from gpuclf.sweep.sources.streams import stream_keys
 from gpuclf.sweep.study import read_study
 
 KEYS = ["flag", "noise", "n", "replicate", "model"]

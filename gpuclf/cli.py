@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 app = typer.Typer(
-    help="Sweep classical classifiers over flags, on a CPU or a GPU, and score them against the Bayes rule.",
+    help="Sweep classical classifiers over flags, other problems and real tables, on a CPU or a GPU.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -26,7 +26,7 @@ class Device(StrEnum):
 
 @app.command()
 def sweep(
-    study: Annotated[str, typer.Argument(help="A TOML file, or a bundled study: quick, reference or midpoint-grid.")],
+    study: Annotated[str, typer.Argument(help="A TOML file, or quick, reference, midpoint-grid or breiman.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. By default, runs/ and the study's name.")
     ] = None,

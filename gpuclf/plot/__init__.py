@@ -1,13 +1,15 @@
 """Pictures. Each takes data on any device, draws on ``ax`` or a new figure, and returns its axes."""
 
+from gpuclf.plot.decomposition import bias_variance
 from gpuclf.plot.maps import bayes_rule, regions, regret, samples
-from gpuclf.plot.scores import calibration, confusion_matrix, roc
+from gpuclf.plot.scores import calibration, confusion_matrix, reliability, roc
 from gpuclf.plot.sweeps import learning_curves, winner_map
 from gpuclf.plot.trees import entropy_by_depth, partition, tree
 from gpuclf.plot.validation import score_curves, validation_curves
 
 __all__ = [
     "bayes_rule",
+    "bias_variance",
     "calibration",
     "confusion_matrix",
     "entropy_by_depth",
@@ -15,6 +17,7 @@ __all__ = [
     "partition",
     "regions",
     "regret",
+    "reliability",
     "roc",
     "samples",
     "score_curves",

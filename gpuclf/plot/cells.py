@@ -1,33 +1,40 @@
 """Choosing the cells of a sweep that a picture shows. ``results`` is what `gpuclf.run_sweep` returns."""
 
-import math
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from gpuclf.plot.style import flag_name
-
-AXES = {"flag": "flags", "noise": "noises", "n": "sizes", "extra_features": "feature counts"}
-_FORMS = {"noise": "noise {:g}", "n": "n = {:,}", "extra_features": "extra features: {}"}
+from gpuclf.plot.style import plain
 
 
-def read_cell(results: Any, cell: Mapping[str, Any], free: Sequence[str] = ()) -> dict[str, Any]:
-    """The values to hold fixed, checked against the study. ``free`` axes are the picture's own."""
-    fixed = {}
-    for axis, value in cell.items():
-        if axis not in AXES or axis in free:
-            raise TypeError(f"Cannot fix {axis!r} here; choose from {', '.join(a for a in AXES if a not in free)}.")
-        options = getattr(results.spec.data, axis)
-        if isinstance(value, str) and value not in options:
-            value = value.strip().lower()
-        elif isinstance(value, float) and axis == "noise":  # 0.1 is also linspace's 0.09999999999999999
-            nearest = min(options, key=lambda option: abs(option - value))
-            value = nearest if math.isclose(nearest, value) else value
-        if value not in options:
-            raise ValueError(f"The sweep has no {axis} = {value!r}; it has {list(options)}.")
-        fixed[axis] = value
-    return fixed
+class _Wording(NamedTuple):
+    title: str
+    plural: str
+    held: str  # the format of one value
+
+
+_WORDINGS = {
+    "noise": _Wording("noise", "noises", "noise {:g}"),
+    "label_noise": _Wording("label noise", "label noises", "label noise {:g}"),
+    "n": _Wording("training rows", "sizes", "n = {:,}"),
+    "extra_features": _Wording("irrelevant features", "feature counts", "extra features: {:g}"),
+}
+
+
+def held_at(results: Any, cell: Mapping[str, Any], free: Sequence[str | None] = ()) -> Any:
+    """The results at the given values. ``free`` axes are the picture's own."""
+    options = [axis for axis in results.cells() if axis not in free]
+    for axis in cell:
+        if axis not in options:
+            raise TypeError(f"Cannot fix {axis!r} here; choose from {', '.join(options)}.")
+    return results.subset(**cell) if cell else results
+
+
+def scorable(results: Any, metric: str | None) -> Any:
+    """The results of the sources that have the score."""
+    if not (results.score(metric).needs_posterior and results.spec.tables):
+        return results
+    return results.subset(problem=[label for label in results.spec.source_of if label not in results.spec.tables])
 
 
 def read_model(results: Any, name: Any) -> str:
@@ -36,24 +43,36 @@ def read_model(results: Any, name: Any) -> str:
     return name
 
 
-def rows_in(table: Any, fixed: Mapping[str, Any]) -> Any:
-    """The rows of a data frame that have the fixed values."""
-    keep = np.ones(len(table), dtype=bool)
-    for axis, value in fixed.items():
-        keep &= (table[axis] == value).to_numpy()
-    return table[keep]
+def axis_title(axis: str) -> str:
+    return _WORDINGS[axis].title if axis in _WORDINGS else plain(axis)
 
 
-def describe(results: Any, fixed: Mapping[str, Any], free: Sequence[str] = ()) -> str:
+def source_title(label: str) -> str:
+    """A source's label, without the module of a user's class."""
+    return plain(re.sub(r"^[\w.]+\.(?=[A-Z]\w*[a-z])", "", label), 36)
+
+
+def describe(results: Any, free: Sequence[str] = ()) -> str:
     """A title that says what is fixed and what is averaged."""
-    held, averaged = [], []
-    for axis, plural in AXES.items():
-        values = [fixed[axis]] if axis in fixed else getattr(results.spec.data, axis)
-        if axis in free or (axis == "extra_features" and list(values) == [0]):
+    cells, held, averaged = results.cells(), [], []
+    if not {"problem", "flag"} & set(free):
+        labels = cells["problem"]
+        for axis in set(free) - set(_WORDINGS):  # a problem's own parameter
+            labels = labels.str.replace(
+                rf"(?<=\(){re.escape(axis)}=[^,)]*(, )?|, {re.escape(axis)}=[^,)]*", "", regex=True
+            )
+        names = labels.str.removesuffix("()").unique()
+        if len(names) == 1:
+            held.append(source_title(names[0]))
+        else:
+            averaged.append(f"{len(names)} {'flags' if cells['flag'].notna().all() else 'sources'}")
+    for axis, wording in _WORDINGS.items():
+        values = cells[axis].dropna().unique().tolist()
+        if axis in free or not values or (values == [0] and axis != "noise"):
             continue
         if len(values) > 1:
-            averaged.append(f"{len(values)} {plural}")
+            averaged.append(f"{len(values)} {wording.plural}")
         else:
-            held.append(flag_name(values[0]) if axis == "flag" else _FORMS[axis].format(values[0]))
+            held.append(wording.held.format(values[0]))
     lines = [", ".join(held), f"mean over {' × '.join(averaged)}" if averaged else ""]
     return "\n".join(filter(None, lines))

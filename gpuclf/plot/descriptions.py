@@ -27,8 +27,13 @@ PLOTS = {
     """,
     "cell": """
         **cell
-            Values at which to hold the sweep's other axes, from ``flag``, ``noise``, ``n`` and ``extra_features``.
-            An axis that is left out is averaged, and the title says so.
+            Values at which to hold the sweep's other axes: ``problem``, ``flag``, ``noise``, ``label_noise``, ``n``,
+            ``extra_features``, or a problem's own parameter. An axis that is left out is averaged, as the title says.
+    """,
+    "sweep_metric": """
+        metric : str or None, default=None
+            A test score, ``"val_score"`` or ``"seconds"``. None follows the study's selection metric, as a loss beyond
+            the Bayes rule's if every source drawn has one: the excess risk, for a study that selects by accuracy.
     """,
     "example_sweep": """
         >>> import gpuclf

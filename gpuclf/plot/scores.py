@@ -10,14 +10,15 @@ from matplotlib.lines import Line2D
 from gpuclf import metrics
 from gpuclf.backend import host, namespace, to_host
 from gpuclf.docstrings import documented
-from gpuclf.flags import Flag
 from gpuclf.ops.labels import distinct, read_vector
 from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import (
     FAINT,
     INK,
+    Series,
     axes,
     chart,
+    draw_series,
     floats,
     label_steps,
     legend,
@@ -28,11 +29,13 @@ from gpuclf.plot.style import (
     spread,
     title,
 )
+from gpuclf.problems import Problem
 
 _SMALLEST_FONT = 6.5
 _MOST_NAMED_CLASSES = 14
 _MOST_ROC_POINTS = 4000
 _BINS = 20
+_MOST_BINS = 100
 _LEAST_IN_BIN = 10
 _CALIBRATION_SEED = 2**62  # far from any seed that people train on
 
@@ -131,8 +134,8 @@ def roc(y_true: Any, scores: Any, *, pos_label: Any = None, ax: Axes | None = No
 
 
 @documented(PLOTS)
-def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = None) -> Axes:
-    """Draw a model's probabilities against the flag's true ones.
+def calibration(models: Any, flag: Problem, *, n: int = 20_000, ax: Axes | None = None) -> Axes:
+    """Draw a model's probabilities against a problem's true ones.
 
     The line is the mean true probability in each bin of predicted ones, and is the diagonal for a calibrated
     model. The band holds the middle 80% of them, and is thin only for a model that knows the posterior.
@@ -141,8 +144,9 @@ def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = N
     Parameters
     ----------
     models : estimator, or a mapping from names to estimators
-        Classifiers with ``predict_proba``, fitted on the flag's data.
-    $flag
+        Classifiers with ``predict_proba``, fitted on the problem's data.
+    flag : Problem
+        A flag or any other problem. With only labels, use `reliability`.
     n : int, default=20_000
         The number of fresh points to test on.
     $ax
@@ -172,7 +176,7 @@ def calibration(models: Any, flag: Flag, *, n: int = 20_000, ax: Axes | None = N
     return ax
 
 
-def _predicted_and_true(model: Any, flag: Flag, n: int) -> tuple[np.ndarray, np.ndarray]:
+def _predicted_and_true(model: Any, flag: Problem, n: int) -> tuple[np.ndarray, np.ndarray]:
     X, _ = flag.sample(n, _CALIBRATION_SEED, namespace(model.classes_))
     true = floats(flag.posterior(X))
     predicted = np.zeros_like(true)  # the model may not have met every class
@@ -180,6 +184,78 @@ def _predicted_and_true(model: Any, flag: Flag, n: int) -> tuple[np.ndarray, np.
     predicted[:, flag.encode(classes, len(classes), host)] = floats(model.predict_proba(X))
     first = int(flag.n_classes == 2)  # the other class would only mirror it
     return predicted[:, first:].ravel(), true[:, first:].ravel()
+
+
+@documented(PLOTS)
+def reliability(y_true: Any, proba: Any, *, labels: Any = None, bins: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw how often a class occurs against the probability that it was given. This needs only labels.
+
+    Each point is a bin of predicted probabilities, with Wilson's 95% interval for its share. A calibrated model stays
+    near the diagonal. Of two classes the second is drawn; more are pooled.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels of rows that the models were not fitted on.
+    proba : array-like of shape (n_samples, n_classes), or a mapping from names to those
+        What ``predict_proba`` gives. For two classes, the second's probabilities alone will do.
+    labels : sequence or None, default=None
+        The class of each column, such as ``model.classes_``. None takes the sorted labels in ``y_true``.
+    bins : int, default=10
+        The number of bins, which have equal widths.
+    $ax
+
+    Returns
+    -------
+    $axes
+
+    Examples
+    --------
+    >>> from gpuclf import plot
+    >>> plot.reliability(["no", "yes", "no", "yes"], [0.2, 0.3, 0.6, 0.9], bins=2).get_title()
+    'Reliability of P(yes)'
+    """
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= _MOST_BINS):
+        raise ValueError(f"bins must be a whole number from 1 to {_MOST_BINS}; got {bins!r}.")
+    y_true = to_host(read_vector(y_true, "y_true"))
+    classes = distinct(y_true) if labels is None else to_host(read_vector(labels, "labels"))
+    hits = y_true[:, None] == classes
+    if not hits.any(axis=1).all():
+        raise ValueError(f"y_true has the label {y_true[~hits.any(axis=1)].tolist()[0]!r}, which is not in labels.")
+    tables = {name: _read_chances(table, hits.shape) for name, table in named(proba).items()}
+    first = int(len(classes) == 2)  # the other class would only mirror it
+    ax, handles = axes(ax, (4.4, 4.2) if None in tables else (5.6, 4.2)), list[Line2D]()
+    for index, (name, table) in enumerate(tables.items()):
+        predicted, occurred = table[:, first:].ravel(), hits[:, first:].ravel()
+        _, places, sizes = np.unique(
+            np.minimum(predicted * bins, bins - 1).astype(int), return_inverse=True, return_counts=True
+        )
+        x, share = (np.bincount(places, values) / sizes for values in (predicted, occurred))
+        line = Series(None if name is None else plain(name), share, *_wilson_interval(share, sizes))
+        handles += draw_series(ax, x, [line], [look(index)])
+    _unit_square(ax, "predicted probability", "observed share")
+    title(ax, f"Reliability of P({plain(classes[1])})" if first else "Reliability")
+    legend(ax, handles)
+    return ax
+
+
+def _read_chances(proba: Any, shape: tuple[int, ...]) -> np.ndarray:
+    table = floats(proba)
+    table = np.column_stack([1 - table, table]) if table.ndim == 1 else table
+    if table.shape != shape:
+        raise ValueError(
+            f"proba must have a row for each of {shape[0]} labels and a column for each of {shape[1]} classes; got "
+            f"shape {table.shape}. If y_true lacks a class, pass labels=model.classes_."
+        )
+    if not np.all((table >= -1e-6) & (table <= 1 + 1e-6)):
+        raise ValueError("proba must hold probabilities, from 0 to 1.")
+    return table.clip(0, 1)
+
+
+def _wilson_interval(share: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    z = 1.959964
+    centre, reach = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
+    return (centre - reach) / (1 + z**2 / size), (centre + reach) / (1 + z**2 / size)
 
 
 def _unit_square(ax: Axes, xlabel: str, ylabel: str) -> None:

@@ -94,11 +94,6 @@ def room(ax: Axes) -> np.ndarray:
     return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
-def flag_name(name: str) -> str:
-    """A flag's name, without the module of a user's own."""
-    return plain(name.rpartition(".")[2])
-
-
 def legend(ax: Axes, handles: Sequence[Any], heading: str | None = None, **place: Any) -> None:
     """A legend of the labelled handles: beside the axes, where it hides nothing, unless placed elsewhere."""
     shown = [handle for handle in handles if not re.fullmatch(r"_child\d+", handle.get_label())]  # unnamed

@@ -10,28 +10,36 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from gpuclf.docstrings import documented
 from gpuclf.plot import style
-from gpuclf.plot.cells import describe, read_cell, read_model, rows_in
+from gpuclf.plot.cells import axis_title, describe, held_at, read_model, scorable, source_title
 from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import FAINT, INK, Series, plain
+from gpuclf.selection.candidates import TIE
 
-_X_LABELS = {"n": "training rows", "noise": "noise", "extra_features": "irrelevant features"}
 _MOST_WRITTEN_STEPS = 8  # along either side of a winner map
-_NEGLIGIBLE = 1e-7  # an excess risk that is only rounding
+_NEGLIGIBLE = 1e-7  # an excess loss that is only rounding
 
 
 @documented(PLOTS)
 def learning_curves(
-    results: Any, models: Sequence[str] | None = None, *, x: str = "n", ax: Axes | None = None, **cell: Any
+    results: Any,
+    models: Sequence[str] | None = None,
+    *,
+    x: str = "n",
+    metric: str | None = None,
+    ax: Axes | None = None,
+    **cell: Any,
 ) -> Axes:
-    """Draw each model's excess risk along one axis of a sweep, on a log scale with 95% intervals.
+    """Draw each model's score along one axis of a sweep, with 95% intervals. An excess loss gets a log scale.
 
     Parameters
     ----------
     $results
     models : sequence of str or None, default=None
         The names in the sweep of the models to draw. None draws all.
-    x : {"n", "noise", "extra_features"}, default="n"
-        The axis of the sweep to draw along.
+    x : str, default="n"
+        The axis to draw along: ``"n"``, ``"noise"``, ``"label_noise"``, ``"extra_features"``, or a problem's own
+        numeric parameter such as ``"dimensions"``. Sources that lack it are left out.
+    $sweep_metric
     $ax
     $cell
 
@@ -44,13 +52,12 @@ def learning_curves(
     $example_sweep
     >>> ax = gpuclf.plot.learning_curves(results, flag="czech")
     """
-    if x not in _X_LABELS:
-        raise ValueError(f"x must be one of {list(_X_LABELS)}; got {x!r}.")
-    fixed, everyone = read_cell(results, cell, [x]), list(results.spec.models)
+    everyone = list(results.spec.models)
+    results = scorable(_along(held_at(results, cell, [x]), x), metric)
+    score = results.score(metric)
     chosen = everyone if models is None else [models] if isinstance(models, str) else models
     names = [read_model(results, name) for name in chosen]
-    table = rows_in(results.summary(by=[*fixed, x]), fixed)
-    steps = np.sort(getattr(results.spec.data, x))
+    table, steps = results.summary(score.name, by=x), np.unique(results.cells()[x])
     lines = []
     for name in names:
         rows = table[table["model"] == name].set_index(x).reindex(steps)
@@ -61,15 +68,35 @@ def learning_curves(
     if x == "n":
         ax.set_xscale("log")
         places, labelled = steps, _far_apart(np.log(steps))
-    floor = _scale_risks(ax, lines)
-    lines = [line._replace(low=np.maximum(line.low, floor)) for line in lines]
+    if not any(np.isfinite(line.mean).any() for line in lines):
+        style.say_empty(ax)
+    if score.needs_posterior and not score.maximised:
+        floor = _scale_risks(ax, lines)
+        lines = [line._replace(low=np.maximum(line.low, floor)) for line in lines]
     handles = style.draw_series(ax, places, lines, [style.look(everyone.index(name)) for name in names])
-    style.chart(ax, _X_LABELS[x], "excess risk")
+    style.chart(ax, axis_title(x), score.label)
     style.label_steps(ax, [f"{step:,.10g}" for step in steps[labelled]], places[labelled])
-    style.title(ax, describe(results, fixed, [x]))
+    style.title(ax, describe(results, [x]))
     last = np.array([np.nan_to_num(line.mean[-1], nan=np.inf) for line in lines])
     style.legend(ax, [handles[index] for index in np.argsort(-last, kind="stable")])  # in the order of the lines' ends
     return ax
+
+
+def _along(results: Any, x: str) -> Any:
+    """The results of the sources that have the axis x, if they all have the same values on it."""
+    cells = results.cells()
+    numeric = list(cells.select_dtypes("number").dropna(axis=1, how="all"))
+    if x not in numeric:
+        raise ValueError(f"x must be one of {numeric}; got {x!r}.")
+    steps = cells.dropna(subset=x).groupby("problem", sort=False)[x].agg(frozenset)
+    # A problem's own parameter is in its label, so there each name must bring all the values.
+    names = steps.index.str.partition("(").get_level_values(0)
+    if steps.groupby(names).agg(lambda each: frozenset().union(*each)).nunique() > 1:
+        raise ValueError(
+            f"The sources differ in their values of {x}, so their mean is no curve. "
+            f"Choose one, as in problem={names[0]!r}."
+        )
+    return results.subset(problem=list(steps.index))
 
 
 def _far_apart(places: np.ndarray) -> np.ndarray:
@@ -88,8 +115,6 @@ def _scale_risks(ax: Axes, lines: Sequence[Series]) -> float:
     """
     mean, low, high = (np.concatenate([[], *(getattr(line, f) for line in lines)]) for f in ("mean", "low", "high"))
     positive = mean[mean > _NEGLIGIBLE]
-    if not np.isfinite(mean).any():
-        style.say_empty(ax)
     if not len(positive):
         ax.set_ylim(-0.0005, 0.01)
         return 0.0
@@ -112,15 +137,22 @@ def _scale_risks(ax: Axes, lines: Sequence[Series]) -> float:
 
 
 @documented(PLOTS)
-def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
-    """Draw which model has the least excess risk at each n and noise of a sweep.
+def winner_map(
+    results: Any, *, y: str | None = None, metric: str | None = None, ax: Axes | None = None, **cell: Any
+) -> Axes:
+    """Draw which model is the best at each n and noise of a sweep, or at each n and value of another axis.
 
-    A lead is resolved where paired t tests put the winner ahead of every other model, at 5% for the whole map
-    by Bonferroni's correction. Elsewhere the cell is pale, and its name has a question mark.
+    A lead is resolved where paired tests put the winner ahead of every other model, at 5% for the whole map
+    by Bonferroni's correction. Elsewhere the cell is pale, and its name has a question mark. Where models tie
+    exactly, none is named.
 
     Parameters
     ----------
     $results
+    y : str or None, default=None
+        The axis of the rows. None takes ``"noise"`` if all sources have one, else ``"problem"`` if there are
+        several, else ``"label_noise"`` if it varies.
+    $sweep_metric
     $ax
     $cell
 
@@ -133,22 +165,37 @@ def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
     $example_sweep
     >>> ax = gpuclf.plot.winner_map(results)
     """
-    free = ["noise", "n"]
-    fixed, everyone = read_cell(results, cell, free), list(results.spec.models)
-    noises, sizes = (sorted(getattr(results.spec.data, axis)) for axis in free)
-    table = rows_in(results.summary(by=[*fixed, *free]), fixed).dropna(subset="mean")
-    winners = table.sort_values("mean", kind="stable").drop_duplicates(free)
-    written = max(len(noises), len(sizes)) <= _MOST_WRITTEN_STEPS
-    ax = style.axes(ax, (max(4, 1.2 + 0.85 * len(sizes)), 1.6 + 0.5 * len(noises)) if written else (6.4, 4.4))
-    image, handles, doubtful = np.ones((len(noises), len(sizes), 3)), [], False
+    everyone, results = list(results.spec.models), scorable(held_at(results, cell, ["n", y]), metric)
+    score, cells = results.score(metric), results.cells()
+    y = y or _row_axis(cells)
+    if y == "n" or y not in cells or cells[y].isna().any():
+        raise ValueError(f"y must be an axis other than n that every source has; got {y!r}.")
+    free, sizes = [y, "n"], sorted(set(cells["n"]))
+    levels = sorted(set(cells[y])) if cells[y].dtype.kind in "if" else list(dict.fromkeys(cells[y]))
+    table = results.summary(score.name, by=free).dropna(subset="mean")
+    table = table.assign(loss=score.sign * table["mean"]).sort_values("loss", kind="stable")
+    best = table[table["loss"] <= table.groupby(free)["loss"].transform("min") + TIE]
+    tied = best.duplicated(free, keep=False)
+    winners, ties = best[~tied], best[tied].drop_duplicates(free)
+    written = max(len(levels), len(sizes)) <= _MOST_WRITTEN_STEPS
+    width = 1.2 + 0.85 * len(sizes) + (y == "problem")
+    ax = style.axes(ax, (max(4, width), 1.6 + 0.5 * len(levels)) if written else (6.4, 4.4))
+    image, handles, doubtful = np.ones((len(levels), len(sizes), 3)), [], False
+    for level, n, mean in ties[[*free, "mean"]].itertuples(index=False):
+        image[levels.index(level), sizes.index(n)] = style.tint(FAINT, 0.16)
+        if written:
+            _write_winner(ax, (sizes.index(n), levels.index(level)), "(a tie)", mean, True, len(sizes))
+    if len(ties) and not written:
+        handles.append(Line2D([], [], ls="", marker="s", color=style.tint(FAINT, 0.16), label="a tie"))
     for name, won in winners.groupby("model", sort=False):
         look = style.look(everyone.index(name))
-        rows, columns = np.searchsorted(noises, won["noise"]), np.searchsorted(sizes, won["n"])
-        tests = rows_in(results.compare(name, by=[*fixed, *free]), fixed).merge(won[free])
+        rows, columns = [levels.index(level) for level in won[y]], np.searchsorted(sizes, won["n"])
+        tests = results.compare(name, metric=score.name, by=free).merge(won[free])
         # A rival that failed is no rival, but one with too few replicates to test leaves the question open.
         tests = tests[tests["replicates"] > 0].fillna({"p_value": 1.0})
-        worst = tests["p_value"].where(tests["difference"] < 0, 1.0).groupby([tests[axis] for axis in free]).max()
-        p_values = np.array([worst.get(place, 0.0) for place in zip(won["noise"], won["n"], strict=True)])
+        ahead = score.sign * tests["difference"] < 0
+        worst = tests["p_value"].where(ahead, 1.0).groupby([tests[axis] for axis in free]).max()
+        p_values = np.array([worst.get(place, 0.0) for place in zip(won[y], won["n"], strict=True)])
         resolved = p_values * len(winners) < 0.05
         doubtful |= not resolved.all()
         image[rows, columns] = [style.tint(look.color, 0.55 if sure else 0.16) for sure in resolved]
@@ -160,22 +207,28 @@ def winner_map(results: Any, *, ax: Axes | None = None, **cell: Any) -> Axes:
             size = min(36, (150 / max(image.shape)) ** 2)
             ax.scatter(columns, rows, s=size, marker=look.marker, facecolors=faces, edgecolors=look.color)
             handles.append(Line2D([], [], ls="", marker=look.marker, color=look.color, label=plain(name, 20)))
-    edges = [np.arange(len(values) + 1) - 0.5 for values in (sizes, noises)]
+    edges = [np.arange(len(values) + 1) - 0.5 for values in (sizes, levels)]
     ax.pcolormesh(*edges, image, edgecolors="white", linewidth=1.5 if written else 0, zorder=0)
-    ax.set_box_aspect(min(0.7 * len(noises) / len(sizes), 1) if written and len(noises) < 3 else None)
-    if winners.empty:
+    ax.set_box_aspect(min(0.7 * len(levels) / len(sizes), 1) if written and len(levels) < 3 else None)
+    if best.empty:
         style.say_empty(ax)
     note = f"\n{'?' if written else 'hollow'} = lead unresolved" if doubtful else ""
-    style.chart(ax, _X_LABELS["n"] + note, "noise")
+    style.chart(ax, axis_title("n") + note, "" if y in ("problem", "flag") else axis_title(y))
     ax.grid(False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     style.label_steps(ax, [f"{size:,}" for size in sizes], np.arange(len(sizes)))
-    shown = style.spread(len(noises), 12)
-    ax.set_yticks(shown, [f"{noises[index]:g}" for index in shown])
-    style.title(ax, f"Least excess risk: {describe(results, fixed, free)}")
+    shown = style.spread(len(levels), 12)
+    ax.set_yticks(shown, [source_title(v) if isinstance(v := levels[index], str) else f"{v:g}" for index in shown])
+    style.title(ax, f"{'Highest' if score.maximised else 'Least'} {score.label}: {describe(results, free)}".strip(": "))
     style.legend(ax, handles)
     return ax
+
+
+def _row_axis(cells: Any) -> str:
+    if cells["noise"].notna().all():
+        return "noise"
+    return "label_noise" if cells["problem"].nunique() == 1 < cells["label_noise"].nunique() else "problem"
 
 
 def _write_winner(ax: Axes, place: tuple[int, int], name: str, risk: float, resolved: bool, columns: int) -> None:

@@ -1,24 +1,21 @@
 """Validation scores against hyperparameters."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import stdtrit
 
 from gpuclf.backend import is_array, to_host
 from gpuclf.docstrings import documented
 from gpuclf.plot import style
-from gpuclf.plot.cells import AXES, describe, read_cell, read_model, rows_in
+from gpuclf.plot.cells import describe, held_at, read_model, scorable
 from gpuclf.plot.descriptions import PLOTS
 from gpuclf.plot.style import Series, floats, plain
 
 _MOST_LINES = 10
-_MINIMISED = ("log_loss", "brier")
 
 
 class _Grid(NamedTuple):
@@ -26,8 +23,10 @@ class _Grid(NamedTuple):
 
     params: Sequence[Mapping[str, Any]]
     mean: np.ndarray  # [candidates]
-    reach: np.ndarray  # [candidates] half the length of each bar
-    metric: str
+    low: np.ndarray  # [candidates] the ends of each bar
+    high: np.ndarray
+    label: str
+    maximised: bool = True
     heading: str = ""
     bayes: float | None = None
 
@@ -81,6 +80,7 @@ def validation_curves(
     *,
     x: str | None = None,
     lines: str | None = None,
+    metric: str | None = None,
     bayes: float | None = None,
     ax: Axes | None = None,
     **cell: Any,
@@ -101,8 +101,10 @@ def validation_curves(
     lines : str or None, default=None
         The parameter whose values get a line each: up to ten, with the best among them. None takes the remaining one
         with the most values.
+    metric : str or None, default=None
+        For a sweep with ``test_candidates``, a test score such as ``"excess_risk"``. None draws the validation score.
     bayes : float or None, default=None
-        The Bayes rule's score, to mark with a line. A sweep that selects by accuracy has its own.
+        The Bayes rule's score, to mark with a line. For accuracy, a sweep of problems has its own.
     $ax
     $cell
 
@@ -119,8 +121,8 @@ def validation_curves(
     'reg_param'
     """
     if hasattr(source, "spec"):
-        grid = _of_sweep(source, read_model(source, model), read_cell(source, cell))
-    elif hasattr(source, "cv_results_") and model is None and not cell:
+        grid = _of_sweep(source, read_model(source, model), metric or "val_score", cell)
+    elif hasattr(source, "cv_results_") and model is None and metric is None and not cell:
         grid = _of_search(source)
     else:
         raise TypeError("Pass a fitted GridSearchCV alone, or a sweep's results with a model's name.")
@@ -137,21 +139,17 @@ def validation_curves(
     second = axes[lines] if lines else _Axis([None], np.zeros(len(grid.params), dtype=int))
 
     shape = (len(second.values), len(axes[x].values))
-    mean, reach = np.full(shape, np.nan), np.full(shape, np.nan)
+    mean, low, high = np.full((3, *shape), np.nan)
     best = 0
-    for index in np.argsort(-grid.mean if grid.metric in _MINIMISED else grid.mean):  # the best is written last
+    for index in np.argsort(grid.mean if grid.maximised else -grid.mean):  # the best is written last
         if np.isfinite(grid.mean[index]):
             place = second.places[index], axes[x].places[index]
-            mean[place], reach[place] = grid.mean[index], grid.reach[index]
+            mean[place], low[place], high[place] = grid.mean[index], grid.low[index], grid.high[index]
             best = place[0]
     shown = np.linspace(0, shape[0] - 1, min(shape[0], _MOST_LINES)).round().astype(int)
     shown[np.abs(shown - best).argmin()] = best
-    series = [
-        Series(plain(second.values[row], 16) if lines else None, mean[row], (mean - reach)[row], (mean + reach)[row])
-        for row in shown
-    ]
-    metric = f"validation {plain(grid.metric).replace('_', ' ')}"
-    ax = _draw(style.axes(ax), axes[x].values, series, x, metric, lines, grid.bayes if bayes is None else bayes)
+    series = [Series(plain(second.values[row], 16) if lines else None, mean[row], low[row], high[row]) for row in shown]
+    ax = _draw(style.axes(ax), axes[x].values, series, x, grid.label, lines, grid.bayes if bayes is None else bayes)
     rest = f"best {plain(', '.join(spare), 40)} at each point" if spare else ""
     style.title(ax, "\n".join(filter(None, [grid.heading, rest])))
     return ax
@@ -199,20 +197,17 @@ def _of_search(search: Any) -> _Grid:
     if f"mean_test_{key}" not in table:
         raise ValueError("The search has several scores; name the one to draw as its refit.")
     metric = search.scoring if isinstance(search.scoring, str) else key
-    return _Grid(table["params"], floats(table[f"mean_test_{key}"]), floats(table[f"std_test_{key}"]), metric)
+    mean, reach = floats(table[f"mean_test_{key}"]), floats(table[f"std_test_{key}"])
+    return _Grid(table["params"], mean, mean - reach, mean + reach, f"validation {plain(metric).replace('_', ' ')}")
 
 
-def _of_sweep(results: Any, model: str, fixed: Mapping[str, Any]) -> _Grid:
-    labels, metric = results.spec.grids[model].labels, results.spec.select.metric
-    rows = rows_in(results.candidates(model), fixed)
-    scores = rows.groupby(["replicate", "params"])["val_score"].agg(["mean", "count"])
-    # A replicate counts only if it has a score in every cell that is averaged.
-    cells = math.prod(len(getattr(results.spec.data, axis)) for axis in AXES if axis not in fixed)
-    whole = scores["mean"].where(scores["count"] == cells)
-    table = whole.groupby("params").agg(["mean", "sem", "count"]).reindex(labels)
-    reach = stdtrit(table["count"].to_numpy() - 1, 0.975) * table["sem"].to_numpy()
+def _of_sweep(results: Any, model: str, metric: str, cell: Mapping[str, Any]) -> _Grid:
+    results = scorable(held_at(results, cell), metric)
+    labels, score = results.spec.grids[model].labels, results.score(metric)
+    table = results.candidate_summary(model, metric, by=[]).set_index("params").reindex(labels)
     bayes = None
-    if metric == "accuracy":
-        bayes = rows_in(results.summary("bayes_accuracy", by=list(fixed)), fixed)["mean"].mean()
-    heading = f"{plain(model)}: {describe(results, fixed)}"
-    return _Grid([json.loads(label) for label in labels], table["mean"].to_numpy(), reach, metric, heading, bayes)
+    if (results.spec.select.metric if metric == "val_score" else metric) == "accuracy" and not results.spec.tables:
+        bayes = results.summary("bayes_accuracy", by=[])["mean"].mean()
+    mean, low, high = table[["mean", "low", "high"]].to_numpy(float).T
+    heading = f"{plain(model)}: {describe(results)}"
+    return _Grid([json.loads(label) for label in labels], mean, low, high, score.label, score.maximised, heading, bayes)

@@ -1,4 +1,4 @@
-"""Studies of many models on many flag data sets, scored against the Bayes rule."""
+"""Studies of many models on many data sets, scored against the Bayes rule where it is known."""
 
 from gpuclf.sweep.errors import SweepError
 from gpuclf.sweep.results import SweepResults, load_sweep

@@ -1,8 +1,4 @@
-"""The data sets of a sweep.
-
-Each stream is keyed by the seed, the cell, the replicate and its purpose, and by nothing else. So a data
-set is the same in every sweep that contains its cell, and all models meet the same rows, folds and seed.
-"""
+"""The data sets of one batch."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,20 +8,11 @@ import numpy as np
 from gpuclf.backend import Array, Namespace, move
 from gpuclf.core.batch import Batch
 from gpuclf.core.folds import take_sets
-from gpuclf.ops.random import draw, stream
 from gpuclf.selection import Folds, holdout, stratified_folds
-from gpuclf.sweep.spec import Cell
+from gpuclf.sweep.measuring import ScoringRows
+from gpuclf.sweep.sources.inputs import ModelInput
+from gpuclf.sweep.sources.streams import model_seeds, stream_keys
 from gpuclf.sweep.study import Study
-
-
-def stream_keys(seed: int, cell: Cell, replicates: np.ndarray, purpose: str) -> np.ndarray:
-    """``[D]`` int64 on the host."""
-    return draw(np.full(len(replicates), stream(seed, *cell, purpose)), replicates)
-
-
-def model_seeds(seed: int, cell: Cell, replicates: np.ndarray) -> np.ndarray:
-    """``[D]``: the ``random_state`` of the models that are given none."""
-    return stream_keys(seed, cell, replicates, "model") >> 32
 
 
 @dataclass(frozen=True)
@@ -35,24 +22,35 @@ class DataSets:
     numbers: np.ndarray  # [D] on the host: cell × replicates + replicate
     train: Batch
     folds: Folds | None  # None where no model has candidates to choose from
-    X_test: Array  # [D, q, d]
-    y_test: Array  # [D, q]
-    regret: Array  # [D, K, q] float64: max P(y | x) − P(k | x), the cost of predicting k
+    test: ScoringRows
 
     def __getitem__(self, sets: slice) -> Self:
         if sets == slice(0, len(self.numbers)):
             return self  # the very same X, so that models share what they have worked out about it
         folds = self.folds and replace(self.folds, fold_of=self.folds.fold_of[sets, :], rows=self.folds.rows[sets, ...])
-        test = (array[sets, ...] for array in (self.X_test, self.y_test, self.regret))
-        return type(self)(self.numbers[sets], take_sets(self.train, sets), folds, *test)
+        return type(self)(self.numbers[sets], take_sets(self.train, sets), folds, self.test.take(sets))
+
+    def as_input(self, wanted: ModelInput) -> Self:
+        """With a table's row numbers replaced by the rows, if the model takes those."""
+        if wanted.X is None or wanted.rows is None:
+            return self
+        xp = self.train.xp
+        table = move(wanted.X, xp)
+
+        def look_up(numbers: Array) -> Array:
+            rows = xp.take(table, xp.reshape(numbers, (-1,)), axis=0)
+            return xp.reshape(rows, (*numbers.shape[:2], table.shape[1]))
+
+        train = replace(self.train, X=look_up(self.train.X), classes=wanted.rows.labels, categories=wanted.categories)
+        return replace(self, train=train, test=self.test._replace(X=look_up(self.test.X)))
 
 
 def draw_sets(study: Study, numbers: np.ndarray, xp: Namespace, with_folds: bool) -> DataSets:
-    """The data sets with these rising numbers, whose cells agree in rows, features and classes."""
+    """The data sets with these rising numbers, whose cells have one `Study.shape`."""
     spec = study.spec
     cells, replicates = np.divmod(numbers, spec.replicates)
     parts = [_draw_cell(study, cell, replicates[cells == cell], xp) for cell in np.unique(cells)]
-    X, y, seeds, fold_keys, X_test, y_test, regret = (
+    X, y, X_test, y_test, posterior, seeds, fold_keys = (
         arrays[0] if len(arrays) == 1 else xp.concat(arrays) for arrays in zip(*parts, strict=True)
     )
     folds = None
@@ -60,16 +58,11 @@ def draw_sets(study: Study, numbers: np.ndarray, xp: Namespace, with_folds: bool
         folds = stratified_folds(y, fold_keys, spec.select.folds)
     elif with_folds and spec.select.holdout is not None:
         folds = holdout(y, fold_keys, spec.select.holdout)
-    train = Batch(X, y[:, None, :], None, seeds[:, None], classes=np.arange(regret.shape[1]))
-    return DataSets(numbers, train, folds, X_test, y_test, regret)
+    train = Batch(X, y[:, None, :], None, seeds[:, None], classes=np.arange(study.supplies[cells[0]].n_classes))
+    return DataSets(numbers, train, folds, ScoringRows.of(X_test, y_test, posterior))
 
 
 def _draw_cell(study: Study, position: int, replicates: np.ndarray, xp: Namespace) -> tuple[Array, ...]:
-    spec, flag = study.spec, study.flags[position]
-    cell = spec.cells[position]
-    keys = [stream_keys(spec.seed, cell, replicates, purpose) for purpose in ("train", "test", "folds")]
-    train_keys, test_keys, fold_keys, seeds = move([*keys, model_seeds(spec.seed, cell, replicates)], xp)
-    X_test, y_test = flag.draw(test_keys, spec.data.n_test)
-    posterior = flag.posterior_table(X_test)
-    regret = xp.max(posterior, axis=1, keepdims=True) - posterior
-    return *flag.draw(train_keys, cell.n), seeds, fold_keys, X_test, y_test, regret
+    seed, supply = study.spec.seed, study.supplies[position]
+    keys = [model_seeds(seed, supply.cell, replicates), stream_keys(seed, supply.cell, replicates, "folds")]
+    return *supply.sample(seed, replicates, xp), *move(keys, xp)

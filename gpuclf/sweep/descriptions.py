@@ -3,8 +3,8 @@
 SWEEP_DOCS = {
     "run_parameters": """
         study : str, path, dict or the ``spec`` of some results
-            A TOML file, a dict of the same shape, or the name of a bundled study: ``"quick"``, ``"reference"`` or
-            ``"midpoint-grid"``.
+            A TOML file, a dict of the same shape, or the name of a bundled study: ``"quick"``, ``"reference"``,
+            ``"midpoint-grid"`` or ``"breiman"``. In a dict, a model may be an estimator and a table a data frame.
         out : str, path or None, default=None
             The run folder. Rows are kept there as they finish, and rows that it has are not computed again. With
             None, nothing is written.
@@ -20,12 +20,30 @@ SWEEP_DOCS = {
             Before any work, for a mistake in the study, a folder that cannot take it or a GPU that is missing.
     """,
     "statistics_parameters": """
-        metric : str, default="excess_risk"
-            ``"excess_risk"``, ``"accuracy"``, ``"bayes_accuracy"``, ``"log_loss"``, ``"brier"``, ``"macro_f1"``,
-            ``"val_score"`` or ``"seconds"``.
-        by : str or list of str, default=("flag", "noise", "n", "extra_features")
-            The cell axes to keep apart. The other cells are averaged within each replicate, so ``by=[]`` averages
-            over all cells.
+        metric : str or None, default=None
+            A test score, ``"val_score"`` or ``"seconds"``. None is ``"excess_risk"`` or, in a study with a table, the
+            study's own `score`. Tables are left out of a score that needs the true posterior.
+        $by
+        $level
+    """,
+    "own_metric": """
+        metric : str or None, default=None
+            A test score, ``"val_score"`` or ``"seconds"``. None is the study's own `score`.
+    """,
+    "model_name": """
+        model : str
+            A model's name in the study.
+    """,
+    "refit_device": """
+        device : "cpu", "cuda" or "auto", default="cpu"
+            Where to fit. Another library's model stays on the CPU.
+    """,
+    "by": """
+        by : str or list of str, default=("problem", "flag", "noise", "label_noise", "n", "extra_features")
+            The columns of `cells` to keep apart. The other cells are averaged within each replicate, so ``by=[]``
+            averages over all cells.
+    """,
+    "level": """
         level : float, default=0.95
             The confidence level of the intervals.
     """,

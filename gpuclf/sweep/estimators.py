@@ -16,9 +16,11 @@ from gpuclf.core import protocol
 from gpuclf.flags.dotted import find_subclass
 from gpuclf.sweep.errors import SweepError, likely_fix
 from gpuclf.sweep.grid import Domains, Grid, Params, Table, inner_tables, is_estimator_table, is_step, to_json
+from gpuclf.sweep.spec import Spec
 from gpuclf.sweep.values import MaybeThousands, as_list, parse_float, thousands_advice
 
-_OWN_CLASSES = [name for name in gpuclf.__all__ if name[0].isupper() and name != "Flag"]
+_OWN_CLASSES = [name for name in gpuclf.__all__ if name[0].isupper() and name not in ("Flag", "Problem")]
+DIGEST = "estimator digest"  # the key of a model that is given as an estimator which no table would build
 
 
 def find_class(name: str) -> type:
@@ -202,14 +204,20 @@ def _is_part(name: str, params: Params) -> bool:
     return "__" in name and not is_estimator_table(params.get(name.partition("__")[0]))
 
 
-def build_candidates(grid: Grid, key: str) -> list[Any]:
-    """Every candidate of a grid as a classifier whose parameters no data could fault."""
+def build_model(spec: Spec, name: str) -> list[Any]:
+    """Every candidate of a model as a classifier whose parameters no data could fault."""
+    grid = spec.grids[name]
     try:
-        candidates = [build(grid.class_name, params) for params in grid.candidates]
+        if DIGEST not in grid.table:
+            candidates = [build(grid.class_name, params) for params in grid.candidates]
+        elif name in spec.attachments.estimators:
+            candidates = [spec.attachments.estimators[name]]
+        else:
+            raise ValueError("it was given as an estimator, which a run folder does not keep. Give it again.")
         if not is_classifier(candidates[0]):
             raise ValueError(f"{grid.class_name} is not a classifier.")
         for candidate in candidates:
             protocol.check_params_deeply(candidate)
     except (ValueError, TypeError, AttributeError) as error:  # the last from set_params on what is no estimator
-        raise SweepError(f"{key}: {error}") from None
+        raise SweepError(f"models.{name}: {error}") from None
     return candidates

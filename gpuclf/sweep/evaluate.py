@@ -8,18 +8,19 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from gpuclf.backend import Array, move, to_host
+from gpuclf.backend import batch_size, slices
 from gpuclf.core import protocol
 from gpuclf.core.base import Model
-from gpuclf.core.batch import Fitted, Status
-from gpuclf.metrics.scoring import Needs, get_scorer
-from gpuclf.selection import answers, choose, fit_winners, validate
+from gpuclf.core.batch import Fitted, Path, Status
+from gpuclf.selection import Candidates, choose, fit_winners, validate
+from gpuclf.selection.candidates import Group
+from gpuclf.selection.engine import attempt_each
 from gpuclf.sweep.data import DataSets
-from gpuclf.sweep.rows import ROWS
+from gpuclf.sweep.measuring import measure_fit, sweep_scorer
+from gpuclf.sweep.rows import LISTS, ROWS, cell_columns
+from gpuclf.sweep.scores import MEASURED, SCORES
+from gpuclf.sweep.sources.problems import ProblemCell
 from gpuclf.sweep.study import Study
-
-_SAMPLED = ("accuracy", "macro_f1", "log_loss", "brier")
-_MEASURED = ("excess_risk", *_SAMPLED)
 
 
 @dataclass
@@ -31,7 +32,9 @@ class Outcome:
     n_tied: np.ndarray  # [D]
     status: np.ndarray  # [D] `Status` values
     errors: np.ndarray  # [D] objects
-    test_scores: np.ndarray  # [D, len(_MEASURED)]
+    test_scores: np.ndarray  # [D, len(MEASURED)]
+    candidate_errors: np.ndarray  # [D, C] objects: why a candidate failed, else None
+    candidate_scores: np.ndarray | None = None  # [D, C, len(MEASURED)], if every candidate is tested
     seconds: float = 0.0
 
     @classmethod
@@ -43,30 +46,39 @@ class Outcome:
             n_tied=np.full(sets, int(candidates == 1)),
             status=np.full(sets, Status.OK if error is None else Status.FAILED),
             errors=np.full(sets, error, dtype=object),
-            test_scores=np.full((sets, len(_MEASURED)), np.nan),
+            test_scores=np.full((sets, len(MEASURED)), np.nan),
+            candidate_errors=np.full((sets, candidates), error, dtype=object),
         )
 
 
 def evaluate(study: Study, name: str, data: DataSets) -> Outcome:
     """Selection sees only the training rows. A fit that fails is an outcome; running out of memory is raised."""
-    start, candidates = time.perf_counter(), study.candidates[name]
+    start, wanted = time.perf_counter(), study.input_of(data.numbers[0], name)
+    candidates, data = wanted.candidates, data.as_input(wanted)
     outcome = Outcome.blank(len(data.numbers), len(candidates))
     if len(candidates) > 1:
-        _select(study, name, data, outcome)
+        _select(candidates, study.spec.select.metric, data, outcome)
     for sets, done in fit_winners(candidates, data.train, outcome.winner, partial(_test, data)):
-        status = done.status[:, 0, 0]
-        trouble = status != Status.OK
-        outcome.status[sets[trouble]], outcome.errors[sets[trouble]] = status[trouble], done.errors[trouble, 0, 0]
+        status, errors = done.status[:, 0, 0], done.errors[:, 0, 0]
+        trouble, failed = status != Status.OK, status == Status.FAILED
+        outcome.status[sets[trouble]], outcome.errors[sets[trouble]] = status[trouble], errors[trouble]
+        outcome.candidate_errors[sets[failed], outcome.winner[sets[failed]]] = errors[failed]
         if done.result is not None:
-            outcome.test_scores[sets] = np.where((status == Status.FAILED)[:, None], np.nan, done.result)
+            outcome.test_scores[sets] = np.where(failed[:, None], np.nan, done.result[:, 0])
+    if study.spec.select.test_candidates:
+        _test_candidates(candidates, data, outcome)
     outcome.seconds = time.perf_counter() - start
     return outcome
 
 
-def _select(study: Study, name: str, data: DataSets, outcome: Outcome) -> None:
-    assert data.folds is not None
-    scorer = get_scorer(study.spec.select.metric, data.train.classes)
-    validation = validate(study.candidates[name], data.train, data.folds, scorer)
+def _select(candidates: Candidates, metric: str, data: DataSets, outcome: Outcome) -> None:
+    assert data.folds is not None and data.train.classes is not None
+    scorer = sweep_scorer(metric, data.train.classes)
+    validation = validate(candidates, data.train, data.folds, scorer)
+    failed = validation.status == Status.FAILED
+    reasons = np.take_along_axis(validation.errors, failed.argmax(axis=1, keepdims=True), axis=1)[:, 0]
+    lost = np.isnan(validation.means)
+    outcome.candidate_errors[lost] = np.where(failed.any(axis=1), reasons, f"A fold has no {metric}.")[lost]
     outcome.val_scores = validation.means
     outcome.winner, outcome.n_tied = choose(outcome.val_scores, scorer.greater_is_better)
     # A row answers for its winner's worst fold. With no winner, the first candidate says what went wrong.
@@ -77,21 +89,37 @@ def _select(study: Study, name: str, data: DataSets, outcome: Outcome) -> None:
     outcome.errors[outcome.status != Status.OK] = errors[outcome.status != Status.OK]
 
 
-def _test(data: DataSets, model: Model, fitted: Fitted, sets: np.ndarray) -> np.ndarray:
-    """``[len(sets), len(_MEASURED)]``, in one trip to the host."""
-    xp, X, y, regret = data.train.xp, data.X_test, data.y_test, data.regret
-    if len(sets) < len(data.numbers):
-        X, y, regret = (xp.take(array, move(sets, xp), axis=0) for array in (X, y, regret))
-    needs: list[Needs] = ["labels", "proba"] if protocol.gives_probabilities(model) else ["labels"]
-    found = answers(model, fitted, X[:, None, :, :], needs, data.train.n_classes)
-    found = {need: answer[:, 0, 0, ...] for need, answer in found.items()}
+def _test(data: DataSets, model: Model, fitted: Fitted, sets: np.ndarray | slice) -> np.ndarray:
+    assert data.train.classes is not None
+    return measure_fit(model, fitted, data.test.take(sets), data.train.classes)
 
-    def sampled(metric: str) -> Array:
-        scorer = get_scorer(metric, data.train.classes)
-        return scorer(y, found[scorer.needs]) if scorer.needs in found else xp.full(len(sets), xp.nan, dtype=xp.float64)
 
-    excess_risk = xp.mean(xp.take_along_axis(regret, found["labels"][:, None, :], axis=1), axis=(1, 2))
-    return to_host(xp.stack([excess_risk, *map(sampled, _SAMPLED)], axis=1))
+def _test_candidates(candidates: Candidates, data: DataSets, outcome: Outcome) -> None:
+    """Fit every candidate on all the training rows, a path at a time, and score it on the test rows."""
+    if len(candidates) == 1:
+        outcome.candidate_scores = outcome.test_scores[:, None, :]
+        return
+    train, count = data.train, len(data.numbers)
+    scores = outcome.candidate_scores = np.full((count, len(candidates), len(MEASURED)), np.nan)
+    answer_bytes = 96 * data.test.y.shape[1] * train.n_classes  # of one candidate; ranking takes the most
+
+    def test_part(group: Group, sets: slice) -> None:
+        part = data[sets]
+        for done in attempt_each(
+            group, part.train, lambda tried, fitted: _test(part, tried.model, fitted, slice(None))
+        ):
+            at, failed = (sets, done.group.positions), done.status[:, 0] == Status.FAILED
+            unexplained = failed & np.isfinite(outcome.val_scores[at])
+            outcome.candidate_errors[at] = np.where(unexplained, done.errors[:, 0], outcome.candidate_errors[at])
+            if done.result is not None:
+                scores[at] = np.where(failed[..., None], np.nan, done.result)
+
+    for positions, path in candidates.groups:
+        for some in slices(len(positions), batch_size(train.xp, answer_bytes)):
+            models = path.models[some]
+            fit_bytes = protocol.member_bytes(models, train.n_rows, train.n_features, train.n_classes)
+            for sets in slices(count, batch_size(train.xp, fit_bytes + len(models) * answer_bytes)):
+                test_part(Group(positions[some], Path.over(models)), sets)
 
 
 def as_rows(study: Study, name: str, numbers: np.ndarray, outcome: Outcome, device: str) -> pa.Table:
@@ -100,19 +128,26 @@ def as_rows(study: Study, name: str, numbers: np.ndarray, outcome: Outcome, devi
     cells, replicates = np.divmod(numbers, spec.replicates)
     won = outcome.winner >= 0
     columns = {
-        **dict(zip(spec.cells[0]._fields, zip(*(spec.cells[cell] for cell in cells), strict=True), strict=True)),
-        **dict(zip(_MEASURED, outcome.test_scores.T, strict=True)),
+        **cell_columns([spec.cells[cell] for cell in cells]),
         "replicate": replicates,
         "model": [name] * count,
         "params": [grid.labels[winner] if winner >= 0 else "{}" for winner in outcome.winner],
         "val_score": np.where(won, outcome.val_scores[np.arange(count), outcome.winner], np.nan),
         "n_tied": outcome.n_tied,
         "at_grid_edge": won & grid.at_edge[outcome.winner],
-        "bayes_accuracy": [study.flags[cell].bayes_accuracy() for cell in cells],
         "seconds": np.full(count, outcome.seconds / count),
         "device": [device] * count,
         "status": [Status(status).name.lower() for status in outcome.status],
         "error": outcome.errors,
-        "val_scores": list(outcome.val_scores),
+        LISTS["val_score"]: list(outcome.val_scores),
+        LISTS["error"]: [errors.tolist() if errors.any() else None for errors in outcome.candidate_errors],
     }
-    return pa.Table.from_pydict(columns, ROWS)
+    drawn = [supply.problem for cell in cells if isinstance(supply := study.supplies[cell], ProblemCell)]
+    if drawn:
+        columns["bayes_accuracy"] = [problem.bayes_accuracy() for problem in drawn]
+    for place, score in enumerate(MEASURED):
+        if drawn or not SCORES[score].needs_posterior:
+            columns[score] = outcome.test_scores[:, place]
+            if outcome.candidate_scores is not None:
+                columns[LISTS[score]] = list(outcome.candidate_scores[..., place])
+    return pa.Table.from_pydict({field.name: columns.get(field.name, [None] * count) for field in ROWS}, ROWS)

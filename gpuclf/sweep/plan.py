@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gpuclf.core.protocol import member_bytes
 from gpuclf.sweep.rows import ran_out_of_memory, row_numbers
+from gpuclf.sweep.sources.tables import TableCell
 from gpuclf.sweep.spec import Spec
 from gpuclf.sweep.study import Study
 
@@ -35,17 +36,19 @@ def missing_rows(spec: Spec, rows: pa.Table) -> np.ndarray:
 
 def set_bytes(study: Study, job: Job) -> float:
     """A rough figure for the memory of one data set with its largest refit. Validation sizes its own batches."""
-    cell = int(job.numbers[0]) // study.spec.replicates
-    n, flag = study.spec.cells[cell].n, study.flags[cell]
-    groups = (group for name in job.models for group in study.candidates[name].groups)
-    fit = max(member_bytes(group.path.models, n, flag.n_features, flag.n_classes) for group in groups)
-    return fit + (n + study.spec.data.n_test) * (8 * flag.n_features + 40 * flag.n_classes + 24)
+    number = int(job.numbers[0])
+    supply = study.supplies[number // study.spec.replicates]
+    n, features, classes = supply.cell.n, supply.n_features, supply.n_classes
+    groups = (group for name in job.models for group in study.input_of(number, name).candidates.groups)
+    fit = max(member_bytes(group.path.models, n, features, classes) for group in groups)
+    shuffle = 24 * len(supply.table.codes) if isinstance(supply, TableCell) else 0
+    return fit + shuffle + (n + supply.n_test) * (8 * features + 24) + (40 * n + 96 * supply.n_test) * classes
 
 
 def _alike(study: Study, missing: np.ndarray) -> Iterator[Job]:
     """The largest jobs that there could be, given endless memory and one worker."""
     spec, names = study.spec, np.array(list(study.spec.models), dtype=object)
-    shapes = [(cell.n, flag.n_features, flag.n_classes) for cell, flag in zip(spec.cells, study.flags, strict=True)]
+    shapes = [study.shape(cell) for cell in range(spec.n_cells)]
     shape_of = np.repeat(np.unique(shapes, axis=0, return_inverse=True)[1], spec.replicates)
     order = np.lexsort((*missing.T, shape_of))
     order = order[missing.any(axis=1)[order]]
@@ -72,7 +75,7 @@ def plan_jobs(study: Study, missing: np.ndarray, workers: int, budget: int) -> l
 def describe_plan(study: Study, missing: np.ndarray, jobs: Sequence[Job], workers: int) -> dict[str, str]:
     """What a run would do, by heading."""
     spec, candidates = study.spec, list(study.candidates.values())
-    folds = spec.select.folds or 1
+    folds = (spec.select.folds or 1) + spec.select.test_candidates  # testing is one more fit of each
     separate = np.array([1 + (len(model) > 1) * folds * len(model) for model in candidates])
     shared = np.array([1 + (len(model) > 1) * folds * len(model.groups) for model in candidates])
     largest = sorted((set_bytes(study, job) * len(job.numbers) for job in jobs), reverse=True)[:workers]

@@ -1,18 +1,23 @@
 """Rebuilding the model and the data behind one row."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
-from gpuclf.backend import Array, Namespace, host, move, resolve_device, to_host
+from gpuclf.backend import Array, Namespace, host, resolve_device, to_host
 from gpuclf.core import protocol
-from gpuclf.flags import Flag, flag
-from gpuclf.sweep.data import model_seeds, stream_keys
-from gpuclf.sweep.estimators import build
-from gpuclf.sweep.spec import Cell, Spec
+from gpuclf.problems import Problem
+from gpuclf.sweep.estimators import build_model
+from gpuclf.sweep.sources.entries import Cell
+from gpuclf.sweep.sources.inputs import table_input
+from gpuclf.sweep.sources.opening import reopen_cells
+from gpuclf.sweep.sources.streams import model_seeds
+from gpuclf.sweep.sources.tables import TableCell
+from gpuclf.sweep.spec import Spec
 
 
 class Refit(NamedTuple):
@@ -23,38 +28,53 @@ class Refit(NamedTuple):
     y: Array
     X_test: Array
     y_test: Array
-    flag: Flag
+    flag: Problem | None  # whatever problem the rows were drawn from; None for a table
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.flag
 
 
 def refit_row(spec: Spec, row: Mapping[str, Any], device: str | Namespace) -> Refit:
-    """Fit a row's parameters on its data set. Another library's model, and its data, stay on the CPU."""
+    """Fit a row's parameters on its data set. A table, and another library's model, stay on the CPU."""
     grid = spec.grids[row["model"]]
     if row["params"] not in grid.labels:
         raise ValueError(f"This row has no winner to refit. {row.get('error', '')}".strip())
-    model = build(grid.class_name, json.loads(row["params"]))
-    xp = resolve_device(device) if protocol.is_batchable(model) else host
-    cell = Cell(str(row["flag"]), float(row["noise"]), int(row["n"]), int(row["extra_features"]))
-    replicate, source = np.array([int(row["replicate"])]), flag(cell.flag, cell.noise, cell.extra_features)
-
-    def draw(purpose: str, rows: int) -> list[Array]:
-        keys = move(stream_keys(spec.seed, cell, replicate, purpose), xp)
-        return [array[0, ...] for array in source.draw(keys, rows)]
-
+    estimators = build_model(spec, row["model"])
+    model, cell = clone(estimators[grid.labels.index(row["params"])]), _cell_of(row, spec)
+    (supply,), replicate = reopen_cells(spec, [cell]), np.array([int(row["replicate"])])
     params = model.get_params()
     seed = params.get("random_state")
     seed = int(model_seeds(spec.seed, cell, replicate)[0]) if seed is None else seed
     unset = [name for name, value in params.items() if name.split("__")[-1] == "random_state" and value is None]
     model.set_params(**dict.fromkeys(unset, seed))
+
+    if isinstance(supply, TableCell):
+        sample, wanted = supply.sample(spec.seed, replicate, host), table_input(supply.table, estimators)
+        assert wanted.rows is not None
+        X, X_test = (wanted.rows.features.iloc[numbers[0, :, 0]] for numbers in (sample.X, sample.X_test))
+        labels, codes = wanted.rows.labels, sample.y[0]
+        model = _fit_as_swept(model, X, codes, labels, batched=wanted.X is not None)
+        return Refit(model, X, labels[codes], X_test, labels[sample.y_test[0]], None)
+    batched = protocol.is_batchable(model)
+    xp = resolve_device(device) if batched else host
     with xp.active():
-        (X, y), (X_test, y_test) = draw("train", cell.n), draw("test", spec.data.n_test)
-    return Refit(_fit_as_swept(model, X, y, source.n_classes), X, y, X_test, y_test, source)
+        X, y, X_test, y_test, _ = (array[0, ...] for array in supply.sample(spec.seed, replicate, xp))  # type: ignore[index]
+    return Refit(_fit_as_swept(model, X, y, np.arange(supply.n_classes), batched), X, y, X_test, y_test, supply.problem)
 
 
-def _fit_as_swept(model: Any, X: Array, y: Array, n_classes: int) -> Any:
-    """A sweep's models know every class of the flag, where ``fit`` knows only those that were drawn."""
-    drawn = len(np.unique(to_host(y)))
-    if drawn == n_classes:
-        return model.fit(X, y)
-    if not protocol.is_batchable(model):
-        return (model if drawn > 1 else DummyClassifier()).fit(X, y)
-    return protocol.fit_with_classes(model, X, y, np.arange(n_classes))
+def _cell_of(row: Mapping[str, Any], spec: Spec) -> Cell:
+    """A row that lacks a column of the cell, as one of format 1 does, must still tell which cell it is from."""
+    given = {axis: None if pd.isna(row[axis]) else row[axis] for axis in Cell._fields if axis in row}
+    found = [cell for cell in spec.cells if all(getattr(cell, axis) == value for axis, value in given.items())]
+    if len(found) != 1:
+        raise ValueError(f"This row is from {len(found)} of the sweep's cells: {given}.")
+    return found[0]
+
+
+def _fit_as_swept(model: Any, X: Any, codes: Array, classes: np.ndarray, batched: bool) -> Any:
+    """In a batch a model knows every class of its source, where ``fit`` knows only those that were drawn."""
+    drawn = len(np.unique(to_host(codes)))
+    if batched and drawn < len(classes):
+        return protocol.fit_with_classes(model, X, codes, classes)
+    return (model if drawn > 1 else DummyClassifier()).fit(X, classes[codes] if isinstance(X, pd.DataFrame) else codes)

@@ -1,9 +1,6 @@
 """What a sweep found."""
 
-import html
 import itertools
-import json
-import math
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,19 +11,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gpuclf.backend import Namespace, resolve_device
 from gpuclf.docstrings import documented
-from gpuclf.sweep.analysis.statistics import Sampling, estimate_differences, estimate_means, holm
-from gpuclf.sweep.cautions import Caution, find_cautions
+from gpuclf.sweep.analysis.bias_variance import Refits, find_refits, tabulate_bias_variance
+from gpuclf.sweep.analysis.cautions import Caution, find_cautions
+from gpuclf.sweep.analysis.cells import narrow
+from gpuclf.sweep.analysis.overview import overview_html, overview_text
+from gpuclf.sweep.analysis.parameters import with_params
+from gpuclf.sweep.analysis.replicates import ScoredRows
+from gpuclf.sweep.analysis.standings import rank_models
 from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.grid import is_estimator_table, is_number, to_json
-from gpuclf.sweep.rows import CANDIDATES, RESULTS, TEST_SCORES, arrange, candidate_tables
-from gpuclf.sweep.spec import MAXIMISED, Cell, parse_spec
+from gpuclf.sweep.refit import Refit, refit_row
+from gpuclf.sweep.rows import CANDIDATES, RESULTS, arrange, candidate_tables
+from gpuclf.sweep.scores import MEASURED, Score
+from gpuclf.sweep.sources.entries import Cell
 from gpuclf.sweep.store import Record, RunFolder
 
 if TYPE_CHECKING:
-    from gpuclf.backend import Namespace
-    from gpuclf.sweep.refit import Refit
+    from pandas.io.formats.style import Styler
 
 CELL = Cell._fields
 
@@ -35,7 +38,7 @@ CELL = Cell._fields
 class SweepResults:
     """The rows of a sweep, and statistics over its replicates. `run_sweep` and `load_sweep` make it.
 
-    Printed, it shows each model's excess risk with a 95% interval, and the cautions. Its length is its number of rows.
+    Printed, it shows each model's mean `score` with a 95% interval, and the cautions. Its length is its number of rows.
 
     Parameters
     ----------
@@ -52,6 +55,8 @@ class SweepResults:
         The study, which `run_sweep` takes as it is. ``spec.to_dict()`` gives it as plain data.
     folder : pathlib.Path or None
         The run folder, if there is one.
+    scored : ScoredRows
+        The rows as the statistics read them. It is internal, and may change between versions.
     versions : dict
         By package, every version that has worked on the rows.
     devices : list of str
@@ -74,7 +79,7 @@ class SweepResults:
     def __init__(self, record: Record, rows: pa.Table, folder: Path | None = None) -> None:
         self.spec, self.versions, self.devices = record.spec, record.versions, record.devices
         self.folder = folder
-        self._rows = rows
+        self._rows, self.scored = rows, ScoredRows(record.spec, rows)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -89,12 +94,24 @@ class SweepResults:
         Returns
         -------
         table : pandas.DataFrame
-            The cell (``flag``, ``noise``, ``n``, ``extra_features``), ``replicate`` and ``model``; the winner's
-            ``params``, ``val_score``, ``n_tied`` and ``at_grid_edge``; its test scores ``accuracy``,
-            ``bayes_accuracy``, ``excess_risk``, ``log_loss``, ``brier`` and ``macro_f1``; ``seconds``, ``device``,
+            The cell (``problem``, ``flag``, ``noise``, ``label_noise``, ``n``, ``extra_features``), ``replicate`` and
+            ``model``; the winner's ``params``, ``val_score``, ``n_tied`` and ``at_grid_edge``; its test scores
+            ``accuracy``, ``balanced_accuracy``, ``macro_f1``, ``roc_auc``, ``log_loss`` and ``brier``; for a problem,
+            ``bayes_accuracy``, ``excess_risk``, ``excess_log_loss`` and ``excess_brier``; ``seconds``, ``device``,
             ``status`` and ``error``; and a typed ``param_*`` column for each of the winners' parameters.
         """
-        return _with_params(self._frame)
+        return with_params(self._frame)
+
+    def cells(self) -> pd.DataFrame:
+        """One row for each cell of the study.
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            ``problem``, ``flag``, ``noise``, ``label_noise``, ``n`` and ``extra_features``, then each parameter that
+            the study sets for a problem, such as ``dimensions``. A column that does not apply to a cell is null.
+        """
+        return self.scored.cells.copy()
 
     def candidates(self, model: str | None = None) -> pd.DataFrame:
         """One row for each data set, model and candidate.
@@ -107,14 +124,16 @@ class SweepResults:
         Returns
         -------
         table : pandas.DataFrame
-            The cell, ``replicate``, ``model``, ``params``, ``val_score`` and typed ``param_*`` columns. The score is
-            NaN for a candidate that failed or had no rival.
+            The cell, ``replicate``, ``model``, ``params``, ``val_score``, ``error`` and typed ``param_*`` columns; with
+            ``test_candidates``, the test scores too. ``val_score`` is NaN for a candidate that had no rival, or that
+            failed, and then ``error`` says why.
         """
         rows = self._rows
         if model is not None:
             rows = rows.filter((self._frame["model"] == self._known(model)).to_numpy())
         table = pa.concat_tables([CANDIDATES.empty_table(), *candidate_tables(rows, self.spec)])
-        return _with_params(table.to_pandas(use_threads=False))
+        table = table if self.spec.select.test_candidates else table.drop_columns(list(MEASURED))
+        return with_params(table.to_pandas(use_threads=False))
 
     def subset(self, **cells: Any) -> "SweepResults":
         """The results of only some cells, as in ``subset(flag="norway", n=[1000, 4000])``.
@@ -122,25 +141,38 @@ class SweepResults:
         Parameters
         ----------
         **cells
-            A value or a list of values for any of ``flag``, ``noise``, ``n`` and ``extra_features``.
+            A value or a list of values for any column of `cells`. A ``problem`` is a label, or a name that stands for
+            all its labels. An axis narrows only the sources that have it, but ``flag`` keeps only flags.
 
         Returns
         -------
         results : SweepResults
             As if the study had had only those cells.
         """
-        study = self.spec.to_dict()
-        for axis in cells:
-            if axis not in CELL:
-                raise ValueError(f"Cells have no axis {axis!r}. {likely_fix(axis, CELL)}")
-        spec = parse_spec({**study, "data": {**study["data"], **cells}}, self.spec.domains)
-        for axis in cells:
-            if absent := [value for value in getattr(spec.data, axis) if value not in study["data"][axis]]:
-                raise ValueError(f"The sweep has no {axis} = {absent[0]!r}; it has {study['data'][axis]}.")
+        spec = narrow(self.spec, cells)
         return SweepResults(Record(spec, self.versions, self.devices), arrange([self._rows], spec), self.folder)
 
-    def summary(self, metric: str = "excess_risk", by: str | Sequence[str] = CELL, level: float = 0.95) -> pd.DataFrame:
-        """Each model's mean in each cell, with Student's t interval over replicates.
+    def score(self, metric: str | None = None) -> Score:
+        """What a score is called, and which way it points.
+
+        Parameters
+        ----------
+        metric : str or None, default=None
+            A test score, ``"val_score"`` or ``"seconds"``. None is the study's own score: the one that it selects by,
+            as a loss beyond the Bayes rule's if every source has one. So ``log_loss`` gives ``excess_log_loss``.
+
+        Returns
+        -------
+        score : Score
+            A named tuple with the column's ``name``, a ``label`` in words, and whether it is ``maximised``.
+        """
+        return self.scored.score(metric)
+
+    def _summarised(self, metric: str | None) -> Score:
+        return self.score("excess_risk" if metric is None and not self.spec.tables else metric)
+
+    def summary(self, metric: str | None = None, by: str | Sequence[str] = CELL, level: float = 0.95) -> pd.DataFrame:
+        """Each model's mean in each cell, with an interval that allows for skew, and for the overlap of splits.
 
         A replicate with a failed or missing fit among the cells that are averaged is left out, since a mean over fewer
         cells would be a different quantity.
@@ -155,22 +187,39 @@ class SweepResults:
             The ``by`` columns, ``model``, ``mean``, the interval's ``low`` and ``high``, the ``replicates`` that were
             used, and the number of fits that ``failed``.
         """
-        groups, values, failed = self._by_replicate(metric, by)
-        estimate = estimate_means(values.reshape(-1, self.spec.replicates), level, Sampling())._asdict()
-        estimate["low"] = np.maximum(estimate["low"], 0)
-        table = groups.merge(pd.DataFrame({"model": list(self.spec.models)}), how="cross")
-        columns = {name: estimate[name] for name in ("mean", "low", "high", "replicates")}
-        return table.assign(**columns, failed=failed.reshape(-1))
+        layout = self.scored.of_models(self._summarised(metric), by)
+        return layout.summarise(pd.DataFrame({"model": list(self.spec.models)}), level)
+
+    def candidate_summary(
+        self, model: str, metric: str = "val_score", by: str | Sequence[str] = CELL, level: float = 0.95
+    ) -> pd.DataFrame:
+        """`summary` for each candidate of one model, such as its test risk against k.
+
+        Parameters
+        ----------
+        $model_name
+        metric : str, default="val_score"
+            Or a test score, in a study with ``test_candidates``.
+        $by
+        $level
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            The columns of `summary`, with ``params`` and typed ``param_*`` columns in place of ``model``.
+        """
+        layout = self.scored.of_candidates(self._known(model), self.score(metric), by)
+        return with_params(layout.summarise(pd.DataFrame({"params": self.spec.grids[model].labels}), level))
 
     def compare(
         self,
         a: str | None = None,
         b: str | None = None,
-        metric: str = "excess_risk",
+        metric: str | None = None,
         by: str | Sequence[str] = CELL,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Paired differences ``a - b`` on the same data sets, with the paired t test.
+        """Paired differences ``a - b`` on the same data sets, with a t test that allows for skew and overlap.
 
         Parameters
         ----------
@@ -191,50 +240,84 @@ class SweepResults:
         else:
             sides = (names if name is None else [self._known(name)] for name in (a, b))
             pairs = [(one, other) for one, other in itertools.product(*sides) if one != other]
-        groups, values, _ = self._by_replicate(metric, by)
-        first, second = ([names.index(pair[side]) for pair in pairs] for side in (0, 1))
-        differences = (values[:, first] - values[:, second]).reshape(-1, self.spec.replicates)
-        estimate, p_value = estimate_differences(differences, level, Sampling())
-        table = groups.merge(pd.DataFrame(pairs, columns=["a", "b"]), how="cross")
-        adjusted = holm(p_value)
-        maximised = (self.spec.select.metric if metric == "val_score" else metric) in MAXIMISED
-        better = table["a"].where((estimate.mean > 0) == maximised, table["b"])
-        return table.assign(
-            difference=estimate.mean,
-            low=estimate.low,
-            high=estimate.high,
-            replicates=estimate.replicates,
-            p_value=p_value,
-            p_holm=adjusted,
-            verdict=better.where(adjusted < 1 - level, "unresolved"),
-        )
+        return self.scored.of_models(self._summarised(metric), by).compare(names, pairs, level)
+
+    def ranks(self, metric: str | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Each model's mean rank over the sources, which suits scores on different tables.
+
+        A source is ranked by the mean over its cells and replicates. One on which any ranked model lacks a result is
+        left out.
+
+        Parameters
+        ----------
+        $own_metric
+        $level
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            Best first: ``model``, its mean ``rank`` from 1, the number of ``sources``, ``p_friedman`` for all models
+            being alike, ``p_nemenyi`` against the leader, and a ``verdict``. That is ``"leader"``, ``"tied"``,
+            ``"behind"`` where both p-values are under ``1 - level``, ``"unresolved"`` or ``"no result"``.
+        """
+        return rank_models(self.scored, self.score(metric), level)
+
+    def table(self, metric: str | None = None) -> "Styler":
+        """A table for a paper: cells by models, with the best of each cell and its unresolved rivals in bold.
+
+        Parameters
+        ----------
+        $own_metric
+
+        Returns
+        -------
+        table : pandas.io.formats.style.Styler
+            Means with 95% intervals. Its ``to_latex()`` and ``to_html()`` both escape the names. The LaTeX needs the
+            package booktabs.
+        """
+        from gpuclf.sweep.analysis.styled import styled_table
+
+        return styled_table(self.scored, self.score(metric))
+
+    def bias_variance(self, model: str, device: str | Namespace = "cpu") -> pd.DataFrame:
+        """Split a model's excess risk into bias and variance, by fitting each replicate's winner again.
+
+        All replicates predict the same ``n_test`` fresh points. Bias is the excess risk of their commonest prediction,
+        and variance is the rest, which may be negative. With few replicates, some variance is counted as bias.
+
+        Parameters
+        ----------
+        $model_name
+        $refit_device
+
+        Returns
+        -------
+        table : pandas.DataFrame
+            One row for each cell of a problem: the cell, ``bayes_error``, ``bias``, ``variance``, and the number of
+            ``replicates`` that had a fit.
+        """
+        return tabulate_bias_variance(self.scored, self._known(model), resolve_device(device))
+
+    def bias_variance_fits(self, model: str, device: str | Namespace = "cpu") -> list[Refits]:
+        """A model's winners cell by cell, for bias and variance at points of your own.
+
+        Parameters
+        ----------
+        $model_name
+        $refit_device
+
+        Returns
+        -------
+        refits : list of Refits
+            One for each cell of a problem in which the model has a fit. It has the ``problem``, and ``decompose(X)``
+            gives each point's ``commonest`` prediction, ``bias`` and ``variance``.
+        """
+        return list(find_refits(self.scored, self._known(model), resolve_device(device)).values())
 
     def _known(self, model: str) -> str:
         if model not in self.spec.models:
             raise ValueError(f"The sweep has no model {model!r}. {likely_fix(model, self.spec.models)}")
         return model
-
-    def _by_replicate(self, metric: str, by: str | Sequence[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-        """Groups of cells, their ``[groups, models, replicates]`` means, and ``[groups, models]`` failed fits."""
-        by = [name for name in dict.fromkeys([by] if isinstance(by, str) else by) if name != "model"]
-        if metric == "balanced_accuracy":  # its nearest name, bayes_accuracy, is another thing altogether
-            raise ValueError("balanced_accuracy is not a test score. As the [select] metric, it is in 'val_score'.")
-        for name, options in [(metric, [*TEST_SCORES, "val_score", "seconds"]), *((name, CELL) for name in by)]:
-            if name not in options:
-                raise ValueError(f"Cannot summarise with {name!r}. {likely_fix(name, options)}")
-        frame = self._frame
-        group = frame.groupby(by, sort=False).ngroup().to_numpy() if by else np.zeros(len(frame), dtype=int)
-        groups = frame[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
-        cells = math.prod(len(getattr(self.spec.data, axis)) for axis in CELL if axis not in by)
-        shape = (len(groups), len(self.spec.models), self.spec.replicates)
-        model = pd.Index(self.spec.models).get_indexer(pd.Index(frame["model"]))
-        slots = np.ravel_multi_index((group, model, frame["replicate"].to_numpy()), shape)
-
-        def total(values: Any) -> np.ndarray:
-            return np.bincount(slots, values, minlength=int(np.prod(shape))).reshape(shape)
-
-        means = np.where(total(None) == cells, total(frame[metric]) / cells, np.nan)
-        return groups, means, total(frame["status"] == "failed").sum(axis=2).astype(int)
 
     def cautions(self) -> list[Caution]:
         """What to know before trusting the results, the gravest first.
@@ -243,11 +326,12 @@ class SweepResults:
         -------
         cautions : list of Caution
             Named tuples of ``kind``, ``model`` and ``message``. The kinds are ``"incomplete"`` for missing rows,
-            ``"failed"``, ``"not_converged"``, and ``"grid_edge"`` for winners that a wider grid might beat.
+            ``"changed"`` for a flag that was edited between runs, ``"failed"``, ``"not_converged"``, ``"versions"`` for
+            rows from more than one version of gpuclf, and ``"grid_edge"`` for winners that a wider grid might beat.
         """
-        return find_cautions(self._rows, self.spec)
+        return find_cautions(self._rows, self.spec, self.versions.get("gpuclf", []))
 
-    def refit(self, row: Any, device: "str | Namespace" = "cpu") -> "Refit":
+    def refit(self, row: Any, device: str | Namespace = "cpu") -> Refit:
         """Fit a row's model again, on the very data that it had in the sweep.
 
         Parameters
@@ -255,15 +339,14 @@ class SweepResults:
         row : int, pandas.Series, named tuple or one-row pandas.DataFrame
             A row of `to_pandas` or `candidates`, or a position in `to_pandas`.
         device : "cpu", "cuda" or "auto", default="cpu"
-            Where to fit. Another library's model, and its data, stay on the CPU.
+            Where to fit. A table stays on the CPU, and so does another library's model with its data.
 
         Returns
         -------
         fit : Refit
-            A named tuple of the fitted ``model``, ``X``, ``y``, ``X_test``, ``y_test`` and the ``flag``.
+            A named tuple of the fitted ``model``, ``X``, ``y``, ``X_test``, ``y_test`` and ``flag``, which is the
+            problem, or None for a table. ``problem`` is another name for it.
         """
-        from gpuclf.sweep.refit import refit_row
-
         if isinstance(row, int | np.integer):
             row = self._frame.iloc[int(row)]
         if isinstance(row, pd.DataFrame):
@@ -272,55 +355,11 @@ class SweepResults:
             row = row.iloc[0]
         return refit_row(self.spec, row._asdict() if hasattr(row, "_asdict") else row, device)
 
-    def _overview(self) -> tuple[str, pd.DataFrame]:
-        spec = self.spec
-        title = f"Excess risk, averaged over {_count(spec.n_cells, 'cell')} × {_count(spec.replicates, 'replicate')}"
-        table = self.summary(by=[]).sort_values("mean", kind="stable")
-        means = ["n/a" if np.isnan(mean) else f"{mean:.4f}" for mean in table["mean"]]
-        intervals = [
-            ("n/a" if np.isnan(low) else f"{low:.4f} to {high:.4f}")
-            + (f" (from {_count(used, 'replicate')})" if 0 < used < spec.replicates else "")
-            for low, high, used in zip(table["low"], table["high"], table["replicates"], strict=True)
-        ]
-        return title, pd.DataFrame({"model": list(table["model"]), "excess risk": means, "95% interval": intervals})
-
     def __repr__(self) -> str:
-        title, table = self._overview()
-        lines = [list(table.columns), *table.to_numpy().tolist()]
-        width = max(len(line[0]) for line in lines)
-        text = "\n".join(f"{model:<{width}}  {mean:>11}  {interval}" for model, mean, interval in lines)
-        notes = "\n".join(f"Caution: {caution.message}" for caution in self.cautions())
-        return "\n\n".join(filter(None, [title, text, notes]))
+        return overview_text(self.scored, self.cautions())
 
     def _repr_html_(self) -> str:
-        title, table = self._overview()
-        notes = "".join(f"<li>{html.escape(caution.message)}</li>" for caution in self.cautions())
-        body = f"<p><b>{title}</b></p>{table.to_html(index=False, border=0)}<ul>{notes}</ul>"
-        # Notebooks typeset text between dollar signs, unless told not to.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _with_params(frame: pd.DataFrame) -> pd.DataFrame:
-    codes, labels = pd.factorize(frame["params"])
-    decoded = [json.loads(label) for label in labels]
-    names = sorted({name for params in decoded for name in params})
-    columns = {name: _typed([params.get(name) for params in decoded]) for name in names}
-    return frame.assign(**{f"param_{name}": c.take(codes, allow_fill=True) for name, c in columns.items()})
-
-
-def _typed(values: list[Any]) -> Any:
-    """Numbers, booleans or text, in a pandas array that is NA for None. Mixed values become text."""
-    values = [np.inf if v == "inf" else v["class"] if is_estimator_table(v) else v for v in values]
-    present = [value for value in values if value is not None]
-    if all(isinstance(value, bool) for value in present) and present:
-        return pd.array(values, dtype="boolean")
-    if all(map(is_number, present)):
-        return pd.array(values, dtype="Int64" if all(isinstance(value, int) for value in present) else "Float64")
-    return pd.array([v if v is None or isinstance(v, str) else to_json(v) for v in values], dtype="string")
+        return overview_html(self.scored, self.cautions())
 
 
 @documented(SWEEP_DOCS)

@@ -1,7 +1,7 @@
 """The rows of a sweep as Arrow tables.
 
-In memory and in unfinished folders a row carries its candidates' validation scores as one list, at
-8 bytes a candidate. The table of candidates is spelled out from it only in pieces, or on request.
+In memory and in unfinished folders a row carries what is known of its candidates as lists, each of which is null if it
+has nothing to say. The table of candidates is spelled out from them only in pieces, or on request.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,45 +11,75 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpuclf.backend import slices
-from gpuclf.sweep.spec import Cell, Spec
+from gpuclf.sweep.scores import MEASURED, SCORES
+from gpuclf.sweep.spec import Spec
 
-_KEY = [
-    ("flag", pa.string()),
-    ("noise", pa.float64()),
-    ("n", pa.int64()),
-    ("extra_features", pa.int64()),
-    ("replicate", pa.int64()),
-    ("model", pa.string()),
-]
-KEY = [name for name, _ in _KEY]
-TEST_SCORES = ["accuracy", "bayes_accuracy", "excess_risk", "log_loss", "brier", "macro_f1"]
+CELLS = pa.schema(
+    [
+        ("problem", pa.string()),
+        ("flag", pa.string()),
+        ("noise", pa.float64()),
+        ("label_noise", pa.float64()),
+        ("n", pa.int64()),
+        ("extra_features", pa.int64()),
+    ]
+)
+KEYS = pa.schema([*CELLS, ("replicate", pa.int64()), ("model", pa.string())])
+_CHOICE = [*KEYS, ("params", pa.string()), ("val_score", pa.float64())]
 
-CANDIDATES = pa.schema([*_KEY, ("params", pa.string()), ("val_score", pa.float64())])
+CANDIDATES = pa.schema([*_CHOICE, ("error", pa.string()), *((name, pa.float64()) for name in MEASURED)])
 RESULTS = pa.schema(
     [
-        *CANDIDATES,
+        *_CHOICE,
         ("n_tied", pa.int64()),
         ("at_grid_edge", pa.bool_()),
-        *((name, pa.float64()) for name in [*TEST_SCORES, "seconds"]),
+        *((name, pa.float64()) for name in SCORES),
         *((name, pa.string()) for name in ["device", "status", "error"]),
     ]
 )
-ROWS = RESULTS.append(pa.field("val_scores", pa.list_(pa.float64())))
+# By a column of the candidates, the column of a row that lists its values in grid order.
+LISTS = {"val_score": "val_scores", **{name: f"candidates_{name}" for name in ["error", *MEASURED]}}
+ROWS = pa.schema([*RESULTS, *((listed, pa.list_(CANDIDATES.field(name).type)) for name, listed in LISTS.items())])
 
 OUT_OF_MEMORY = "Out of memory"  # starts the error of a row that the next run tries again
 _CANDIDATES_AT_ONCE = 1 << 15
+
+
+def padded(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table in the schema's order and types, with nulls in the columns that it lacks."""
+    present = set(table.column_names)
+    columns = [table[field.name] if field.name in present else pa.nulls(len(table), field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def cell_columns(cells: Sequence[tuple[object, ...]]) -> dict[str, tuple[object, ...]]:
+    return dict(zip(CELLS.names, zip(*cells, strict=True), strict=True))
 
 
 def _positions(column: pa.ChunkedArray, values: Sequence[object]) -> np.ndarray:
     return pc.fill_null(pc.index_in(column, pa.array(values, column.type)), -1).to_numpy().astype(np.int64)
 
 
+def cell_numbers(rows: pa.Table, spec: Spec) -> np.ndarray:
+    """Each row's place among the spec's cells, or -1."""
+    wanted, found = np.zeros(spec.n_cells, dtype=np.int64), np.zeros(len(rows), dtype=np.int64)
+    # Axis by axis, each cell gets a code for its values so far, and each row that of the cells that agree with it.
+    for axis, values in cell_columns(spec.cells).items():
+        options = {value: place for place, value in enumerate(dict.fromkeys(values))}
+        places = _positions(rows[axis], list(options))
+        found = np.where(np.minimum(found, places) < 0, -1, found * len(options) + places)
+        codes, wanted = np.unique(wanted * len(options) + [options[value] for value in values], return_inverse=True)
+        nearest = np.searchsorted(codes, found).clip(max=len(codes) - 1)
+        found = np.where(codes[nearest] == found, nearest, -1)
+    return np.where(found < 0, -1, np.argsort(wanted)[found])
+
+
 def row_numbers(rows: pa.Table, spec: Spec) -> np.ndarray:
     """Each row's place in the order cell, replicate, model; -1 for a row that the spec does not have."""
-    places = [_positions(rows[axis], getattr(spec.data, axis)) for axis in Cell._fields]
     replicates = rows["replicate"].to_numpy()
-    places += [np.where(replicates < spec.replicates, replicates, -1), _positions(rows["model"], list(spec.models))]
-    shape = [*(len(getattr(spec.data, axis)) for axis in Cell._fields), spec.replicates, len(spec.models)]
+    replicates = np.where(replicates < spec.replicates, replicates, -1)
+    places = [cell_numbers(rows, spec), replicates, _positions(rows["model"], list(spec.models))]
+    shape = (spec.n_cells, spec.replicates, len(spec.models))
     return np.where(np.min(places, axis=0) >= 0, np.ravel_multi_index(places, shape, mode="clip"), -1)
 
 
@@ -77,12 +107,18 @@ def candidate_tables(rows: pa.Table, spec: Spec) -> Iterator[pa.Table]:
         parents = np.repeat(np.arange(len(part)), sizes[models])
         positions = np.arange(len(parents)) - _starts(sizes[models])[parents]
         params = labels.take(_starts(sizes)[models][parents] + positions)
-        columns = [*part.select(KEY).take(parents).columns, params, pc.list_flatten(part["val_scores"])]
-        yield pa.Table.from_arrays(columns, schema=CANDIDATES)
+        listed = [flatten_lists(part[column], sizes[models]) for column in LISTS.values()]
+        yield pa.Table.from_arrays([*part.select(KEYS.names).take(parents).columns, params, *listed], schema=CANDIDATES)
 
 
-def with_scores(results: pa.Table, spec: Spec, numbers: np.ndarray, scores: np.ndarray) -> pa.Table:
-    """Results with their lists of scores, given every candidate's `row_numbers` and score in grid order."""
+def flatten_lists(lists: pa.ChunkedArray, sizes: np.ndarray) -> pa.ChunkedArray:
+    """The items of lists with these lengths, one after another. A null list gives that many nulls."""
+    present = np.repeat(pc.is_valid(lists).to_numpy(), sizes)
+    return pc.list_flatten(lists).take(pa.array(np.cumsum(present) - 1, mask=~present))
+
+
+def with_candidates(results: pa.Table, spec: Spec, numbers: np.ndarray, candidates: pa.Table) -> pa.Table:
+    """Results as rows, given every candidate's `row_numbers` and some of the columns in `LISTS`, in grid order."""
     wanted = row_numbers(results, spec)
     results, wanted = results.filter(wanted >= 0), wanted[wanted >= 0]
     order = np.argsort(numbers, kind="stable")
@@ -91,8 +127,11 @@ def with_scores(results: pa.Table, spec: Spec, numbers: np.ndarray, scores: np.n
     if not np.array_equal(last - first, sizes):
         raise ValueError("its candidates do not match the results")
     positions = np.arange(sizes.sum()) + np.repeat(first - _starts(sizes), sizes)
-    lists = pa.ListArray.from_arrays(np.append(_starts(sizes), sizes.sum()), scores[order[positions]])
-    return results.append_column(ROWS.field("val_scores"), lists)
+    offsets, candidates = np.append(_starts(sizes), sizes.sum()), candidates.take(order[positions])
+    for name in candidates.column_names:
+        lists = pa.ListArray.from_arrays(offsets, candidates[name].combine_chunks())
+        results = results.append_column(LISTS[name], lists)
+    return padded(results, ROWS)
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

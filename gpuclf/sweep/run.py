@@ -18,16 +18,17 @@ from gpuclf.sweep.cluster import Cluster, connected
 from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import NoDeviceError, SweepError
 from gpuclf.sweep.local import ThisProcess
+from gpuclf.sweep.migration import find_changed_flags
 from gpuclf.sweep.plan import Job, describe_plan, missing_rows, plan_jobs
 from gpuclf.sweep.results import SweepResults
 from gpuclf.sweep.rows import ROWS, arrange
 from gpuclf.sweep.store import Record, RunFolder
-from gpuclf.sweep.study import Source, Study, read_study
+from gpuclf.sweep.study import Study, StudyLike, read_study
 
 
 @documented(SWEEP_DOCS)
 def run_sweep(
-    study: Source,
+    study: StudyLike,
     out: str | os.PathLike[str] | None = None,
     device: str | Namespace = "auto",
     replicates: int | None = None,
@@ -35,10 +36,10 @@ def run_sweep(
     report: bool = True,
     progress: bool = True,
 ) -> SweepResults:
-    """Fit many models on many data sets drawn from flags, and score each against the Bayes rule.
+    """Fit many models on many data sets from problems or real tables, and score each.
 
     For each data set and model, the candidates are scored on validation folds. The best is refitted on all training
-    rows, and scored on fresh test points.
+    rows and scored on test rows: against the Bayes rule too, where the source has one.
 
     Parameters
     ----------
@@ -69,7 +70,7 @@ def run_sweep(
     with ExitStack() as stack:
         runner = stack.enter_context(_runner(device, client))
         record = Record(spec) if folder is None else stack.enter_context(folder.claimed(spec))
-        rows = ROWS.empty_table() if folder is None else folder.read_rows(record.spec)
+        rows = ROWS.empty_table() if folder is None else _read_rows(folder, record, checked)
         missing = missing_rows(spec, rows)
         if missing.any():
             for machine in runner.machines:
@@ -80,7 +81,7 @@ def run_sweep(
         elif progress:
             print(f"gpuclf: {out} has all {spec.n_rows:,} rows already", file=sys.stderr)
         if folder is not None:
-            folder.gather(rows, record.spec)
+            folder.gather(rows, record)
             if report:
                 from gpuclf.sweep.report import write_report
 
@@ -90,13 +91,15 @@ def run_sweep(
 
 @documented(SWEEP_DOCS)
 def dry_run(
-    study: Source,
+    study: StudyLike,
     out: str | os.PathLike[str] | None = None,
     device: str | Namespace = "auto",
     replicates: int | None = None,
     client: Any = None,
 ) -> dict[str, str]:
-    """Check a study as `run_sweep` does, and say what it would do. Nothing is fitted or written, even in ``out``.
+    """Check a study as `run_sweep` does, and say what it would do. Nothing is written, even in ``out``.
+
+    Nothing is fitted either, except that another library's model is tried on a few rows of each table.
 
     Parameters
     ----------
@@ -122,12 +125,18 @@ def dry_run(
     checked, rows = read_study(study, replicates), ROWS.empty_table()
     if out is not None:
         folder = RunFolder(out)
-        rows = folder.read_rows(folder.extended_by(checked.spec).spec)
+        rows = _read_rows(folder, folder.extended_by(checked.spec), checked)
     missing = missing_rows(checked.spec, rows)
     with _runner(device, client) as runner:
         devices = ", ".join(dict.fromkeys(machine.device for machine in runner.machines))
         plan = describe_plan(checked, missing, _plan(checked, missing, runner), _total_slots(runner))
     return {**plan, "device": devices}
+
+
+def _read_rows(folder: RunFolder, record: Record, study: Study) -> pa.Table:
+    rows = folder.read_rows(record.spec)
+    folder.refuse(dict.fromkeys(find_changed_flags(rows, study.spec)))
+    return rows
 
 
 @contextmanager

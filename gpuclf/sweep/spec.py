@@ -1,89 +1,36 @@
-"""The schema of a sweep file, and its limits. Flags and classes are only names here."""
+"""The schema of a sweep file, and its limits. Sources and classes are only names here."""
 
-import itertools
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Annotated, Any, NamedTuple, Self, get_args
 
 import pydantic
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.grid import Domains, Grid, Table, inner_tables, is_estimator_table, to_json
-from gpuclf.sweep.values import as_json_data, as_list, thousands_advice
+from gpuclf.sweep.grid import Domains, Grid, Table, inner_tables, is_estimator_table
+from gpuclf.sweep.scores import SelectionMetric
+from gpuclf.sweep.sources.entries import Cell, Data, Source, SourceFacts, TableEntry, data_table, list_sources
+from gpuclf.sweep.values import FileSection, Integer, Number, as_json_data, distinct_items, fold_case
 
 MOST_CELLS = 10_000
 MOST_CANDIDATES = 10_000  # of one model
 MOST_ROWS = 5_000_000
 MOST_CANDIDATE_ROWS = 100_000_000
-MOST_POINTS = 10_000_000  # n, and n_test
-MOST_VALUES = 1_000_000_000  # rows times features, in one data set
-
-T = TypeVar("T")
-SelectionMetric = Literal["accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier"]
-MAXIMISED = {"accuracy", "balanced_accuracy", "bayes_accuracy", "macro_f1"}
 
 
-class Cell(NamedTuple):
-    """One kind of data set. Its replicates differ only in their random draws."""
+class Attachments(NamedTuple):
+    """The objects of a Python study that no file can spell. A run folder keeps only their fingerprints."""
 
-    flag: str
-    noise: float
-    n: int
-    extra_features: int
+    frames: dict[str, Any]  # by table
+    estimators: dict[str, Any]  # by model
 
 
-def _distinct(values: Any) -> Any:
-    if not values:
-        raise ValueError("the list is empty")
-    seen = set()
-    for text in map(to_json, values):
-        if text in seen:
-            raise ValueError(f"{text} is listed twice")
-        seen.add(text)
-    return values
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"must be a number, not {str(value).lower()}")
-    return value
-
-
-def _not_thousands(value: Any) -> Any:
-    if advice := thousands_advice(value):
-        raise ValueError(f"must be an integer, but {advice}")
-    return value
-
-
-def _lower(value: Any) -> Any:
-    """Names ignore case, apart from the dotted path of a class."""
-    return value.strip().lower() if isinstance(value, str) and "." not in value else value
-
-
-Integer = Annotated[int, BeforeValidator(_not_boolean), BeforeValidator(_not_thousands)]
-Number = Annotated[float, BeforeValidator(_not_boolean), AfterValidator(lambda value: value + 0.0)]  # no -0.0
-Axis = Annotated[tuple[T, ...], BeforeValidator(as_list), AfterValidator(_distinct)]
-
-
-class _Table(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
-    pass
-
-
-class Data(_Table, frozen=True):
-    flag: Axis[Annotated[str, BeforeValidator(_lower)]]
-    # To 12 digits, so that linspace's 0.09999999999999999 is the cell of a typed 0.1.
-    noise: Axis[Annotated[Number, Field(ge=0), AfterValidator(lambda noise: float(f"{noise:.12g}"))]] = (0.1,)
-    n: Axis[Annotated[Integer, Field(ge=2, le=MOST_POINTS)]] = (1000,)
-    extra_features: Axis[Annotated[Integer, Field(ge=0, le=10_000)]] = (0,)
-    n_test: Integer = Field(10_000, ge=1, le=MOST_POINTS)
-
-
-class Select(_Table, frozen=True):
+class Select(FileSection, frozen=True):
     folds: Annotated[Integer, Field(ge=2, le=1000)] | None = None
     holdout: Annotated[Number, Field(gt=0, lt=1)] | None = None
-    metric: Annotated[SelectionMetric, BeforeValidator(_lower)] = "accuracy"
+    metric: Annotated[SelectionMetric, BeforeValidator(fold_case)] = "accuracy"
+    test_candidates: bool = False
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -115,7 +62,7 @@ def _check_class_names(table: Table) -> Table:
 def _check_axes(grid: Grid, key: str) -> None:
     for name in grid.table:
         try:
-            options = _distinct(grid.alternatives(name))
+            options = distinct_items(grid.alternatives(name))
         except ValueError as error:
             raise SweepError(f"{key}: {name}: {error}.") from None
         for table in filter(is_estimator_table, options):
@@ -128,24 +75,50 @@ def _model_table(table: Any) -> Any:
     return _check_class_names(as_json_data(table))
 
 
-class Spec(_Table, frozen=True):
-    """What a sweep file says, and what its classes declare about their parameters."""
+class Spec(FileSection, frozen=True):
+    """What a sweep file says, what its classes declare about their parameters, and what is known of its sources."""
 
+    name: str | None = None
     seed: Integer = Field(0, ge=0)
     replicates: Integer = Field(10, ge=1)
     data: Data
     select: Select = Select()
     models: dict[str, Annotated[dict[str, Any], BeforeValidator(_model_table)]] = Field(min_length=1)
     _domains: dict[str, Domains] = pydantic.PrivateAttr(default_factory=dict)
+    _facts: dict[str, SourceFacts] = pydantic.PrivateAttr(default_factory=dict)
+    _attachments: Attachments = pydantic.PrivateAttr(default_factory=lambda: Attachments({}, {}))
 
     @property
     def domains(self) -> dict[str, Domains]:
         """By model. With them the grids can be read without importing any class."""
         return self._domains
 
+    @property
+    def facts(self) -> dict[str, SourceFacts]:
+        """By the source's label."""
+        return self._facts
+
+    @property
+    def attachments(self) -> Attachments:
+        return self._attachments
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return list(list_sources(self.data))
+
+    @cached_property
+    def source_of(self) -> dict[str, Source]:
+        """By label. Sources with one label differ only in the values of their axes."""
+        return {source.label: source for source in self.sources}
+
+    @property
+    def tables(self) -> list[str]:
+        """The labels of the sources that are real tables."""
+        return [label for label, source in self.source_of.items() if source.kind == "table"]
+
     @cached_property
     def cells(self) -> list[Cell]:
-        return [Cell(*values) for values in itertools.product(*(getattr(self.data, axis) for axis in Cell._fields))]
+        return list(dict.fromkeys(cell for source in self.sources for cell in source.cells(self.data)))
 
     @cached_property
     def grids(self) -> dict[str, Grid]:
@@ -153,7 +126,7 @@ class Spec(_Table, frozen=True):
 
     @property
     def n_cells(self) -> int:
-        return math.prod(len(getattr(self.data, axis)) for axis in Cell._fields)
+        return len(self.cells)
 
     @property
     def n_rows(self) -> int:
@@ -162,21 +135,42 @@ class Spec(_Table, frozen=True):
 
     def to_dict(self) -> dict[str, Any]:
         """JSON data that `run_sweep` takes as a study."""
-        content = self.model_dump(mode="json")
-        return {**content, "select": self.select.model_dump(exclude_none=True)}
+        content = self.model_dump(mode="json", exclude=set() if self.name else {"name"})
+        data = data_table(self.sources, content["data"])
+        return {**content, "data": data, "select": self.select.model_dump(exclude_none=True)}
+
+    def with_sources(self, sources: Iterable[Source], shared: Mapping[str, Any]) -> "Spec":
+        """The same study on other cells, given the settings of ``[data]`` that its sources share."""
+        return parse_spec({**self.to_dict(), "data": data_table(sources, shared)}, self.domains).knowing(self)
+
+    def knowing(self, *others: "Spec") -> Self:
+        """Take on the facts and attachments of other specs. A later one overrides an earlier one."""
+        for other in others:
+            self.facts.update({label: facts for label, facts in other.facts.items() if label in self.source_of})
+            self.attachments.frames.update(other.attachments.frames)
+            self.attachments.estimators.update(other.attachments.estimators)
+        return self
+
+
+def check_keys(content: Mapping[str, Any]) -> Spec:
+    """The spec as it was typed, if every key is known and has a value of the right kind."""
+    try:
+        spec = Spec.model_validate(content)
+    except pydantic.ValidationError as error:
+        raise SweepError("\n".join(dict.fromkeys(map(_describe_mistake, error.errors())))) from None
+    if not (spec.data.flag or spec.data.problem or spec.data.table):
+        raise SweepError('data.flag: missing. Add flag = "norway", or else a problem or a table.')
+    return spec
 
 
 def parse_spec(
     content: Mapping[str, Any], domains: Mapping[str, Domains] | Callable[[str, Table], Domains] | None = None
 ) -> Spec:
-    """The spec, or a `SweepError` with one line per mistake.
+    """The spec of a study whose ``[data]`` is in normal form, or a `SweepError` with one line per mistake.
 
     ``domains`` holds each model's domains, or finds them from the model's name and table.
     """
-    try:
-        spec = Spec.model_validate(content)
-    except pydantic.ValidationError as error:
-        raise SweepError("\n".join(dict.fromkeys(map(_describe_mistake, error.errors())))) from None
+    spec = check_keys(content)
     for name, table in spec.models.items():
         spec.domains[name] = domains(name, table) if callable(domains) else (domains or {}).get(name, {})
     for name, grid in spec.grids.items():
@@ -185,7 +179,12 @@ def parse_spec(
     return spec
 
 
-_KEYS = {(): Spec.model_fields, ("data",): Data.model_fields, ("select",): Select.model_fields}
+_KEYS = {
+    (): Spec.model_fields,
+    ("data",): Data.model_fields,
+    ("select",): Select.model_fields,
+    ("data", "table"): TableEntry.model_fields,
+}
 
 
 def _describe_mistake(error: Any) -> str:
@@ -193,11 +192,11 @@ def _describe_mistake(error: Any) -> str:
     key, kind = ".".join(place), error["type"]
     if kind == "extra_forbidden":
         homes = [table for table, names in _KEYS.items() if place[-1] in names]
-        if homes:
+        if homes and len(place) < 3 and len(homes[0]) < 2:
             return f"{key}: this key belongs {f'under [{homes[0][0]}]' if homes[0] else 'above the first table'}."
         return f"{key}: unknown key. {likely_fix(place[-1], _KEYS[place[:-1]])}"
     if kind == "missing" or (kind == "too_short" and place == ("models",)):
-        example = {"data": "[data]", "flag": 'flag = "norway"', "models": "[models.NAME]"}[place[-1]]
+        example = {"data": "[data]", "models": "[models.NAME]"}.get(place[-1], f'{place[-1]} = "..."')
         return f"{key}: missing. Add {example}."
     if kind == "value_error":
         return f"{key}: {error['ctx']['error']}."
@@ -208,24 +207,22 @@ def _describe_mistake(error: Any) -> str:
     return f"{key}: {error['msg'].replace('Input should be', 'must be')}; got {error['input']!r}."
 
 
+def check_limit(key: str, size: int, what: str, limit: int) -> None:
+    if size > limit:
+        raise SweepError(f"{key}: the study has {size:,} {what}; the limit is {limit:,}. Make it smaller.")
+
+
 def _check_sizes(spec: Spec) -> None:
-    data, select = spec.data, spec.select
+    check_limit("data", sum(source.count_cells(spec.data) for source in spec.sources), "cells", MOST_CELLS)
     sizes = {name: grid.size for name, grid in spec.grids.items()}
-    values = max(*data.n, data.n_test) * (2 + max(data.extra_features))
+    for name, size in sizes.items():
+        check_limit(f"models.{name}", size, "candidates", MOST_CANDIDATES)
+    check_limit("replicates", spec.n_rows, "rows of results", MOST_ROWS)
     candidate_rows = spec.n_cells * spec.replicates * sum(sizes.values())
-    limits = [
-        ("data", spec.n_cells, "cells", MOST_CELLS),
-        ("data", values, "feature values in one data set", MOST_VALUES),
-        *((f"models.{name}", size, "candidates", MOST_CANDIDATES) for name, size in sizes.items()),
-        ("replicates", spec.n_rows, "rows of results", MOST_ROWS),
-        ("replicates", candidate_rows, "rows of candidates", MOST_CANDIDATE_ROWS),
-    ]
-    for key, size, what, limit in limits:
-        if size > limit:
-            raise SweepError(f"{key}: the study has {size:,} {what}; the limit is {limit:,}. Make it smaller.")
+    check_limit("replicates", candidate_rows, "rows of candidates", MOST_CANDIDATE_ROWS)
     if max(sizes.values()) == 1:
         return
-    rows = min(data.n)
+    select, rows = spec.select, min(cell.n for cell in spec.cells)
     if select.folds is not None and select.folds > rows:
         raise SweepError(f"select.folds: {select.folds} folds need as many rows, but data.n has {rows}.")
     if select.holdout is not None and not 0 < round(select.holdout * rows, 9) <= rows - 1:

@@ -8,11 +8,11 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import filelock
 import numpy as np
@@ -21,11 +21,15 @@ import pyarrow.parquet as pq
 import pydantic
 
 from gpuclf.sweep.errors import SweepError
-from gpuclf.sweep.grid import Domains, to_json
-from gpuclf.sweep.rows import CANDIDATES, KEY, RESULTS, ROWS, arrange, candidate_tables, row_numbers, with_scores
-from gpuclf.sweep.spec import Cell, Spec, parse_spec
+from gpuclf.sweep.extension import find_conflicts, join_specs, ordered_union
+from gpuclf.sweep.grid import Domains
+from gpuclf.sweep.migration import facts_of_format_1, upgraded
+from gpuclf.sweep.rows import CANDIDATES, KEYS, RESULTS, ROWS, arrange, candidate_tables, row_numbers, with_candidates
+from gpuclf.sweep.scores import MEASURED
+from gpuclf.sweep.sources.entries import SourceFacts
+from gpuclf.sweep.spec import Spec, parse_spec
 
-FORMAT = 1
+FORMAT = 2
 
 _DOMAINS = pydantic.TypeAdapter(dict[str, Domains])
 _LOCK = ".lock"
@@ -42,13 +46,8 @@ class Record:
     devices: Sequence[str] = ()
 
     def worked_on_by(self, versions: Mapping[str, str], device: str) -> "Record":
-        seen = {name: _union(self.versions.get(name, ()), [version]) for name, version in versions.items()}
-        return Record(self.spec, {**self.versions, **seen}, _union(self.devices, [device]))
-
-
-def _union(old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
-    """Both, in the order of ``new`` if that has them all: an extended folder then equals a fresh one."""
-    return list(new if set(old) < set(new) else dict.fromkeys([*old, *new]))
+        seen = {name: ordered_union(self.versions.get(name, ()), [version]) for name, version in versions.items()}
+        return Record(self.spec, {**self.versions, **seen}, ordered_union(self.devices, [device]))
 
 
 @contextmanager
@@ -87,11 +86,15 @@ class RunFolder:
             content = json.loads(path.read_text(encoding="utf-8-sig"))
             version = content["format"]
             if version <= FORMAT:
-                domains = _DOMAINS.validate_python(content.get("domains", {}))
-                return Record(parse_spec(content["spec"], domains), content["versions"], content["devices"])
+                spec = parse_spec(content["spec"], _DOMAINS.validate_python(content.get("domains", {})))
+                if version == 1:
+                    spec.facts.update(facts_of_format_1(spec))
+                else:
+                    spec.facts.update({label: SourceFacts(**facts) for label, facts in content["sources"].items()})
+                return Record(spec, content["versions"], content["devices"])
         except (ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{self.path} is not a run folder: its run.json is not gpuclf's ({error!r}).") from None
-        raise SweepError(f"{self.path} has format {version}, and this gpuclf reads format {FORMAT}. Upgrade gpuclf.")
+        raise SweepError(f"{self.path} has format {version}, and this gpuclf reads up to {FORMAT}. Upgrade gpuclf.")
 
     def read_rows(self, spec: Spec) -> pa.Table:
         """The spec's rows that the folder has."""
@@ -99,16 +102,12 @@ class RunFolder:
         tables = []
         for path in sorted(self.parts.glob("*.parquet")):
             with suppress(FileNotFoundError), _reading(path) as file:
-                tables.append(file.read(use_threads=False).cast(ROWS))
+                tables.append(upgraded(file.read(use_threads=False), ROWS))
         if (self.path / "results.parquet").exists():
             with _reading(self.path / "results.parquet") as file:
-                results = file.read(RESULTS.names, use_threads=False).cast(RESULTS)
+                results = upgraded(file.read(use_threads=False), RESULTS)
             with _reading(self.path / "candidates.parquet") as file:
-                numbers, scores = [np.empty(0, np.int64)], [np.empty(0)]
-                for piece in file.iter_batches(columns=[*KEY, "val_score"], use_threads=False):
-                    numbers.append(row_numbers(pa.table(piece), spec))
-                    scores.append(piece["val_score"].to_numpy(zero_copy_only=False))
-                tables.append(with_scores(results, spec, np.concatenate(numbers), np.concatenate(scores)))
+                tables.append(with_candidates(results, spec, *_read_candidates(file, spec)))
         return arrange(tables, spec)
 
     def extended_by(self, spec: Spec) -> Record:
@@ -116,26 +115,22 @@ class RunFolder:
         old = self.read_record()
         if old is None:
             return Record(spec)
-        conflicts = [
-            f"\n  {key} is {ours} in the study, {theirs} there" for key, theirs, ours in _conflicts(old.spec, spec)
-        ]
-        if conflicts:
-            raise SweepError(
-                f"The study contradicts the run in {self.path}:{''.join(conflicts)}\n"
-                "Choose another folder (--out), or give a changed model a new name."
-            )
-        content, models = spec.to_dict(), {**old.spec.models, **spec.models}
-        content["replicates"] = max(old.spec.replicates, spec.replicates)
-        content["models"] = {name: models[name] for name in _union(list(old.spec.models), list(spec.models))}
-        for axis in Cell._fields:
-            content["data"][axis] = _union(getattr(old.spec.data, axis), getattr(spec.data, axis))
+        self.refuse(find_conflicts(old.spec, spec))
         try:
-            return Record(parse_spec(content, {**old.spec.domains, **spec.domains}), old.versions, old.devices)
+            return Record(join_specs(old.spec, spec), old.versions, old.devices)
         except SweepError as error:
             raise SweepError(
                 f"The study is sound, but cannot join the earlier one in {self.path}. Of the two together:\n"
                 f"  {error}\nChoose another folder (--out)."
             ) from None
+
+    def refuse(self, conflicts: Iterable[str]) -> None:
+        """Raise a `SweepError` with these lines, if there are any."""
+        if lines := "".join(f"\n  {conflict}" for conflict in conflicts):
+            raise SweepError(
+                f"The study contradicts the run in {self.path}:{lines}\n"
+                "Choose another folder (--out), or give what has changed a new name."
+            )
 
     @contextmanager
     def claimed(self, spec: Spec) -> Iterator[Record]:
@@ -158,9 +153,11 @@ class RunFolder:
 
     def write_record(self, record: Record) -> None:
         domains = _DOMAINS.dump_python(record.spec.domains, mode="json", exclude_defaults=True)
-        content = {"format": FORMAT, "spec": record.spec.to_dict(), "domains": domains, "versions": record.versions}
+        sources = {label: facts._asdict() for label, facts in record.spec.facts.items()}
+        content = {"format": FORMAT, "spec": record.spec.to_dict(), "domains": domains, "sources": sources}
+        content |= {"versions": record.versions, "devices": record.devices}
         with atomically(self.path / "run.json") as file:
-            file.write(f"{json.dumps({**content, 'devices': record.devices}, indent=2)}\n".encode())
+            file.write(f"{json.dumps(content, indent=2)}\n".encode())
 
     def add(self, rows: pa.Table) -> None:
         """Keep finished rows. Threads may call this at once."""
@@ -168,14 +165,15 @@ class RunFolder:
         with atomically(self.parts / f"{uuid.uuid4().hex}.parquet") as file:
             pq.write_table(rows, file, compression="none", use_dictionary=False, write_statistics=False)
 
-    def gather(self, rows: pa.Table, spec: Spec) -> None:
+    def gather(self, rows: pa.Table, record: Record) -> None:
         """Write all the folder's rows as the two tables, and drop the parts. With no parts, nothing changes."""
         if not self.parts.exists():
             return
+        self.write_record(record)  # it may still be of an older format than the tables will have
         self.report.unlink(missing_ok=True)  # it would no longer describe the tables
         # Candidates go first, so that no row of results is ever without them.
         with atomically(self.path / "candidates.parquet") as file, pq.ParquetWriter(file, CANDIDATES) as writer:
-            for piece in candidate_tables(rows, spec):
+            for piece in candidate_tables(rows, record.spec):
                 writer.write_table(piece)
         with atomically(self.path / "results.parquet") as file:
             pq.write_table(rows.select(RESULTS.names), file)
@@ -202,19 +200,13 @@ def _reading(path: Path) -> Iterator[pq.ParquetFile]:
         ) from None
 
 
-def _conflicts(old: Spec, new: Spec) -> Iterator[tuple[str, str, str]]:
-    """Key, old value and new value, for each setting that would change a row of the folder."""
-    pairs: list[tuple[str, Any, Any]] = [
-        ("seed", old.seed, new.seed),
-        ("data.n_test", old.data.n_test, new.data.n_test),
-    ]
-    pairs += [(f"select.{key}", value, getattr(new.select, key)) for key, value in old.select]
-    for name, grid in new.grids.items():
-        before = old.grids.get(name, grid)
-        if (before.class_name, before.labels) != (grid.class_name, grid.labels):
-            keys = dict.fromkeys([*before.table, *grid.table])
-            pairs += [(f"models.{name}.{k}", before.table.get(k, ...), grid.table.get(k, ...)) for k in keys]
-    for key, *values in pairs:
-        theirs, ours = ("not set" if value is ... else to_json(value) for value in values)
-        if theirs != ours:
-            yield key, theirs, ours
+def _read_candidates(file: pq.ParquetFile, spec: Spec) -> tuple[np.ndarray, pa.Table]:
+    """Every candidate's `row_numbers`, and what its row lists of it. Keys take much room, so they come in pieces."""
+    listed = ["val_score", "error", *(MEASURED if spec.select.test_candidates else ())]
+    numbers, pieces = [np.empty(0, np.int64)], [CANDIDATES.empty_table().select(listed)]
+    schema = pa.schema([*KEYS, *pieces[0].schema])
+    for batch in file.iter_batches(columns=schema.names, use_threads=False):
+        piece = upgraded(pa.table(batch), schema)
+        numbers.append(row_numbers(piece, spec))
+        pieces.append(piece.select(listed))
+    return np.concatenate(numbers), pa.concat_tables(pieces)

@@ -11,72 +11,117 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gpuclf.core import protocol
-from gpuclf.flags import Flag, flag
 from gpuclf.selection import Candidates
 from gpuclf.sweep.errors import SweepError, likely_fix
-from gpuclf.sweep.estimators import build_candidates, find_domains, respell
+from gpuclf.sweep.estimators import DIGEST, build_model, find_domains, respell
 from gpuclf.sweep.grid import Domains, Table
-from gpuclf.sweep.spec import Spec, parse_spec
+from gpuclf.sweep.objects import detach_objects
+from gpuclf.sweep.sources.inputs import ModelInput, table_input
+from gpuclf.sweep.sources.opening import Supply, find_facts, open_cells, open_data
+from gpuclf.sweep.sources.tables import RealTable
+from gpuclf.sweep.spec import Spec, check_keys, parse_spec
 from gpuclf.sweep.values import parse_float
 
-Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
+StudyLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 
 _BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("studies").glob("*.toml"))}
 
 
 @dataclass(frozen=True)
 class Study:
-    """A spec whose flags and estimators exist and accept their parameters."""
+    """A spec whose sources and estimators exist and suit each other. It pickles, with all that a worker needs."""
 
     spec: Spec
-    flags: list[Flag]  # by cell
+    supplies: list[Supply]  # by cell
     candidates: dict[str, Candidates]  # by model
+    table_inputs: dict[str, dict[str, ModelInput]]  # by table, then model
+
+    def input_of(self, number: int, model: str) -> ModelInput:
+        """How a model takes the data set with this number: cell × replicates + replicate."""
+        inputs = self.table_inputs.get(self.spec.cells[number // self.spec.replicates].problem)
+        return ModelInput(self.candidates[model]) if inputs is None else inputs[model]
+
+    def shape(self, cell: int) -> tuple[int, ...]:
+        """What the cells of one batch have in common. Each cell of a table stands alone."""
+        supply = self.supplies[cell]
+        return (
+            supply.cell.n,
+            supply.n_features,
+            supply.n_classes,
+            cell if supply.cell.problem in self.table_inputs else -1,
+        )
 
 
-def read_study(source: Source, replicates: int | None = None) -> Study:
+def read_study(study: StudyLike, replicates: int | None = None) -> Study:
     """The study in a TOML file, a bundled study's name or a dict; or a `SweepError` that names the mistake."""
-    if isinstance(source, Spec):
-        source = source.to_dict()
-    content = source if isinstance(source, Mapping) else _read_file(source)
-    spec = parse_spec(content if replicates is None else {**content, "replicates": replicates}, _domains_of)
-    models = {name: respell(table, f"models.{name}") for name, table in spec.models.items()}
-    spec = parse_spec({**spec.to_dict(), "models": models}, _domains_of)
-    try:
-        flags = [flag(cell.flag, cell.noise, cell.extra_features) for cell in spec.cells]
-    except ValueError as error:
-        raise SweepError(f"{'data.noise' if str(error).startswith('noise') else 'data.flag'}: {error}") from None
-    _check_class_counts(spec, flags)
-    return Study(spec, flags, {name: _candidates(spec, name) for name in spec.models})
+    folder = Path()
+    if isinstance(study, Spec):
+        content, attachments = study.to_dict(), study.attachments
+    elif isinstance(study, Mapping):
+        content, attachments = detach_objects(study)
+    else:
+        path = _find_file(study)
+        folder, (content, attachments) = path.parent, detach_objects({"name": path.stem, **_read_file(path, study)})
+    content |= {} if replicates is None else {"replicates": replicates}
+    typed = check_keys(content)
+    data, tables = open_data(typed.data, folder, attachments.frames)
+    parse_spec({**content, "data": data}, _domains_of)  # so that no grid past a limit is looked at value by value
+    models = {name: t if DIGEST in t else respell(t, f"models.{name}") for name, t in typed.models.items()}
+    spec = parse_spec({**content, "data": data, "models": models}, _domains_of)
+    spec.attachments.frames.update(attachments.frames)
+    spec.attachments.estimators.update(attachments.estimators)
+    estimators = {name: build_model(spec, name) for name in spec.models}
+    supplies = open_cells(spec, tables)
+    spec.facts.update(find_facts(spec, tables))
+    _check_class_counts(spec)
+    for name, candidates in estimators.items():
+        _check_answers(spec, name, candidates)
+    inputs = {label: _table_inputs(table, estimators) for label, table in tables.items()}
+    return Study(spec, supplies, {name: Candidates.of(found) for name, found in estimators.items()}, inputs)
 
 
 def _domains_of(name: str, table: Table) -> Domains:
-    return find_domains(table, f"models.{name}")
+    return {} if DIGEST in table else find_domains(table, f"models.{name}")
 
 
-def _check_class_counts(spec: Spec, flags: list[Flag]) -> None:
-    """A list with an entry for each class may suit only some of the flags, but not none of them."""
-    counts = {flag.name: flag.n_classes for flag in flags}
+def _check_class_counts(spec: Spec) -> None:
+    """A list with an entry for each class may suit only some of the sources, but not none of them."""
+    counts = {label: facts.n_classes for label, facts in spec.facts.items()}
     for name, grid in spec.grids.items():
         # A nested estimator may be given other classes, as in one-vs-rest.
         keys = [key for key in grid.table if "__" not in key and grid.domain(key).per_class]
         for key, params in itertools.product(keys, grid.candidates):
             if isinstance(params.get(key), list) and len(params[key]) not in counts.values():
-                needs = ", ".join(f"{flag_name} has {count}" for flag_name, count in counts.items())
+                needs = ", ".join(f"{label} has {count}" for label, count in counts.items())
                 raise SweepError(f"models.{name}.{key}: is for {len(params[key])} classes, but {needs}.")
 
 
-def _candidates(spec: Spec, name: str) -> Candidates:
-    estimators, metric = build_candidates(spec.grids[name], f"models.{name}"), spec.select.metric
-    needs_proba = len(estimators) > 1 and metric in ("log_loss", "brier")
-    if needs_proba and not all(map(protocol.gives_probabilities, estimators)):
+def _check_answers(spec: Spec, name: str, estimators: list[Any]) -> None:
+    """Candidates must give what the selection metric reads."""
+    metric = spec.select.metric
+    if len(estimators) == 1 or metric not in ("log_loss", "brier", "roc_auc"):
+        return
+    decisions_do = metric == "roc_auc" and all(facts.n_classes == 2 for facts in spec.facts.values())
+    if not all(protocol.gives_probabilities(e) or (decisions_do and protocol.gives_decisions(e)) for e in estimators):
         raise SweepError(f"models.{name}: choosing by {metric} needs predict_proba, which it lacks. Use accuracy.")
-    return Candidates.of(estimators)
 
 
-def _read_file(name: str | os.PathLike[str]) -> dict[str, Any]:
+def _table_inputs(table: RealTable, estimators: Mapping[str, list[Any]]) -> dict[str, ModelInput]:
+    inputs: dict[str, ModelInput] = {}
+    for name, candidates in estimators.items():
+        try:
+            inputs[name] = table_input(table, candidates, list(inputs.values()))
+        except ValueError as error:
+            raise SweepError(f"models.{name}: cannot take the table {table.name}. {error}") from None
+    return inputs
+
+
+def _find_file(name: str | os.PathLike[str]) -> Path:
     path = Path(name).expanduser()
-    if not path.is_file():  # a folder called "quick" may well be that study's output
-        path = _BUNDLED.get(str(name).lower(), path)
+    return path if path.is_file() else _BUNDLED.get(str(name).lower(), path)  # a folder "quick" may be its output
+
+
+def _read_file(path: Path, name: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except FileNotFoundError:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuclf.backend import Namespace, override, slices
+from gpuclf.backend.interrupts import heeding_interrupts, stop_if_asked
 from gpuclf.core import protocol
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.evaluate import Outcome, as_rows, evaluate
@@ -61,9 +62,12 @@ class Worker:
         data = draw_sets(study, numbers, self.xp, any(len(study.candidates[name]) > 1 for name in todo))
         for name in list(todo):
             # Other libraries fit one data set at a time anyway, and slowly: so their rows are kept one at a time.
-            foreign = protocol.fits_on_host(study.candidates[name].models[0])
+            foreign = protocol.fits_on_host(study.input_of(numbers[0], name).candidates.models[0])
             for sets in slices(len(numbers), 1 if foreign else len(numbers)):
-                outcome = evaluate(study, name, data[sets])
+                # An estimator may swallow Ctrl-C, or a compiler turn it into a failed fit. Neither gives a row.
+                with heeding_interrupts():
+                    outcome = evaluate(study, name, data[sets])
+                stop_if_asked()
                 deliver(as_rows(study, name, numbers[sets], outcome, "cpu" if foreign else self.xp.name))
                 todo[name] = numbers[sets.stop :]
             del todo[name]

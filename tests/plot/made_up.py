@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gpuclf.sweep.results import SweepResults
 from gpuclf.sweep.rows import ROWS
+from gpuclf.sweep.scores import MEASURED
 from gpuclf.sweep.spec import parse_spec
 from gpuclf.sweep.store import Record
 
@@ -14,7 +15,7 @@ LDA = {"class": "LinearDiscriminantAnalysis"}
 
 
 def made_up(models, risk, replicates=4, score=lambda params, replicate: 0.7, metric="accuracy", **data):
-    """``risk(model, cell, replicate)`` is each row's excess risk, or None for a failed fit."""
+    """``risk(model, cell, replicate)`` is each of a row's test scores, or None for a failed fit."""
     models = models if isinstance(models, dict) else dict.fromkeys(models, LDA)
     data = {"flag": "norway", "n_test": 200, **data}
     spec = parse_spec({"replicates": replicates, "data": data, "select": {"metric": metric}, "models": models})
@@ -26,5 +27,7 @@ def made_up(models, risk, replicates=4, score=lambda params, replicate: 0.7, met
         if excess is None:
             rows.append({**row, "params": "{}", "status": "failed", "error": "It broke <b>here</b>."})
         else:
-            rows.append({**row, "params": grid.labels[np.argmax(scores)], "status": "ok", "excess_risk": excess})
+            rows.append(
+                {**row, "params": grid.labels[np.argmax(scores)], "status": "ok", **dict.fromkeys(MEASURED, excess)}
+            )
     return SweepResults(Record(spec, {"gpuclf": ["0.1.0"]}, ["cpu"]), pa.Table.from_pylist(rows, ROWS))

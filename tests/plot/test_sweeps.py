@@ -80,3 +80,36 @@ def test_a_sweep_in_which_everything_failed_says_so(draw):
 def test_what_the_sweep_lacks_is_named(arguments, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         plot.learning_curves(made_up(["a"], lambda *_: 0.1), ax=new_axes(), **arguments)
+
+
+def test_an_exact_tie_names_no_winner():
+    shown = texts(plot.winner_map(made_up(["a", "b"], lambda *_: 0.1), ax=new_axes()))
+    assert "(a tie)" in shown and not {"a", "a?", "b", "b?"} & set(shown)
+
+
+def test_the_plots_follow_the_studys_metric_or_the_one_given():
+    results = made_up(["low", "high"], lambda model, _, r: len(model) / 10 + r / 1000, metric="log_loss", n=[10, 20])
+    assert plot.learning_curves(results, ax=new_axes()).get_ylabel() == "excess log loss"
+    ax = plot.learning_curves(results, metric="roc_auc", ax=new_axes())
+    assert (ax.get_ylabel(), ax.get_yscale()) == ("ROC area", "linear")
+    for metric, winner in [(None, "low"), ("accuracy", "high")]:
+        shown = texts(plot.winner_map(results, metric=metric, ax=new_axes()))
+        assert {text.rstrip("?") for text in shown} & {"low", "high"} == {winner}
+
+
+def test_a_problems_own_parameter_is_an_axis_and_other_sources_are_left_out():
+    def risk(model, cell, replicate):
+        return 0.2 if "=20" in cell.problem else 0.1
+
+    results = made_up(["a"], risk, problem={"name": "ringnorm", "dimensions": [20, 5]})
+    ax = plot.learning_curves(results, x="dimensions", ax=new_axes())
+    assert_allclose(lines(ax)["a"].get_ydata(), [0.1, 0.2])
+    assert ax.get_title() == "ringnorm, n = 1,000"
+    assert {"norway", "ringnorm(dimensions=5)"} <= set(texts(plot.winner_map(results, ax=new_axes())))
+
+
+def test_sources_with_different_sizes_are_not_averaged_into_one_curve():
+    results = made_up(["a"], lambda *_: 0.1, problem={"name": "twonorm", "n": [5, 50]})
+    with pytest.raises(ValueError, match="differ in their values of n"):
+        plot.learning_curves(results, ax=new_axes())
+    assert len(lines(plot.learning_curves(results, problem="twonorm", ax=new_axes()))["a"].get_ydata()) == 2

@@ -8,6 +8,7 @@ import gpuclf
 from gpuclf import plot
 from tests.plot.canvas import bars, lines, new_axes, texts
 from tests.plot.made_up import LDA, made_up
+from tests.sweep.samples import KNN, run, study
 
 TREE = {
     "class": "DecisionTreeClassifier",
@@ -32,7 +33,7 @@ def test_a_sweep_gives_a_line_per_second_parameter_at_the_best_of_the_third(metr
     ax = plot.validation_curves(results, "tree", ax=new_axes())
     assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "8", "None"]
     assert_allclose(lines(ax)["20"].get_ydata(), np.array([0.02, 0.08, 0.1]) + 0.0215 + offset)
-    low, high = stats.t.interval(0.95, 3, scale=stats.sem(np.arange(4) / 1000))
+    low, high = stats.t.interval(0.95, 3, scale=1.5 * stats.sem(np.arange(4) / 1000))
     assert_allclose(np.diff(bars(ax)), high - low)
     assert "best splitter at each point" in texts(ax)
     if metric == "accuracy":
@@ -86,3 +87,13 @@ def test_a_noise_is_found_despite_rounding():
     computed = np.linspace(0, 0.3, 4)[1]
     assert computed not in results.spec.data.noise
     assert "noise 0.1" in plot.validation_curves(results, "t", noise=computed, ax=new_axes()).get_title()
+
+
+def test_tested_candidates_give_curves_of_a_test_score():
+    results = run(study({"knn": KNN}, {"folds": 3, "test_candidates": True}))
+    ax = plot.validation_curves(results, "knn", metric="excess_risk", flag="czech", ax=new_axes())
+    expected = results.candidates().query("flag == 'czech'").groupby("param_n_neighbors")["excess_risk"].mean()
+    assert_allclose(ax.lines[0].get_ydata(), expected)
+    assert ax.get_ylabel() == "excess risk"
+    with pytest.raises(ValueError, match="test_candidates = true"):
+        plot.validation_curves(made_up({"t": TREE}, lambda *_: 0.1), "t", metric="accuracy", ax=new_axes())

@@ -5,7 +5,9 @@ import signal
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from PIL import Image
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import GaussianNB
 
@@ -13,6 +15,7 @@ from gpuclf import run_sweep
 
 KNN = {"class": "KNeighborsClassifier", "n_neighbors": [1, 3, 9]}
 BAYES = {"class": "GaussianNB"}
+TREE = {"class": "DecisionTreeClassifier", "max_depth": [1, 3]}
 FAMILIES = {
     "tree": {"class": "DecisionTreeClassifier", "max_depth": [2, "none"], "min_samples_split": [2, 10]},
     "forest": {"class": "RandomForestClassifier", "n_estimators": [2, 3], "max_depth": 4},
@@ -34,6 +37,36 @@ def study(models=None, select=None, seed=7, replicates=3, **data):
         "select": select or {"folds": 3},
         "models": models or {"knn": KNN, "bayes": BAYES},
     }
+
+
+def study_of(models=None, select=None, replicates=3, **data):
+    """A study with no sources or axes but those given."""
+    return {**study(models, select, replicates=replicates), "data": {"n_test": 200, **data}}
+
+
+def customers(rows=150, seed=0):
+    """A table with text, gaps and two classes of unequal size."""
+    rng = np.random.default_rng(seed)
+    plan, calls, bill = (
+        rng.choice(["basic", "plus", "pro"], rows),
+        rng.poisson(3, rows),
+        rng.normal(40, 9, rows).round(2),
+    )
+    left = (plan == "basic") + (bill - 40) / 9 + rng.normal(0, 0.6, rows) > 1
+    columns = {"phone": [f"x{row}" for row in range(rows)], "plan": plan, "calls": calls}
+    bill[rng.random(rows) < 0.1] = np.nan
+    return pd.DataFrame({**columns, "monthly bill": bill, "churn": np.where(left, "yes", "no")})
+
+
+def table_of(frame, name="customers", **keys):
+    return {"frame": frame, "name": name, "target": "churn", "drop": "phone", **keys}
+
+
+def save_picture(path, split=8):
+    pixels = np.full((16, 24, 3), 255, dtype=np.uint8)
+    pixels[:, :split], pixels[5:11, 14:20] = (0, 120, 60), (200, 0, 0)
+    Image.fromarray(pixels).save(path)
+    return str(path)
 
 
 def run(content, out=None, device="cpu", **options):

@@ -2,6 +2,7 @@ import base64
 import re
 import sys
 import tomllib
+from functools import partial
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -16,6 +17,7 @@ from gpuclf.sweep.rows import ROWS
 from gpuclf.sweep.spec import parse_spec
 from gpuclf.sweep.store import Record
 from tests.plot.made_up import made_up
+from tests.sweep.samples import TREE, customers, run, study_of, table_of
 
 RIVAL = {"class": "sklearn.naive_bayes.GaussianNB"}  # which the report never fits again
 
@@ -125,3 +127,45 @@ def test_a_failure_leaves_the_earlier_page(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         write_report(made_up({"a": RIVAL}, lambda *_: 0.1), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "lead"),
+    [("log_loss", "low has the least mean excess log loss"), ("macro_f1", "high has the highest mean macro F1")],
+)
+def test_the_report_follows_the_studys_metric(read, metric, lead):
+    page = read(made_up({"high": RIVAL, "low": RIVAL}, lambda model, *_: len(model) / 10, metric=metric))
+    assert lead in page.text and "xcess risk" not in page.text
+
+
+def test_an_exact_tie_has_no_best_model(read, monkeypatch):
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+    results = made_up(dict.fromkeys(["a", "b", "far"], RIVAL), lambda m, _, r: len(m) / 10 + r / 1000, n=[10, 20])
+    text = read(results).text
+    assert "a, b tie for the least mean excess risk" in text and "They beat far." in text
+    assert text.count("a, b (a tie)") == 2
+
+
+def test_the_report_takes_the_studys_name_and_shows_what_each_source_has(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+    tables = [table_of(customers(seed=seed), name) for seed, name in enumerate(["<i>", "second"])]
+    content = study_of({"tree": TREE, "stump": {**TREE, "max_depth": 1}}, problem="twonorm", table=tables, n=60)
+    results = run({"name": "Churn & <b>co</b>", **content}, tmp_path / "run")
+    page, drawn = (
+        read(results),
+        [p.description for s in figures.draw_sections(results) for g in s.galleries for p in g.pictures],
+    )
+    assert page.text.count("Churn & <b>co</b>") == 3  # the title, the heading and the spec
+    assert "best mean rank by accuracy" in page.text and "Nadeau and Bengio" in page.text
+    assert [sum(word in text for text in drawn) for word in ("regions", "calibration", "reliability")] == [0, 1, 2]
+    assert "does not keep the frame" in read(gpuclf.load_sweep(tmp_path / "run")).text
+
+
+def test_a_colour_bar_lies_within_its_picture():
+    flag = gpuclf.flag("norway")
+    model = gpuclf.GaussianNB().fit(*flag.sample(100))
+    picture = figures._picture("", figures._MAP, partial(gpuclf.plot.regret, model, flag, top=0.0015, resolution=20))
+    svg = ElementTree.fromstring(base64.b64decode(picture.source.split(",")[1]))
+    labels = [text for text in svg.findall(".//{*}text") if text.text.startswith("0.00")]
+    assert labels
+    assert all(float(text.get("x")) + 5 * len(text.text) < float(svg.get("viewBox").split()[2]) for text in labels)

@@ -69,8 +69,6 @@ def test_mistyped_names_get_a_suggestion(results):
         results.compare("KNN", "bayes")
     with pytest.raises(ValueError, match="Did you mean 'excess_risk'"):
         results.summary("excess risk")
-    with pytest.raises(ValueError, match="val_score"):
-        results.summary("balanced_accuracy")
     with pytest.raises(ValueError, match=r"0\.95"):
         results.summary(level=95)
 

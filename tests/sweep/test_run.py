@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import rel_entr
 from sklearn import metrics
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
@@ -65,7 +66,7 @@ def test_no_two_data_sets_or_purposes_share_a_point():
     for seed in (0, 1):
         checked = read_study(study(seed=seed, noise=[0.1, 0.2]))
         data = draw_sets(checked, np.arange(12), host, with_folds=False)
-        points += [*data.train.X.reshape(-1, 2).tolist(), *data.X_test.reshape(-1, 2).tolist()]
+        points += [*data.train.X.reshape(-1, 2).tolist(), *data.test.X.reshape(-1, 2).tolist()]
         assert len(np.unique(data.train.seeds)) == 12
     assert len(set(map(tuple, points))) == len(points)
 
@@ -81,6 +82,12 @@ def test_refit_rebuilds_each_row_as_scikit_learns_metrics_score_it(everything, d
         assert row.log_loss == pytest.approx(metrics.log_loss(y, proba), rel=1e-5)
         assert row.brier == pytest.approx(metrics.brier_score_loss(y, proba), rel=1e-5)
         assert row.excess_risk == pytest.approx(np.mean(posterior.max(axis=1) - posterior[np.arange(100), labels]))
+        assert row.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(y, labels))
+        areas = [metrics.roc_auc_score(y == label, proba[:, label]) for label in range(3)]
+        assert row.roc_auc == pytest.approx(np.mean(areas), abs=2e-3)  # predict_proba levels near ties
+        assert row.excess_brier == pytest.approx(np.mean(np.sum((posterior - proba) ** 2, axis=1)), rel=1e-5)
+        divergence = rel_entr(posterior, np.maximum(proba, np.finfo(float).eps)).sum(axis=1)
+        assert row.excess_log_loss == pytest.approx(divergence.mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +98,7 @@ def test_refit_rebuilds_each_row_as_scikit_learns_metrics_score_it(everything, d
         ({"metric": "balanced_accuracy"}, "balanced_accuracy", 1),
         ({"metric": "log_loss"}, "neg_log_loss", -1),
         ({"metric": "brier"}, "neg_brier_score", -1),
+        ({"metric": "roc_auc"}, "roc_auc_ovr", 1),
     ],
 )
 def test_selection_is_scikit_learns_grid_search_on_the_same_folds(select, scoring, sign, device):
@@ -295,3 +303,39 @@ def test_a_missing_gpu_is_refused_before_the_folder_is_made(tmp_path, monkeypatc
     with pytest.raises(SweepError, match="pip install"):
         run(study(), tmp_path / "run", "cuda")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("budget", [None, 100_000])
+def test_each_tested_candidate_scores_as_its_refit_and_changes_no_choice(budget, device):
+    models = {"knn": {**KNN, "n_neighbors": [1, 5, 500], "p": [1, 2]}, "bayes": BAYES}
+    content = study(models, {"folds": 3, "test_candidates": True}, replicates=2, flag="poland")
+    with override(budget=budget):
+        results = run(content, device=device)
+    plain = run({**content, "select": {"folds": 3}}, device=device)
+    pd.testing.assert_frame_equal(*(found.to_pandas().drop(columns="seconds") for found in (results, plain)))
+    assert "accuracy" not in plain.candidates()
+    for row in results.candidates().itertuples():
+        if row.params.startswith('{"n_neighbors": 500'):
+            assert np.isnan(row.accuracy) and "n_neighbors" in row.error
+            continue
+        model, _, _, X_test, y_test, flag = results.refit(row)
+        assert row.accuracy == pytest.approx(model.score(X_test, y_test))
+        assert row.excess_risk == pytest.approx(flag.regret(X_test, model.predict(X_test)).mean())
+        assert row.roc_auc == pytest.approx(metrics.roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]))
+
+
+def test_a_model_with_only_decisions_has_a_roc_area_for_two_classes():
+    ridge = {"class": "sklearn.linear_model.RidgeClassifier", "alpha": [1, 9]}
+    results = run(study({"ridge": ridge}, {"metric": "roc_auc"}, replicates=1, flag="poland"))
+    model, _, _, X_test, y_test, _ = results.refit(0)
+    expected = metrics.roc_auc_score(y_test, model.decision_function(X_test))
+    assert results.to_pandas()["roc_auc"].item() == pytest.approx(expected)
+
+
+def test_the_breiman_study_has_the_known_test_errors():
+    content = read_study("breiman", replicates=6).spec.to_dict()
+    content["data"]["n_test"] = 1000
+    forest = run({**content, "models": {"forest": content["models"]["forest"]}})
+    trees = run({**content, "data": {**content["data"], "problem": "waveform"}}).summary("accuracy")
+    np.testing.assert_allclose(100 * (1 - forest.summary("accuracy")["mean"]), [3.8, 17.2, 4.5, 17.3], atol=1.5)
+    np.testing.assert_allclose(100 * (1 - trees["mean"]), [17.3, 19.6, 29.0], atol=2)

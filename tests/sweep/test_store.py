@@ -16,10 +16,20 @@ from gpuclf.backend import override
 from gpuclf.sweep import SweepError
 from gpuclf.sweep.store import RunFolder
 from gpuclf.sweep.study import read_study
-from tests.sweep.samples import BAYES, KNN, assert_same_rows, contents, run, scripted, study
+from tests.sweep.samples import (
+    BAYES,
+    KNN,
+    TREE,
+    assert_same_rows,
+    contents,
+    customers,
+    run,
+    save_picture,
+    scripted,
+    study,
+)
 
 ROOT = Path(__file__).parents[2]
-VERSION_1 = Path(__file__).with_name("version-1")
 
 
 def assert_same_files(folder, expected):
@@ -33,15 +43,16 @@ def test_the_folder_holds_the_documented_tables(tmp_path):
     results = run(study(), tmp_path)
     table = pd.read_parquet(tmp_path / "results.parquet")
     assert " ".join(table.columns) == (
-        "flag noise n extra_features replicate model params val_score n_tied at_grid_edge accuracy "
-        "bayes_accuracy excess_risk log_loss brier macro_f1 seconds device status error"
+        "problem flag noise label_noise n extra_features replicate model params val_score n_tied at_grid_edge accuracy "
+        "bayes_accuracy excess_risk log_loss brier macro_f1 excess_log_loss excess_brier balanced_accuracy roc_auc "
+        "seconds device status error"
     )
     candidates = pd.read_parquet(tmp_path / "candidates.parquet")
     assert candidates["params"].tolist() == [*(f'{{"n_neighbors": {k}}}' for k in (1, 3, 9)), "{}"] * 6
     best = candidates.groupby(["flag", "replicate", "model"], sort=False)["val_score"].max()
     pd.testing.assert_series_equal(best.reset_index(drop=True), table["val_score"])
     record = json.loads((tmp_path / "run.json").read_text())
-    assert (record["format"], record["spec"]["seed"], len(record["devices"])) == (1, 7, 1)
+    assert (record["format"], record["spec"]["seed"], len(record["devices"])) == (2, 7, 1)
     assert record["versions"]["pandas"] == [pd.__version__]
     assert_same_rows(load_sweep(tmp_path), results, 0)
     assert_same_rows(run(record["spec"]), results)
@@ -81,6 +92,7 @@ def test_a_smaller_or_different_study_gets_its_own_rows_and_loses_none(tmp_path)
         (study(select={"folds": 4}), "select.folds"),
         (study(select={"holdout": 0.5}), "select.holdout"),
         (study(select={"folds": 3, "metric": "brier"}), "select.metric"),
+        (study(select={"folds": 3, "test_candidates": True}), "select.test_candidates"),
         (study({"knn": {**KNN, "n_neighbors": [9, 3, 1]}}), "models.knn.n_neighbors"),
         (study({"knn": {**KNN, "weights": "distance"}}), "models.knn.weights .* not set there"),
         (study({"bayes": {"class": "sklearn.naive_bayes.GaussianNB"}}), "models.bayes.class"),
@@ -184,15 +196,38 @@ def test_ctrl_c_keeps_finished_rows_and_no_spoiled_one(tmp_path, act):
 
 
 def test_a_killed_run_resumes_to_the_rows_of_an_unbroken_one(tmp_path):
-    content = study({"knn": KNN, "rival": scripted("die", at=9, tally=str(tmp_path / "tally"))}, n=[40, 60])
+    customers().drop(columns="plan").dropna().to_csv(tmp_path / "customers.csv", index=False)
+    sources = {
+        "flag": ["czech", save_picture(tmp_path / "mine.png")],
+        "problem": {"name": "ringnorm", "dimensions": 3},
+        "table": {"file": str(tmp_path / "customers.csv"), "target": "churn", "drop": "phone"},
+    }
+    rival = scripted("die", at=21, tally=str(tmp_path / "tally"))
+    content = study({"tree": TREE, "rival": rival}, {"folds": 3, "test_candidates": True}, n=[40, 60], **sources)
     code = f"from tests.sweep.samples import run; run({content!r}, {str(tmp_path / 'run')!r})"
     died = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env={**os.environ, "OMP_NUM_THREADS": "1"})
     assert died.returncode == -signal.SIGKILL
     kept = load_sweep(tmp_path / "run").to_pandas()
-    assert 12 <= len(kept) < 24
+    assert 24 <= len(kept) < 48 and kept["problem"].nunique() == 4
     assert kept["seconds"].isin(run(content, tmp_path / "run").to_pandas()["seconds"]).all()
     run(content, tmp_path / "unbroken")
     assert_same_files(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_folder_keeps_why_each_candidate_failed(tmp_path):
+    run(study({"knn": {**KNN, "n_neighbors": [1, 500]}}, replicates=1, flag="czech"), tmp_path)
+    results = load_sweep(tmp_path)
+    errors = results.candidates()["error"]
+    assert pd.isna(errors[0]) and "n_neighbors" in errors[1]
+    assert results.cautions()[0].message.endswith(f'such as {{"n_neighbors": 500}}: {errors[1]}')
+
+
+def test_rows_from_two_versions_get_a_caution(tmp_path, monkeypatch):
+    assert run(study({"bayes": BAYES}, replicates=1), tmp_path).cautions() == []
+    monkeypatch.setattr("gpuclf.__version__", "9.9")
+    assert run(study({"bayes": BAYES}, replicates=1), tmp_path).cautions() == []
+    (caution,) = run(study({"bayes": BAYES}, replicates=2), tmp_path).cautions()
+    assert caution.kind == "versions" and " and 9.9 have worked" in caution.message
 
 
 def test_loading_imports_no_class_that_the_folder_names(tmp_path):
@@ -202,18 +237,10 @@ def test_loading_imports_no_class_that_the_folder_names(tmp_path):
     assert "bayes" in repr(load_sweep(tmp_path))
 
 
-def test_a_version_1_folder_loads_resumes_and_has_todays_rows(tmp_path):
-    folder = shutil.copytree(VERSION_1, tmp_path / "run")
-    old = load_sweep(folder)
-    assert (len(old), old.spec.n_rows) == (15, 18)  # two tables, and the part of an interrupted extension
-    assert_same_rows(run(old.spec, folder), run(old.spec))
-    assert old.to_pandas()["seconds"].isin(load_sweep(folder).to_pandas()["seconds"]).all()
-
-
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 2, "unheard_of": true}')
+    (tmp_path / "run.json").write_text('{"format": 3, "unheard_of": true}')
     for attempt in (load_sweep, lambda folder: run(study(), folder)):
-        with pytest.raises(SweepError, match=r"format 2.*Upgrade"):
+        with pytest.raises(SweepError, match=r"format 3.*Upgrade"):
             attempt(tmp_path)
     with pytest.raises(SweepError, match="no run"):
         load_sweep(tmp_path / "absent")

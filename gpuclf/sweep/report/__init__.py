@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from gpuclf.sweep.analysis.overview import capitalised, counted_as
 from gpuclf.sweep.report.figures import draw_sections
 from gpuclf.sweep.report.findings import find
 from gpuclf.sweep.results import SweepResults
@@ -25,8 +26,10 @@ def write_report(results: SweepResults, path: str | os.PathLike[str]) -> None:
         lstrip_blocks=True,
     )
     environment.filters["number"] = lambda value, digits=4: "–" if value != value else f"{value:.{digits}f}"
-    environment.filters["counted"] = lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}"
+    environment.filters["counted"] = counted_as
+    environment.filters["capitalised"] = capitalised
     page = environment.get_template("page.html").render(
+        title=results.spec.name or (results.folder.absolute().name if results.folder else "gpuclf sweep"),
         results=results,
         spec=results.spec,
         findings=find(results),

@@ -12,21 +12,28 @@ import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.transforms import Bbox
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclf import plot
-from gpuclf.plot.cells import rows_in
+from gpuclf.backend import to_host
+from gpuclf.flags.images import is_picture_path
+from gpuclf.sweep.analysis.overview import capitalised
+from gpuclf.sweep.errors import SweepError
 from gpuclf.sweep.grid import Grid, is_estimator_table
+from gpuclf.sweep.refit import Refit
 from gpuclf.sweep.results import SweepResults
-from gpuclf.sweep.spec import Cell
+from gpuclf.sweep.sources.entries import Source, SourceFacts
 
-_MOST_FLAGS = 8
+_MOST_SOURCES = 8
 _MOST_CHARTED_MODELS = 8
 _MOST_VALIDATION_CHARTS = 12
 _MOST_REFIT_VALUES = 40_000  # rows times features of a data set that is fitted again for pictures
 _MOST_TEST_VALUES = 2_000_000
 _MOST_DRAWN_FEATURES = 100
+_MOST_DRAWN_CLASSES = 40
 _CHART, _MAP = (5.2, 3.5), (3.3, 2.9)  # inches
+_CURVE_AXES = ("n", "noise", "label_noise", "extra_features")
 _RESOLUTION, _MOST_POINTS = 200, 1500
 # Text stays text in the SVG, so that the browser finds a font for any script.
 _STYLE: Any = ["default", {"svg.fonttype": "none", "svg.hashsalt": "gpuclf", "font.size": 11}]
@@ -44,37 +51,39 @@ class Gallery(NamedTuple):
 
 
 class Section(NamedTuple):
-    flag: str
+    source: str  # its label
     galleries: list[Gallery]
 
 
 def draw_sections(results: SweepResults) -> list[Section]:
-    """A section for each of the first flags that have a result."""
-    data, rows = results.spec.data, results.to_pandas()
-    scored = rows[rows["status"] != "failed"]
-    present = set(scored["flag"])
-    flags = [flag for flag in data.flag if flag in present][:_MOST_FLAGS]
+    """A section for each of the first sources that have a result."""
+    rows = results.to_pandas()
+    present = set(rows["problem"][rows["status"] != "failed"])
+    labels = [label for label in results.spec.source_of if label in present][:_MOST_SOURCES]
     tuned = [name for name, grid in results.spec.grids.items() if grid.axes][:_MOST_VALIDATION_CHARTS]
     sections = []
     with matplotlib.style.context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         warnings.filterwarnings("ignore", category=ConvergenceWarning)  # the findings have said so
-        for index, flag in enumerate(flags):
-            of_flag = rows_in(scored, {"flag": flag})
-            cell = _typical(of_flag)
-            galleries = [*_comparisons(results.subset(flag=flag), cell), *_close_up(results, of_flag)]
+        for index, label in enumerate(labels):
+            own = results.subset(problem=label)
+            scored = own.to_pandas().query("status != 'failed'")
+            cell = _typical(scored)
+            galleries = [*_comparisons(own, label, cell), *_close_up(own, label, scored)]
             if tuned and (index + 1) * len(tuned) <= _MOST_VALIDATION_CHARTS:
-                galleries.append(_validation(results.subset(**cell._asdict()), tuned, cell))
-            sections.append(Section(flag, galleries))
+                galleries += _candidate_curves(own.subset(**cell), label, tuned)
+            sections.append(Section(label, galleries))
     return sections
 
 
-def _typical(rows: pd.DataFrame) -> Cell:
-    """Among the rows' cells: the fewest extra features, the middle noise, and then the most rows."""
-    rows = rows[rows["extra_features"] == rows["extra_features"].min()]
-    noises = sorted(set(rows["noise"]))
-    row = rows[rows["noise"] == noises[len(noises) // 2]].nlargest(1, "n").iloc[0]
-    return Cell(row["flag"], float(row["noise"]), int(row["n"]), int(row["extra_features"]))
+def _typical(rows: pd.DataFrame) -> dict[str, Any]:
+    """Among one source's rows: the fewest extra features and least label noise, the middle noise, the most rows."""
+    cell = {}
+    for axis, share in [("extra_features", 0), ("label_noise", 0), ("noise", 0.5), ("n", 1)]:
+        if values := sorted(rows[axis].dropna().unique().tolist()):
+            cell[axis] = values[min(int(share * len(values)), len(values) - 1)]
+            rows = rows[rows[axis] == cell[axis]]
+    return cell
 
 
 def _picture(description: str, size: tuple[float, float], draw: Callable[..., Any]) -> Picture:
@@ -82,38 +91,55 @@ def _picture(description: str, size: tuple[float, float], draw: Callable[..., An
     draw(ax=figure.subplots())
     ConstrainedLayoutEngine().execute(figure)  # a figure that owns its engine is drawn twice when saved
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", dpi=130, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    # The layout cannot foresee how wide a map of fixed aspect leaves its colour bar, so the page goes round all of it.
+    page = Bbox.union([figure.bbox_inches, figure.get_tightbbox().padded(0.03)])
+    blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    figure.savefig(buffer, format="svg", dpi=130, metadata=blank, bbox_inches=page)
     return Picture(description, f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
 
 
-def _comparisons(results: SweepResults, cell: Cell) -> Iterator[Gallery]:
-    data, values = results.spec.data, cell._asdict()
-    ranked = rows_in(results.summary(by=list(values)), values).dropna(subset="mean").sort_values("mean", kind="stable")
-    models, pictures = list(ranked["model"][:_MOST_CHARTED_MODELS]), []
-    for axis in ("n", "noise", "extra_features"):
-        if len(getattr(data, axis)) > 1:
-            others = {name: value for name, value in values.items() if name != axis}
-            draw = partial(plot.learning_curves, results, models, x=axis, **others)
-            pictures.append(_picture(f"Excess risk against {axis} on {cell.flag}", _CHART, draw))
-    if len(results.spec.models) > 1 and len(data.n) * len(data.noise) > 1:
-        draw = partial(plot.winner_map, results, flag=cell.flag, extra_features=cell.extra_features)
-        pictures.append(_picture(f"The best model at each n and noise on {cell.flag}", _CHART, draw))
+def _ranked(results: SweepResults) -> list[str]:
+    """The models that have a mean, best first."""
+    score = results.score()
+    table = results.summary(score.name, by=[]).dropna(subset="mean")
+    return list(table.sort_values("mean", ascending=not score.maximised, kind="stable")["model"])
+
+
+def _comparisons(results: SweepResults, label: str, cell: dict[str, Any]) -> Iterator[Gallery]:
+    score, ranked, cells = results.score(), _ranked(results.subset(**cell)), results.cells()
+    models, pictures = ranked[:_MOST_CHARTED_MODELS], []
+    varying = [axis for axis in _CURVE_AXES if cells[axis].nunique() > 1]
+
+    def held(*free: str) -> dict[str, Any]:
+        return {"metric": score.name, **{axis: value for axis, value in cell.items() if axis not in free}}
+
+    for axis in varying:
+        draw = partial(plot.learning_curves, results, models, x=axis, **held(axis))
+        pictures.append(_picture(f"{capitalised(score.label)} against {axis} on {label}", _CHART, draw))
+    y = next((axis for axis in ("noise", "label_noise") if axis in varying), "noise" if "noise" in cell else "problem")
+    if len(results.spec.models) > 1 and {"n", y} & set(varying):
+        draw = partial(plot.winner_map, results, y=y, **held("n", y))
+        pictures.append(_picture(f"The best model at each n and {y} on {label}", _CHART, draw))
     if pictures:
         which = f"the best {len(models)} models" if len(ranked) > len(models) else "each model"
-        yield Gallery(f"Excess risk of {which}. Bars are 95% intervals over replicates.", "charts", pictures)
+        caption = f"{capitalised(score.label)} of {which}. Bars are 95% intervals over replicates."
+        yield Gallery(caption, "charts", pictures)
 
 
-def _validation(results: SweepResults, tuned: list[str], cell: Cell) -> Gallery:
-    pictures = [
-        _picture(
-            f"Validation scores of {name} on {cell.flag}",
-            _CHART,
-            partial(plot.validation_curves, results, name),
-        )
-        for name in tuned
-    ]
-    caption = "The validation scores that chose each model’s parameters. Bars are 95% intervals over replicates."
-    return Gallery(caption, "charts", pictures)
+def _candidate_curves(results: SweepResults, label: str, tuned: list[str]) -> Iterator[Gallery]:
+    captions = {"val_score": "The validation scores that chose each model’s parameters."}
+    if results.spec.select.test_candidates:
+        captions[results.score().name] = "Each candidate on the test rows, which played no part in the choice."
+    for metric, caption in captions.items():
+        pictures = [
+            _picture(
+                f"{capitalised(results.score(metric).label)} of the candidates of {name} on {label}",
+                _CHART,
+                partial(plot.validation_curves, results, name, metric=metric),
+            )
+            for name in tuned
+        ]
+        yield Gallery(f"{caption} Bars are 95% intervals over replicates.", "charts", pictures)
 
 
 def _is_own(grid: Grid) -> bool:
@@ -122,36 +148,56 @@ def _is_own(grid: Grid) -> bool:
     return all("." not in name for name in (grid.class_name, *nested))
 
 
-def _close_up(results: SweepResults, rows: pd.DataFrame) -> Iterator[Gallery]:
+def _needs_import(source: Source) -> bool:
+    dotted = source.kind != "table" and "." in source.name and not is_picture_path(source.name)
+    return dotted and source.name.rpartition(".")[0] not in sys.modules
+
+
+def _close_up(results: SweepResults, label: str, rows: pd.DataFrame) -> Iterator[Gallery]:
     """One data set, and the best model fitted on it again. Nothing that the run folder names is imported."""
-    width = 2 + rows["extra_features"]
-    quick = (rows["n"] * width <= _MOST_REFIT_VALUES) & (results.spec.data.n_test * width <= _MOST_TEST_VALUES)
-    own = [name for name, grid in results.spec.grids.items() if _is_own(grid)]
+    spec = results.spec
+    width = spec.facts.get(label, SourceFacts()).n_features + rows["extra_features"].fillna(0)
+    test_rows = 0 if spec.tables else spec.data.n_test
+    quick = (rows["n"] * width <= _MOST_REFIT_VALUES) & (test_rows * width <= _MOST_TEST_VALUES)
+    own = [name for name, grid in spec.grids.items() if _is_own(grid)]
     rows = rows[quick & (width <= _MOST_DRAWN_FEATURES) & rows["model"].isin(own)]
-    if rows.empty:
+    if rows.empty or _needs_import(spec.source_of[label]):
         return
     cell = _typical(rows)
-    if "." in cell.flag and cell.flag.rpartition(".")[0] not in sys.modules:
+    name = next((name for name in _ranked(results.subset(**cell)) if name in own), None)
+    if name is None:
         return
-    rows = rows_in(rows, cell._asdict())
-    name = rows.groupby("model", sort=False)["excess_risk"].mean().idxmin()
-    row = rows[rows["model"] == name].iloc[0]
-    model, X, y, X_test, y_test, flag = results.refit(row)
-    draws = {
-        "The first training rows": partial(plot.samples, X[:_MOST_POINTS], y[:_MOST_POINTS], flag),
-        f"The regions of {name}": partial(plot.regions, model, flag, resolution=_RESOLUTION),
-        "The Bayes rule": partial(plot.bayes_rule, flag, resolution=_RESOLUTION),
-        f"The regret of {name}": partial(plot.regret, model, flag, resolution=_RESOLUTION),
-        f"The confusion matrix of {name} on the test rows": partial(
-            plot.confusion_matrix, y_test, model.predict(X_test), class_names=flag.class_names
-        ),
-    }
-    if hasattr(model, "predict_proba"):
-        draws[f"The calibration of {name}"] = partial(plot.calibration, model, flag, n=10_000)
+    row = rows[(rows[[*cell, "model"]] == [*cell.values(), name]).all(axis=1)].iloc[0]
+    try:
+        fit = results.refit(row)
+    except SweepError as error:  # a file has been moved or edited, or a data frame is no longer at hand
+        yield Gallery(f"No data set is shown up close. {error}", "maps", [])
+        return
+    where = f"noise {cell['noise']:g} and " if "noise" in cell else ""
     caption = (
-        f"One data set up close: replicate {row['replicate']} at noise {cell.noise:g} and n = {cell.n:,},"
-        f" with {name}, the best there"
-        f"{'' if len(own) == len(results.spec.models) else ' of gpuclf’s models'}. Lines over its regions are the"
-        " Bayes rule’s borders, and regret is the accuracy that it loses at each point."
+        f"One data set up close: replicate {row['replicate']} at {where}n = {cell['n']:,}, with {name}, which none"
+        f"{'' if len(own) == len(spec.models) else ' of gpuclf’s models'} beats there."
     )
-    yield Gallery(caption, "maps", [_picture(description, _MAP, draw) for description, draw in draws.items()])
+    if fit.problem is not None and fit.problem.mappable:
+        caption += " Lines over its regions are the Bayes rule’s borders, and regret is the accuracy that it loses."
+    yield Gallery(caption, "maps", [_picture(text, _MAP, draw) for text, draw in _close_up_drawings(fit, name)])
+
+
+def _close_up_drawings(fit: Refit, name: str) -> Iterator[tuple[str, Callable[..., Any]]]:
+    model, X, y, X_test, y_test, problem = fit
+    if problem is not None and X.shape[1] > 1 and problem.n_classes <= _MOST_DRAWN_CLASSES:
+        yield "The first training rows", partial(plot.samples, X[:_MOST_POINTS], y[:_MOST_POINTS], problem)
+    if problem is not None and problem.mappable:
+        yield f"The regions of {name}", partial(plot.regions, model, problem, resolution=_RESOLUTION)
+        yield "The Bayes rule", partial(plot.bayes_rule, problem, resolution=_RESOLUTION)
+        yield f"The regret of {name}", partial(plot.regret, model, problem, resolution=_RESOLUTION)
+    names = None if problem is None else problem.class_names
+    confusion = partial(plot.confusion_matrix, y_test, model.predict(X_test), class_names=names)
+    yield f"The confusion matrix of {name} on the test rows", confusion
+    if not hasattr(model, "predict_proba"):
+        return
+    if problem is not None:
+        yield f"The calibration of {name}", partial(plot.calibration, model, problem, n=10_000)
+    elif set(y_test) <= set(classes := to_host(model.classes_)):
+        draw = partial(plot.reliability, y_test, model.predict_proba(X_test), labels=classes)
+        yield f"The reliability of {name} on the test rows", draw

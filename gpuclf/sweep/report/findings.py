@@ -6,36 +6,44 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpuclf.selection.candidates import TIE
+from gpuclf.sweep.analysis.standings import overall_standings
 from gpuclf.sweep.grid import is_estimator_table
-from gpuclf.sweep.results import CELL, SweepResults
+from gpuclf.sweep.results import SweepResults
+from gpuclf.sweep.scores import Score
 
 _MOST_GROUPS = 24
+_AXES = ("problem", "noise", "label_noise", "n", "extra_features")
 
 
 class Standing(NamedTuple):
-    """A model's excess risk over the whole study. NaN where it has too few whole replicates."""
+    """A model's score over the whole study. NaN where it has too few whole replicates."""
 
     model: str
     mean: float
     low: float
     high: float
     replicates: int
-    verdict: str  # against the leader: "leader", "behind", "ahead", "unresolved" or "no result"
+    rank: float  # its mean over the sources, if the models go by that
+    verdict: str  # against the leader; see `judge`
     usual: str  # the parameters that it chose most often
     usual_share: float  # of its fits
 
 
 class CellGroup(NamedTuple):
-    """The best two models in one cell, or over a group of cells."""
+    """The best two scores in one cell, or over a group of cells, each with all the models that have it."""
 
     values: list[str]
     bayes_accuracy: float
-    best: list[tuple[str, float]]
+    best: list[tuple[list[str], float]]
 
 
 class Findings(NamedTuple):
+    score: Score
     standings: list[Standing]  # best first
-    worst: float  # the largest mean or end of an interval, which scales the bars
+    by_rank: bool
+    longest_bar: float  # the largest mean or end of an interval
+    values: dict[str, list[str]]  # of each axis that is in use
     axes: list[str]  # what tells the groups apart
     averaged: list[str]  # the other axes that vary
     groups: list[CellGroup]
@@ -43,40 +51,31 @@ class Findings(NamedTuple):
 
 
 def find(results: SweepResults) -> Findings:
-    standings = _standings(results)
-    ends = [end for standing in standings for end in (standing.mean, standing.high) if end > 0]
-    data = results.spec.data
-    axes = [axis for axis in CELL if len(getattr(data, axis)) > 1]
-    averaged: list[str] = []
-    while len(axes) > 1 and np.prod([len(getattr(data, axis)) for axis in axes]) > _MOST_GROUPS:
+    cells, table = results.cells(), overall_standings(results.scored)
+    standings = _standings(results, table) if table["verdict"].ne("no result").any() else []
+    longest = max((end for standing in standings for end in (standing.mean, standing.high) if end > 0), default=1.0)
+    values = {axis: list(map(_value_text, cells[axis].dropna().unique())) for axis in _AXES}
+    values = {axis: found for axis, found in values.items() if found and (found != ["0"] or axis == "noise")}
+    axes, averaged = [axis for axis in values if len(values[axis]) > 1], list[str]()
+    while len(axes) > 1 and len(cells[axes].drop_duplicates()) > _MOST_GROUPS:
         averaged.append(axes.pop())
     groups = _cell_groups(results, axes) if axes else []
-    worst = max(ends, default=1.0)
-    return Findings(standings, worst, axes, averaged, groups[:_MOST_GROUPS], len(groups[_MOST_GROUPS:]))
+    listed, unlisted = groups[:_MOST_GROUPS], len(groups[_MOST_GROUPS:])
+    return Findings(results.score(), standings, "rank" in table, longest, values, axes, averaged, listed, unlisted)
 
 
-def _standings(results: SweepResults) -> list[Standing]:
-    table = results.summary(by=[]).sort_values("mean", kind="stable")
-    if table["mean"].isna().all():
-        return []
-    leader = table["model"].iloc[0]
-    # The leader was picked by looking, so the correction must cover every pair and not only its own.
-    pairs = results.compare(by=[])
-    verdicts = {leader: "leader"}
-    for a, b, verdict, p_holm in pairs[["a", "b", "verdict", "p_holm"]].itertuples(index=False):
-        if leader in (a, b):
-            resolved = "behind" if verdict == leader else "ahead"  # possible on the replicates that both have
-            verdicts[b if a == leader else a] = resolved if p_holm < 0.05 else "unresolved"
+def _value_text(value: Any) -> str:
+    return value if isinstance(value, str) else "–" if pd.isna(value) else f"{value:,.10g}"
+
+
+def _standings(results: SweepResults, table: pd.DataFrame) -> list[Standing]:
     rows = results.to_pandas()
     wins = rows[rows["status"] != "failed"].groupby("model")["params"].value_counts(normalize=True).reset_index()
     usual = {model: choice for model, *choice in wins.drop_duplicates("model").itertuples(index=False)}
     standings = []
-    columns = table[["model", "mean", "low", "high", "replicates"]]
-    for model, mean, low, high, replicates in columns.itertuples(index=False):
-        label, share = usual.get(model, ("{}", np.nan))
-        params = _tuned(json.loads(label), results.spec.grids[model].axes)
-        verdict = verdicts[model] if replicates else "no result"
-        standings.append(Standing(model, mean, low, high, replicates, verdict, params, share))
+    for row in table.reindex(columns=Standing._fields[:-2]).itertuples(index=False, name=None):
+        label, share = usual.get(row[0], ("{}", np.nan))
+        standings.append(Standing._make([*row, _tuned(json.loads(label), results.spec.grids[row[0]].axes), share]))
     return standings
 
 
@@ -89,11 +88,19 @@ def _tuned(params: dict[str, Any], axes: dict[str, Any]) -> str:
 
 
 def _cell_groups(results: SweepResults, axes: list[str]) -> list[CellGroup]:
-    table = results.summary(by=axes).assign(bayes=results.summary("bayes_accuracy", by=axes)["mean"])
+    score = results.score()
+    table = results.summary(score.name, by=axes).assign(bayes=np.nan)
+    if len(results.spec.tables) < len(results.spec.source_of):
+        bayes = results.summary("bayes_accuracy", by=axes)
+        table["bayes"] = table[[*axes, "model"]].merge(bayes, how="left")["mean"]
 
     def group(values: tuple[Any, ...], rows: pd.DataFrame) -> CellGroup:
-        best = rows.dropna(subset="mean").nsmallest(2, "mean")
-        labels = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
-        return CellGroup(labels, rows["bayes"].mean(), list(zip(best["model"], best["mean"], strict=True)))
+        left, best = rows.dropna(subset="mean"), list[tuple[list[str], float]]()
+        while len(left) and len(best) < 2:
+            losses = score.sign * left["mean"]
+            leading = losses <= losses.min() + TIE
+            best.append((list(left["model"][leading]), score.sign * losses.min()))
+            left = left[~leading]
+        return CellGroup(list(map(_value_text, values)), rows["bayes"].mean(), best)
 
-    return [group(values, rows) for values, rows in table.groupby(axes, sort=False)]
+    return [group(values, rows) for values, rows in table.groupby(axes, sort=False, dropna=False)]

@@ -1,7 +1,7 @@
 """What a reader of a sweep's results should know before trusting them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +10,24 @@ import pyarrow.compute as pc
 
 from gpuclf.selection.candidates import TIE
 from gpuclf.sweep.grid import Grid
-from gpuclf.sweep.spec import MAXIMISED, Spec
+from gpuclf.sweep.migration import BAYES_TOLERANCE, from_format_1
+from gpuclf.sweep.rows import CELLS, LISTS
+from gpuclf.sweep.scores import SCORES
+from gpuclf.sweep.spec import Spec
 
-_KINDS = ("incomplete", "failed", "not_converged", "grid_edge")
+_KINDS = ("incomplete", "changed", "failed", "not_converged", "versions", "grid_edge")
 _CLEAR_PREFERENCE = 3 / 4  # of the data sets, for one of an axis's only two values
 
 
 class Caution(NamedTuple):
-    kind: str  # "incomplete", "failed", "not_converged" or "grid_edge"
+    kind: str  # one of _KINDS
     model: str | None
     message: str  # a whole sentence, which names the model
 
 
-def find_cautions(rows: pa.Table, spec: Spec) -> list[Caution]:
-    """The gravest first."""
-    found = []
+def find_cautions(rows: pa.Table, spec: Spec, versions: Sequence[str]) -> list[Caution]:
+    """The gravest first. ``versions`` are gpuclf's."""
+    found = list(_about_origins(rows, versions))
     if len(rows) < spec.n_rows:
         message = (
             f"Only {len(rows):,} of the study's {spec.n_rows:,} rows are here. Run it again for the rest or, if several"
@@ -35,6 +38,22 @@ def find_cautions(rows: pa.Table, spec: Spec) -> list[Caution]:
         own = rows.filter(pc.field("model") == name)
         found += [Caution(kind, name, f"{name} {text}") for kind, text in _about_model(own, grid, spec.select.metric)]
     return sorted(found, key=lambda caution: _KINDS.index(caution.kind))
+
+
+def _about_origins(rows: pa.Table, versions: Sequence[str]) -> Iterator[Caution]:
+    if len(versions) > 1:
+        message = f"gpuclf {' and '.join(versions)} have worked on this folder, and models may differ between them."
+        yield Caution("versions", None, f"{message} For rows that all come from one version, use a new folder.")
+    old = rows.filter(from_format_1(rows))
+    if 0 < len(old) < len(rows.filter(pc.field("status") != "failed")):
+        message = f"{len(old):,} rows come from an earlier gpuclf, which did not record all of today's scores."
+        yield Caution("versions", None, f"{message} A mean of such a score leaves their replicates out.")
+    # Without fingerprints, an edited flag could be added to its own earlier rows.
+    ends = old.group_by(CELLS.names, use_threads=False).aggregate([("bayes_accuracy", "min_max")]).to_pylist()
+    spans = ((cell["problem"], cell["bayes_accuracy_min_max"]) for cell in ends)
+    for name in dict.fromkeys(name for name, span in spans if span["max"] - span["min"] > BAYES_TOLERANCE):
+        message = f"{name} has two Bayes accuracies in one cell, so it was edited between runs. Use a new folder."
+        yield Caution("changed", None, message)
 
 
 def _about_model(rows: pa.Table, grid: Grid, metric: str) -> Iterator[tuple[str, str]]:
@@ -49,8 +68,10 @@ def _about_model(rows: pa.Table, grid: Grid, metric: str) -> Iterator[tuple[str,
     lost = np.isnan(scores)
     if len(grid.labels) > 1 and lost.any():
         example = grid.labels[lost.sum(axis=0).argmax()]
-        yield "failed", f"had candidates that failed {share(lost.any(axis=1).sum())}, such as {example}."
-    if wins := dict(_edge_wins(scores if metric in MAXIMISED else -scores, grid)):
+        reasons = pc.drop_null(pc.list_element(rows_won[LISTS["error"]], int(lost.sum(axis=0).argmax())))
+        reason = f": {reasons[0].as_py()}" if len(reasons) else "."
+        yield "failed", f"had candidates that failed {share(lost.any(axis=1).sum())}, such as {example}{reason}"
+    if wins := dict(_edge_wins(-SCORES[metric].sign * scores, grid)):
         ends = ", ".join(f"{key} = {end:g} ({won.sum():,})" for (key, end), won in wins.items())
         count = int(np.any(list(wins.values()), axis=0).sum())
         yield "grid_edge", f"chose an edge of its grid {share(count)}: {ends}."

@@ -1,0 +1,52 @@
+"""What the results show when they are printed: the closing table of a sweep."""
+
+import html
+
+import numpy as np
+import pandas as pd
+
+from gpuclf.sweep.analysis.cautions import Caution
+from gpuclf.sweep.analysis.replicates import ScoredRows
+from gpuclf.sweep.analysis.standings import overall_standings
+
+
+def counted_as(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def capitalised(label: str) -> str:
+    return label[0].upper() + label[1:]
+
+
+def _closing_table(scored: ScoredRows) -> tuple[str, pd.DataFrame]:
+    spec, label, table = scored.spec, scored.headline.label, overall_standings(scored)
+    extent = f"{counted_as(spec.n_cells, 'cell')} × {counted_as(spec.replicates, 'replicate')}"
+    columns = {"model": list(table["model"])}
+    if "rank" in table:
+        columns["mean rank"] = ["n/a" if np.isnan(rank) else f"{rank:.2f}" for rank in table["rank"]]
+    columns[label] = ["n/a" if np.isnan(mean) else f"{mean:.4f}" for mean in table["mean"]]
+    columns["95% interval"] = [
+        ("n/a" if np.isnan(low) else f"{low:.4f} to {high:.4f}")
+        + (f" (from {counted_as(used, 'replicate')})" if 0 < used < spec.replicates else "")
+        for low, high, used in zip(table["low"], table["high"], table["replicates"], strict=True)
+    ]
+    return f"{capitalised(label)}, averaged over {extent}", pd.DataFrame(columns)
+
+
+def overview_text(scored: ScoredRows, cautions: list[Caution]) -> str:
+    title, table = _closing_table(scored)
+    lines = [list(table.columns), *table.to_numpy().tolist()]
+    width, *widths, _ = (max(map(len, column)) for column in zip(*lines, strict=True))
+    text = "\n".join(
+        "  ".join([model.ljust(width), *map(str.rjust, numbers, widths), interval])
+        for model, *numbers, interval in lines
+    )
+    return "\n\n".join(filter(None, [title, text, "\n".join(f"Caution: {caution.message}" for caution in cautions)]))
+
+
+def overview_html(scored: ScoredRows, cautions: list[Caution]) -> str:
+    title, table = _closing_table(scored)
+    notes = "".join(f"<li>{html.escape(caution.message)}</li>" for caution in cautions)
+    body = f"<p><b>{title}</b></p>{table.to_html(index=False, border=0)}<ul>{notes}</ul>"
+    # Notebooks typeset text between dollar signs, unless told not to.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

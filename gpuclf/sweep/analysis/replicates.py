@@ -1,0 +1,171 @@
+"""Scores laid out by replicate, and the means and paired differences that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuclf.sweep.analysis.cells import tabulate_cells
+from gpuclf.sweep.analysis.statistics import Sampling, estimate_differences, estimate_means, holm
+from gpuclf.sweep.errors import likely_fix
+from gpuclf.sweep.rows import LISTS, flatten_lists, row_numbers
+from gpuclf.sweep.scores import EXCESS, MEASURED, SCORES, Score, validation_score
+from gpuclf.sweep.sources.entries import SourceFacts
+from gpuclf.sweep.spec import Spec
+
+
+class ByReplicate(NamedTuple):
+    """G groups of cells with S series each, which are models or the candidates of one."""
+
+    score: Score
+    groups: pd.DataFrame  # [G] the values of the axes that are kept apart
+    values: np.ndarray  # [G, S, replicates] means over a group's cells; NaN unless all of them have a score
+    failed: np.ndarray  # [G, S] failed fits
+    sampling: Sampling  # [G, 1]
+
+    def summarise(self, series: pd.DataFrame, level: float) -> pd.DataFrame:
+        estimate = estimate_means(self.values, level, self.sampling)
+        low, high = (np.clip(end, 0, self.score.highest).ravel() for end in (estimate.low, estimate.high))
+        counts = {"replicates": estimate.replicates.ravel(), "failed": self.failed.ravel()}
+        return self.groups.merge(series, how="cross").assign(mean=estimate.mean.ravel(), low=low, high=high, **counts)
+
+    def compare(self, names: Sequence[str], pairs: Sequence[tuple[str, str]], level: float) -> pd.DataFrame:
+        first, second = ([names.index(pair[side]) for pair in pairs] for side in (0, 1))
+        estimate, p_values = estimate_differences(self.values[:, first] - self.values[:, second], level, self.sampling)
+        table = self.groups.merge(pd.DataFrame(list(pairs), columns=["a", "b"]), how="cross")
+        replicates, difference, low, high = (field.ravel() for field in estimate)
+        adjusted, better = holm(p_values.ravel()), table["a"].where(self.score.sign * difference < 0, table["b"])
+        return table.assign(
+            difference=difference,
+            low=low,
+            high=high,
+            replicates=replicates,
+            p_value=p_values.ravel(),
+            p_holm=adjusted,
+            verdict=better.where(adjusted < 1 - level, "unresolved"),
+        )
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """The rows of a study, all of which the spec has."""
+
+    spec: Spec
+    rows: pa.Table
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        return tabulate_cells(self.spec)
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, ...]:
+        """Each row's cell, replicate and model, by position."""
+        spec = self.spec
+        return np.unravel_index(row_numbers(self.rows, spec), (spec.n_cells, spec.replicates, len(spec.models)))
+
+    @cached_property
+    def _facts(self) -> list[SourceFacts]:
+        return [self.spec.facts.get(cell.problem, SourceFacts()) for cell in self.spec.cells]
+
+    @cached_property
+    def is_drawn(self) -> np.ndarray:
+        """``[cells]``: whether a cell is a problem's, and not a table's."""
+        return ~self.cells["problem"].isin(self.spec.tables).to_numpy()
+
+    @cached_property
+    def headline(self) -> Score:
+        """The test score that follows the selection metric, and that every source and every row has."""
+        metric, fitted = self.spec.select.metric, self.rows.filter(pc.field("status") != "failed")
+        options = [EXCESS.get(metric, metric), metric, "excess_risk"]
+        if len(self.spec.source_of) > 1 and any(facts.n_classes is None for facts in self._facts):
+            options = [name for name in options if name != "brier"]  # whose scales are then unknown
+        usable = (name for name in options if not (SCORES[name].needs_posterior and self.spec.tables))
+        return SCORES[next((name for name in usable if not fitted[name].null_count), "accuracy")]
+
+    def score(self, metric: str | None) -> Score:
+        if metric is None:
+            return self.headline
+        if metric == "val_score":
+            return validation_score(self.spec.select.metric)
+        if metric not in SCORES:
+            raise ValueError(f"Cannot summarise with {metric!r}. {likely_fix(metric, [*SCORES, 'val_score'])}")
+        if SCORES[metric].needs_posterior and not self.is_drawn.any():
+            raise ValueError(f"{metric} needs the true posterior, which a table lacks. Use {self.headline.name}.")
+        return SCORES[metric]
+
+    def of_models(self, score: Score, by: Sequence[str]) -> ByReplicate:
+        cell, replicate, model = self.places
+        failed = pc.equal(self.rows["status"], "failed").to_numpy()
+        values = self.rows[score.name].to_numpy()
+        return self._lay_out(score, by, _Entries(cell, model, replicate, values, failed), len(self.spec.models))
+
+    def of_candidates(self, model: str, score: Score, by: Sequence[str]) -> ByReplicate:
+        if score.name != "val_score" and not (self.spec.select.test_candidates and score.name in MEASURED):
+            raise ValueError(
+                f"Candidates have no {score.name}. They have val_score, and test scores too in a study with "
+                "test_candidates = true under [select]."
+            )
+        own, count = self.places[2] == list(self.spec.models).index(model), len(self.spec.grids[model].labels)
+        cell, replicate = (np.repeat(place[own], count) for place in self.places[:2])
+        values, errors = (
+            flatten_lists(self.rows[LISTS[name]].filter(own), np.full(own.sum(), count))
+            for name in (score.name, "error")
+        )
+        candidate, failed = np.tile(np.arange(count), own.sum()), pc.is_valid(errors).to_numpy()
+        return self._lay_out(score, by, _Entries(cell, candidate, replicate, values.to_numpy(), failed), count)
+
+    def _lay_out(self, score: Score, by: Sequence[str], entries: "_Entries", n_series: int) -> ByReplicate:
+        """Cells that cannot have the score are left out, and so are groups that have no row yet."""
+        by = [axis for axis in dict.fromkeys([by] if isinstance(by, str) else by) if axis != "model"]
+        for axis in by:
+            if axis not in self.cells:
+                raise ValueError(f"Cannot summarise with {axis!r}. {likely_fix(axis, self.cells.columns)}")
+        group_of = np.zeros(len(self.cells), dtype=int)
+        if by:
+            group_of += self.cells.groupby(by, sort=False, dropna=False).ngroup().to_numpy()
+        applies = self.is_drawn | (not score.needs_posterior)
+        entries = _Entries(*(field[applies[entries.cell]] for field in entries))
+        shape = (group_of.max() + 1, n_series, self.spec.replicates)
+        slots = np.ravel_multi_index((group_of[entries.cell], entries.series, entries.replicate), shape)
+
+        def total(weights: np.ndarray | None) -> np.ndarray:
+            return np.bincount(slots, weights, minlength=int(np.prod(shape))).reshape(shape)
+
+        values = entries.value * self._scale(score, group_of)[entries.cell]
+        sizes, overlap = np.bincount(group_of, applies)[:, None, None], np.zeros(shape[0])
+        np.maximum.at(overlap, group_of, applies * np.array([facts.overlap for facts in self._facts]))
+        means = np.where(total(None) == sizes, total(values) / sizes.clip(1), np.nan)
+        kept = np.unique(group_of[entries.cell])
+        groups = self.cells[by].iloc[np.unique(group_of, return_index=True)[1][kept]].reset_index(drop=True)
+        sampling = Sampling(np.bincount(group_of, self.is_drawn)[kept, None] > 0, overlap[kept, None])
+        return ByReplicate(score, groups, means[kept], total(entries.failed).sum(axis=2).astype(int)[kept], sampling)
+
+    def _scale(self, score: Score, group_of: np.ndarray) -> np.ndarray:
+        """``[cells]`` factors. The Brier score of two classes is half its sum over classes, and that of more is not."""
+        factors = np.ones(len(group_of))
+        if (self.spec.select.metric if score.name == "val_score" else score.name) != "brier":
+            return factors
+        cells = pd.DataFrame({"problem": self.cells["problem"], "classes": [f.n_classes or 0 for f in self._facts]})
+        mixed = cells.groupby(group_of)["problem"].transform("nunique") > 1
+        if (unknown := mixed & (cells["classes"] == 0)).any():
+            raise ValueError(
+                f"Cannot average Brier scores with those of {cells['problem'][unknown].iloc[0]}, whose number of "
+                'classes the folder lacks. Keep sources apart with by="problem".'
+            )
+        halved = cells["classes"] == 2
+        return factors + halved.to_numpy() * (halved.groupby(group_of).nunique().max() > 1)
+
+
+class _Entries(NamedTuple):
+    """Scores with their places, as vectors."""
+
+    cell: np.ndarray
+    series: np.ndarray
+    replicate: np.ndarray
+    value: np.ndarray
+    failed: np.ndarray

@@ -1,0 +1,76 @@
+"""The results as a table for a paper."""
+
+import html
+import math
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.io.formats.style import Styler
+
+from gpuclf.sweep.analysis.overview import capitalised
+from gpuclf.sweep.analysis.replicates import ScoredRows
+from gpuclf.sweep.analysis.standings import CONTENDING, judge
+from gpuclf.sweep.scores import Score
+from gpuclf.sweep.sources.entries import Cell
+
+_LATEX = str.maketrans(
+    {
+        **{letter: f"\\{letter}" for letter in "&%$#_{}"},
+        **{letter: f"{{{letter}}}" for letter in "[]*"},  # which a row's first cell would lose to the \\ before it
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
+)
+_writing_latex = ContextVar("gpuclf_writing_latex", default=False)
+
+
+def _escaped(name: Any) -> str:
+    return str(name).translate(_LATEX) if _writing_latex.get() else html.escape(str(name))
+
+
+class ResultsStyler(Styler):
+    """A pandas Styler escapes for one language only. This one escapes names for whichever is being written."""
+
+    def to_latex(self, buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        columns = "l" * self.index.nlevels + "c" * len(self.columns)
+        usual = {"convert_css": True, "hrules": True, "multirow_align": "naive", "column_format": columns}
+        token = _writing_latex.set(True)
+        try:
+            return super().to_latex(buf, **(usual | options))
+        finally:
+            _writing_latex.reset(token)
+
+
+def styled_table(scored: ScoredRows, score: Score) -> Styler:
+    axes = [axis for axis in Cell._fields if axis == "problem" or (axis != "flag" and scored.cells[axis].nunique() > 1)]
+    layout, models = scored.of_models(score, axes), list(scored.spec.models)
+    summary = layout.summarise(pd.DataFrame({"model": models}), 0.95)
+    texts = list(map(_estimate_text, summary["mean"], summary["low"], summary["high"]))
+    labels = layout.groups.map(
+        lambda value: value if isinstance(value, str) else "" if pd.isna(value) else f"{value:,.10g}"
+    )
+    index = pd.MultiIndex.from_frame(labels, names=[axis.replace("_", " ") for axis in axes])
+    frame = pd.DataFrame(
+        np.reshape(texts, (-1, len(models))), index if len(axes) > 1 else index.get_level_values(0), models
+    )
+    bold = np.where(np.isin(judge(layout, 0.95), CONTENDING), "font-weight: bold", "")
+    styler = ResultsStyler(frame, table_attributes='class="tex2jax_ignore mathjax_ignore"')
+    styler.set_caption(
+        f"{capitalised(score.label)}, with 95 percent intervals. Bold marks the best and its unresolved rivals."
+    )
+    return styler.apply(lambda _: bold, axis=None).format_index(_escaped, axis=0).format_index(_escaped, axis=1)
+
+
+def _estimate_text(mean: float, low: float, high: float) -> str:
+    """With three decimals, or with up to five if a narrow interval needs them."""
+    if math.isnan(mean):
+        return "n/a"
+    digits = 3 if not high > low else min(max(3, 1 - math.floor(math.log10(high - low))), 5)
+    return f"{mean:.{digits}f}" + ("" if math.isnan(low) else f" ({low:.{digits}f}, {high:.{digits}f})")
