@@ -140,7 +140,7 @@ def test_the_report_follows_the_studys_metric(read, metric, lead):
 
 def test_an_exact_tie_has_no_best_model(read, monkeypatch):
     monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
-    results = made_up(dict.fromkeys(["a", "b", "far"], RIVAL), lambda m, _, r: len(m) / 10 + r / 1000, n=[10, 20])
+    results = made_up(dict.fromkeys(["a", "b", "far"], RIVAL), lambda m, _, r: len(m) * (0.1 + r / 1000), n=[10, 20])
     text = read(results).text
     assert "a, b tie for the least mean excess risk" in text and "They beat far." in text
     assert text.count("a, b (a tie)") == 2

@@ -42,8 +42,8 @@ def test_the_parts_add_up_to_the_excess_risk_and_tell_a_rigid_model_from_a_full_
 
 
 def test_the_map_shows_the_same_parts(results):
-    panels = plot.bias_variance(results, "majority", flag="czech", resolution=60, ax=new_axes(3))
-    expected = results.bias_variance("majority").iloc[0][["bias", "variance"]].to_numpy(float)
+    panels = plot.bias_variance(results, "full tree", flag="czech", resolution=60, ax=new_axes(3))
+    expected = results.bias_variance("full tree").iloc[0][["bias", "variance"]].to_numpy(float)
     assert_allclose([panel.images[0].get_array().mean() for panel in panels[1:]], expected, atol=0.015)
     for cell, message in [({}, "as in problem='czech'"), ({"problem": "twonorm"}, "cannot be mapped")]:
         with pytest.raises(ValueError, match=message):
