@@ -153,12 +153,30 @@ def test_alpha_is_the_inverse_of_c_and_newton_has_scikit_learns_name():
     close(named.coef_, LogisticRegression(C=0.25, solver="newton").fit(X, y).coef_, 0)
 
 
+@pytest.mark.parametrize("solver", ["liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "sag", "saga"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_scikit_learns_other_solvers_are_names_for_the_default(solver, form):
+    X, y = blobs()
+    close(LogisticRegression(solver=solver).fit(form(X), y).coef_, LogisticRegression().fit(form(X), y).coef_, 0)
+
+
+@pytest.mark.parametrize(("form", "classes", "features"), [(sparse.csr_matrix, 2, 70), (np.asarray, 9, 130)])
+def test_defaults_reach_the_optimum_on_heavy_tails_where_no_hessian_is_stored(form, classes, features, put):
+    rng = np.random.default_rng(1)
+    X = rng.lognormal(0, 3, (400, features))
+    y = (np.arcsinh(X) @ rng.normal(0, 0.3, (features, classes)) + rng.gumbel(size=(400, classes))).argmax(axis=1)
+    model = LogisticRegression().fit(put(form(X)), y)
+    residual = (np.eye(classes)[y] - to_host(model.predict_proba(put(X))))[:, int(classes == 2) :]
+    assert np.abs(residual.T @ X - to_host(model.coef_)).max() < 0.1  # beside terms of up to 1e6
+
+
 @pytest.mark.parametrize(
     ("params", "form", "message"),
     [
         ({"C": 2, "alpha": 2}, np.asarray, "not both"),
-        ({"l1_ratio": 1}, np.asarray, "L2"),
-        ({"solver": "saga"}, np.asarray, "solver"),
+        ({"penalty": "elasticnet", "l1_ratio": None}, np.asarray, "needs an l1_ratio"),
+        ({"penalty": "none"}, np.asarray, "or None"),
+        ({"solver": "sgd"}, np.asarray, "solver"),
         ({"solver": "newton"}, sparse.csr_matrix, "sparse"),
         ({"solver": "newton"}, lambda X: np.tile(X, 1000), "at most"),
     ],

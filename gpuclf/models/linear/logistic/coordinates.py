@@ -3,6 +3,9 @@
 A point is ``[D, M|1, P, K − 1, d + 1]``. Its rows are orthonormal contrasts between the classes that a member
 has, which leaves out the direction that softmax ignores. Its columns are the standardised features, then the
 intercept. The coordinates change how soon a solver arrives, and never where.
+
+An L1 term is a sum over each class's own coefficients, so with one, a point has a row for each class instead. Two
+classes still have one row between them.
 """
 
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from typing import Self
 
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch
+from gpuclf.core.posterior import scored_classes
 from gpuclf.core.weighting import class_totals
 from gpuclf.models.linear.logistic.spread import measure
 from gpuclf.ops.classwise import safe_divide, safe_log
@@ -25,6 +29,7 @@ class Coordinates:
     centre: Array  # [D, M|1, d]
     scale: Array  # [D, M|1, P, 1, d + 1], which gives the Hessian a diagonal of about 1; 0 holds a term at 0
     penalty: Array  # [D, M|1, P, 1, d + 1] the penalty's second derivatives
+    lasso: Array | None  # [D, M|1, P, 1, d + 1] the slopes of its L1 term, if it has one
     basis: Array | None  # [D, M|1, P, d + 1, d + 1] in which that rough Hessian is I; None to go by its diagonal
     share: Array  # [D, M|1, P, 1, d + 1] the penalty's part of it along each of those directions
     entropy: Array  # [D, M|1, 1, 1, 1] the loss of a fit that ignores the features; never 0
@@ -32,7 +37,7 @@ class Coordinates:
     outliers: bool  # whether a few far values make up most of some feature's variance
 
     @classmethod
-    def of(cls, batch: Batch, alpha: Array, fit_intercept: bool, decorrelate: bool) -> Self:
+    def of(cls, batch: Batch, alpha: Array, l1_ratio: float, fit_intercept: bool, decorrelate: bool) -> Self:
         """For the penalties ``alpha[D|1, 1, P]``. To ``decorrelate`` needs dense X, and costs d² a row."""
         xp = batch.xp
         mean, spread, good, outliers = measure(batch, decorrelate)
@@ -41,9 +46,11 @@ class Coordinates:
             mean = xp.zeros_like(mean)
         weight = xp.where(good[..., None], class_totals(batch), 0.0)[:, :, None, :, None]
         classes = xp.maximum(xp.sum(xp.astype(weight > 0, xp.float64), axis=-2, keepdims=True), 1.0)
-        # Two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one.
-        strength = safe_divide(alpha[..., None, None], xp.sum(weight, axis=-2, keepdims=True))
-        strength = xp.minimum(xp.where(classes == 2, 2 * strength, strength), 1e300)
+        whole = xp.minimum(safe_divide(alpha[..., None, None], xp.sum(weight, axis=-2, keepdims=True)), 1e300)
+        if l1_ratio:
+            contrasts, strength = _own_rows(weight > 0), (1 - l1_ratio) * whole
+        else:  # two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one
+            contrasts, strength = _contrasts(weight > 0), xp.where(classes == 2, 2 * whole, whole)
 
         # Where all classes are equally likely, the loss curves by the covariance over the number of classes.
         variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
@@ -51,6 +58,7 @@ class Coordinates:
         scale = safe_divide(xp.astype(variance > 0, xp.float64), root)
         one = xp.ones_like(scale[..., :1])
         penalty = xp.concat([strength * scale * scale, 0 * one], axis=-1)
+        lasso = xp.concat([xp.minimum(l1_ratio * whole * scale, 1e100), 0 * one], axis=-1) if l1_ratio else None
         scale = xp.concat([scale, one * xp.sqrt(classes) * float(fit_intercept)], axis=-1)
         basis, share = None, penalty
         if decorrelate:
@@ -62,14 +70,28 @@ class Coordinates:
             basis, share = basis @ vectors, xp.maximum(values[..., None, :], 0.0)
         priors = safe_divide(weight, xp.sum(weight, axis=-2, keepdims=True))
         entropy = 1e-300 - xp.sum(priors * xp.log(xp.where(priors > 0, priors, 1.0)), axis=-2, keepdims=True)
-        return cls(weight, _contrasts(weight > 0), mean, scale, penalty, basis, share, entropy, good, outliers)
+        return cls(weight, contrasts, mean, scale, penalty, lasso, basis, share, entropy, good, outliers)
 
     def start(self) -> Array:
         """The best point that ignores the features."""
         xp = namespace(self.scale)
-        intercept = self.contrasts.mT @ xp.where(self.weight > 0, safe_log(self.weight), 0.0)
+        logs = xp.where(self.weight > 0, safe_log(self.weight), 0.0)
+        held_at_zero = xp.all(self.contrasts == 0, axis=-1, keepdims=True)
+        intercept = self.contrasts.mT @ (logs - xp.sum(xp.where(held_at_zero, logs, 0.0), axis=-2, keepdims=True))
         is_intercept = xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1
         return xp.where(is_intercept, safe_divide(intercept, self.scale[..., -1:]), 0.0)
+
+    def coefficients(self, point: Array) -> Array:
+        """``[D, M|1, P, K, d + 1]``: each class's slopes on the centred features, then its offset."""
+        xp, coef = namespace(point), self.contrasts @ (point * self.scale)
+        if self.lasso is None:
+            return coef
+        # Softmax ignores what all classes share. Where no L1 term settles that, they sum to 0, as contrasts do.
+        present = xp.astype(self.weight > 0, xp.float64)
+        mean = safe_divide(present, xp.sum(present, axis=-2, keepdims=True)).mT
+        slopes = coef[..., :-1] - xp.where(self.lasso[..., :-1] == 0, present * (mean @ coef[..., :-1]), 0.0)
+        intercepts = coef[..., -1:] - slopes @ self.centre[:, :, None, :, None]
+        return xp.concat([slopes, coef[..., -1:] - mean @ intercepts], axis=-1)
 
     def precondition(self, gradient: Array, loss: Array | None = None) -> Array:
         """The gradient over the rough Hessian. As a fit grows sure of its rows, their curvature falls with the loss."""
@@ -81,6 +103,13 @@ class Coordinates:
         """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
         xp = namespace(self.weight)
         return (self.weight == 0) & xp.any(self.weight > 0, axis=-2, keepdims=True)
+
+
+def _own_rows(present: Array) -> Array:
+    """``[..., K, K]``, or ``[..., 2, 1]``: the columns of the identity that belong to classes with a score to learn."""
+    xp, count = namespace(present), present.shape[-2]
+    rows = xp.where(scored_classes(present[..., 0])[..., None], xp.eye(count, dtype=xp.float64), 0.0)
+    return rows[..., 1:] if count == 2 else rows
 
 
 def _contrasts(present: Array) -> Array:

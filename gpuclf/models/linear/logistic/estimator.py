@@ -1,4 +1,4 @@
-"""Binary and softmax regression with an L2 penalty."""
+"""Binary and softmax regression with L2, L1 and elastic-net penalties."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,9 +12,10 @@ from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.posterior import LinearFit, LinearMixin, member_status
-from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, Rule, integer, number, one_of
+from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, NONE, RANDOM_STATE, integer, number, one_of
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
+from gpuclf.models.linear.logistic.active_set import ActiveSetNewton
 from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective
 from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
@@ -27,14 +28,22 @@ _SOLVERS: dict[str, type[Solver]] = {
     "newton-cholesky": Newton,
     "lbfgs": LimitedMemoryBFGS,
 }
+# These names leave the choice of a method to the model. All but the first are scikit-learn's.
+_CHOOSING = ("auto", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "sag", "saga")
+_L1_RATIOS = {"l2": 0.0, "l1": 1.0, None: 0.0}  # for the values of `penalty` that fix it
 _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
-_NEWTON_TO_FINISH = 1000  # and up to which it turns to it when L-BFGS is slow
+_NEWTON_TO_FINISH = 1000  # up to which it stores a Hessian when it turns to that method because L-BFGS is slow
+_STORED_WITH_L1 = 256  # and when there is an L1 term
 _NEWTON_AT_MOST = 5000
 _MOST_TO_DECORRELATE = 512  # features
 
 
-def _unknowns(batch: Batch) -> int:
-    return (batch.n_classes - 1) * (batch.n_features + 1)
+def _count_unknowns(classes: int, features: int, l1_ratio: float = 0.0) -> int:
+    return (classes if l1_ratio and classes > 2 else classes - 1) * (features + 1)
+
+
+def _may_store_hessian(batch: Batch) -> bool:
+    return _count_unknowns(batch.n_classes, batch.n_features) <= _NEWTON_TO_FINISH and not is_sparse(batch.X)
 
 
 def _worth_decorrelating(batch: Batch) -> bool:
@@ -46,7 +55,8 @@ def _start(objective: Objective) -> Evaluation:
     """Most of Newton's iterations only find the neighbourhood of the optimum, and a sample does that as well."""
     start, rows = objective.coordinates.start(), objective.batch.n_rows
     stride = min(rows // (80 * math.prod(start.shape[-2:])), 100)
-    if not objective.with_hessian or stride < 5 or objective.coordinates.outliers:
+    smooth = objective.coordinates.lasso is None
+    if not (objective.with_hessian and smooth) or stride < 5 or objective.coordinates.outliers:
         return objective(start)
     sample = objective.subsampled(stride | 1)  # odd, since classes often alternate
     pilot = minimise(sample, Newton(sample, 1e-2), sample(start), 12)
@@ -65,8 +75,9 @@ def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_i
     xp = objective.xp
     if bool(xp.all(rough.converged)):
         return rough
-    second_order = Objective(objective.batch, objective.coordinates, with_hessian=True)
-    fine = minimise(second_order, Newton(second_order, tol), second_order(rough.point), min(max_iter, Newton.max_iter))
+    second_order = Objective(objective.batch, objective.coordinates, _may_store_hessian(objective.batch))
+    solver = Newton(second_order, tol) if second_order.with_hessian else ActiveSetNewton(second_order, tol)
+    fine = minimise(second_order, solver, second_order(rough.point), min(max_iter, solver.max_iter))
     fine = fine._replace(iterations=rough.iterations + fine.iterations)
     return Solution(*(xp.where(rough.converged, old, new) for old, new in zip(rough, fine, strict=True)))
 
@@ -86,17 +97,20 @@ class LogisticFit(LinearFit):
 class LogisticRegression(LinearMixin, Classifier):
     """Logistic regression, with softmax for three classes or more.
 
-    It minimises the summed log loss plus ``alpha/2 · |coef|²``. Every solver works on standardised features and
-    reaches the same optimum, so X needs no scaling to converge. X may be sparse.
+    It minimises the summed log loss plus ``alpha · (l1_ratio · Σ|coef| + (1 − l1_ratio)/2 · Σ coef²)``. Every solver
+    works on standardised features and reaches the same optimum, so X needs no scaling to converge. X may be sparse.
 
     Parameters
     ----------
+    penalty : {"auto", "l2", "l1", "elasticnet"} or None, default="auto"
+        The older way to name the penalty. ``"l2"`` and ``"l1"`` overrule ``l1_ratio``, and None removes the penalty.
+        ``"auto"`` and ``"elasticnet"`` go by ``l1_ratio``.
     alpha : float, default=1.0
-        The strength of the L2 penalty, which 0 removes.
+        The strength of the penalty, which 0 removes.
     C : float or None, default=None
         ``1 / alpha``, as in scikit-learn. Set one of the two.
-    l1_ratio : float, default=0.0
-        Must be 0, since there is no L1 penalty.
+    l1_ratio : float or None, default=0.0
+        The L1 share of the penalty, from 0 to 1. Above 0, the coefficients of weak features are exactly 0. None is 0.
     tol : float, default=1e-4
         A fit stops once the gradient of the mean loss, in standardised units, has at most this length.
     fit_intercept : bool, default=True
@@ -104,13 +118,15 @@ class LogisticRegression(LinearMixin, Classifier):
     $class_weight
     random_state : int, numpy.random.RandomState or None, default=None
         Accepted as in scikit-learn. No solver draws random numbers.
-    solver : {"auto", "newton", "newton-cholesky", "lbfgs", "gradient_ascent"}, default="auto"
-        The two names of Newton's method suit few features, and take dense X with up to 5,000 unknowns, where the
-        unknowns number (n_classes − 1) × (n_features + 1). ``"lbfgs"`` suits many, and sparse X.
+    solver : str, default="auto"
+        ``"newton"`` or ``"newton-cholesky"`` suits few features, and takes dense X with up to 5,000 unknowns, where
+        the unknowns number (n_classes − 1) × (n_features + 1). ``"lbfgs"`` suits many, and sparse X.
         ``"gradient_ascent"`` is for teaching. ``"auto"`` takes Newton's method for dense X with up to 64 unknowns,
-        and otherwise L-BFGS, which hands a slow fit over to Newton's method where that is affordable.
+        and otherwise L-BFGS, which hands a slow fit over to Newton's method. scikit-learn's ``"liblinear"``,
+        ``"newton-cd"``, ``"newton-cd-gram"``, ``"newton-cg"``, ``"sag"`` and ``"saga"`` are other names for
+        ``"auto"``. With an L1 term, every name means an active-set Newton method.
     max_iter : int or None, default=None
-        The most passes over the rows, after which the fit warns. None is 100 for Newton's method, 1,000 for
+        The most steps, after which the fit warns. None is 100 for Newton's method, 200 with an L1 term, 1,000 for
         L-BFGS and 10,000 for gradient ascent.
     $n_jobs
 
@@ -121,9 +137,9 @@ class LogisticRegression(LinearMixin, Classifier):
     intercept_ : array of shape (n_classes,)
         The constant of each row of ``coef_``.
     n_iter_ : array of shape (1,)
-        The passes over all the rows, after the first.
+        The number of steps that were tried.
     solver_ : str
-        The solver that was chosen.
+        The solver that was chosen, which is ``"active_set"`` with an L1 term.
     $classes_
     $n_features_in_
     $feature_names_in_
@@ -139,24 +155,26 @@ class LogisticRegression(LinearMixin, Classifier):
     """
 
     _rules: ClassVar = {
+        "penalty": one_of("auto", "l2", "l1", "elasticnet") | NONE,
         "alpha": number(0),
         "C": NONE | number(0, math.inf, "(]"),
-        "l1_ratio": Rule("0, since only the L2 penalty is supported", number(0, 0, "[]").accepts),
+        "l1_ratio": NONE | number(0, 1, "[]"),
         "tol": number(0),
         "fit_intercept": BOOLEAN,
         "class_weight": CLASS_WEIGHT,
         "random_state": RANDOM_STATE,
-        "solver": one_of("auto", *_SOLVERS),
+        "solver": one_of(*_CHOOSING, *_SOLVERS),
         "max_iter": NONE | integer(0),
         "n_jobs": N_JOBS,
     }
 
     def __init__(
         self,
+        penalty: str | None = "auto",
         *,
         alpha: float = 1.0,
         C: float | None = None,
-        l1_ratio: float = 0.0,
+        l1_ratio: float | None = 0.0,
         tol: float = 1e-4,
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -165,6 +183,7 @@ class LogisticRegression(LinearMixin, Classifier):
         max_iter: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
+        self.penalty = penalty
         self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
@@ -183,6 +202,8 @@ class LogisticRegression(LinearMixin, Classifier):
         super()._check_params()
         if self.C is not None and self.alpha != 1.0:
             raise ValueError("Set either C or alpha = 1/C, but not both.")
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("penalty='elasticnet' needs an l1_ratio.")
 
     def _seed(self) -> int:
         return 0
@@ -190,17 +211,30 @@ class LogisticRegression(LinearMixin, Classifier):
     def _path_params(self) -> frozenset[str]:
         return frozenset({"C", "alpha"})
 
-    def _member_bytes(self, size: MemberSize) -> float:
-        width = size.features + 1
-        unknowns = (size.classes - 1) * width
-        with_hessian = unknowns <= _NEWTON_BY_DEFAULT if self.solver == "auto" else _SOLVERS.get(self.solver) is Newton
-        # Newton's method holds several Hessians. The others hold past steps, and a basis that decorrelates features.
-        solver = 6 * unknowns**2 if with_hessian else 30 * unknowns + 4 * min(width, _MOST_TO_DECORRELATE) ** 2
-        return 8 * (size.rows * (width + size.classes) + size.candidates * solver)
+    def _l1_ratio(self) -> float:
+        return float(_L1_RATIOS.get(self.penalty, self.l1_ratio or 0.0))
 
-    def _choose_solver(self, batch: Batch) -> str:
-        unknowns, sparse = _unknowns(batch), is_sparse(batch.X)
-        if self.solver == "auto":
+    def _alpha(self) -> float:
+        return 0.0 if self.penalty is None else self.alpha if self.C is None else 1 / self.C
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        width, l1_ratio = size.features + 1, self._l1_ratio()
+        unknowns = _count_unknowns(size.classes, size.features, l1_ratio)
+        if l1_ratio or self.solver in _CHOOSING:
+            with_hessian = unknowns <= (_STORED_WITH_L1 if l1_ratio else _NEWTON_BY_DEFAULT)
+        else:
+            with_hessian = _SOLVERS.get(self.solver) is Newton
+        # Newton's method holds several Hessians. The others hold past steps and a basis that decorrelates features,
+        # or each row's probabilities.
+        without = 30 * unknowns + max(4 * min(width, _MOST_TO_DECORRELATE) ** 2, size.rows * size.classes)
+        return 8 * (
+            size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without)
+        )
+
+    def _choose_solver(self, unknowns: int, sparse: bool) -> str:
+        if self._l1_ratio():
+            return "active_set"
+        if self.solver in _CHOOSING:
             return "newton" if unknowns <= _NEWTON_BY_DEFAULT and not sparse else "lbfgs"
         if _SOLVERS[self.solver] is Newton and (sparse or unknowns > _NEWTON_AT_MOST):
             raise ValueError(
@@ -211,25 +245,26 @@ class LogisticRegression(LinearMixin, Classifier):
 
     @np.errstate(all="ignore")
     def _fit_batch(self, batch: Batch, path: Path) -> LogisticFit:
-        xp, name = batch.xp, self._choose_solver(batch)
-        batch, method = weigh_classes(batch, self.class_weight), _SOLVERS[name]
-        alpha = path.values(xp, lambda model: model.alpha if model.C is None else 1 / model.C)
-        coordinates = Coordinates.of(
-            batch, alpha, self.fit_intercept, method is not Newton and _worth_decorrelating(batch)
-        )
+        xp, sparse, l1_ratio = batch.xp, is_sparse(batch.X), self._l1_ratio()
+        unknowns = _count_unknowns(batch.n_classes, batch.n_features, l1_ratio)
+        name = self._choose_solver(unknowns, sparse)
+        batch, method = weigh_classes(batch, self.class_weight), ActiveSetNewton if l1_ratio else _SOLVERS[name]
+        decorrelate = method in (LimitedMemoryBFGS, GradientAscent) and _worth_decorrelating(batch)
+        alpha = path.values(xp, lambda model: model._alpha())
+        coordinates = Coordinates.of(batch, alpha, l1_ratio, self.fit_intercept, decorrelate)
         if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
             batch = replace(batch, weights=xp.where(coordinates.good[..., None], batch.row_weights(), 0.0))
-        objective = Objective(batch, coordinates, with_hessian=method is Newton)
-        max_iter = method.max_iter if self.max_iter is None else self.max_iter
-        first_max_iter, unknowns = max_iter, _unknowns(batch)
-        if self.solver == "auto" and name == "lbfgs" and unknowns <= _NEWTON_TO_FINISH and not is_sparse(batch.X):
-            first_max_iter = min(max_iter, 100 + unknowns // 2)  # by then it has cost about what Newton's method would
+        with_hessian = method is Newton or (method is ActiveSetNewton and unknowns <= _STORED_WITH_L1 and not sparse)
+        objective = Objective(batch, coordinates, with_hessian)
+        max_iter = first_max_iter = method.max_iter if self.max_iter is None else self.max_iter
+        if self.solver in _CHOOSING and name == "lbfgs":  # until it has cost about what Newton's method would
+            first_max_iter = min(max_iter, 100 + (unknowns // 2 if _may_store_hessian(batch) else 100))
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
             solution = minimise(objective, method(objective, self.tol), _start(objective), first_max_iter)
             if first_max_iter < max_iter:
                 solution = _finished_by_newton(objective, solution, self.tol, max_iter - first_max_iter)
 
-        coef = coordinates.contrasts @ (solution.point * coordinates.scale)
+        coef = coordinates.coefficients(solution.point)
         return LogisticFit(
             status=member_status(batch, path, coordinates.good[..., None], solution.converged[..., 0, 0]),
             centre=coordinates.centre[:, :, None, :],
@@ -241,7 +276,6 @@ class LogisticRegression(LinearMixin, Classifier):
 
     @property
     def n_iter_(self) -> Array:
-        """``[1]``: the passes over all the rows, after the first."""
         return self._state.iterations[0, 0, :]
 
     @property

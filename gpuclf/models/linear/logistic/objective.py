@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, move
+from gpuclf.backend import Array, batch_size, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.models.linear.logistic.coordinates import Coordinates
-from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.classwise import safe_divide, softmax
 from gpuclf.ops.moments import class_shares
 from gpuclf.ops.rows import (
     accumulate,
@@ -31,8 +31,14 @@ class Evaluation(NamedTuple):
 
     point: Array
     loss: Array  # [..., 1, 1] per unit of weight
-    gradient: Array
+    gradient: Array  # of all but the L1 term
     hessian: Array  # [..., size, size] over the flattened point; [..., 1, 1] zeros if not asked for
+
+
+def dot_points(first: Array, second: Array) -> Array:
+    """``[..., 1, 1]``: the inner product of two points."""
+    xp = namespace(first)
+    return xp.reshape(first, (*first.shape[:3], 1, -1)) @ xp.reshape(second, (*second.shape[:3], -1, 1))
 
 
 class _Block(NamedTuple):
@@ -41,6 +47,13 @@ class _Block(NamedTuple):
     design: Array  # [D, M|1, d + 1, b] centred features, then ones; or a CSR matrix as it is
     targets: Array  # [D|1, M|1, 1, K, b] class indicators times weights
     weights: Array | None  # [D|1, M|1, 1, 1, b]
+
+
+def _dense_products(values: Array, design: Array) -> Array:
+    """``[D, M|1, P, c, d + 1]``: Σ v x, for each v of ``values[D, M|1, P, ..., b]``, of which there are c."""
+    xp, lead = namespace(values), values.shape[:3]
+    products = inner(xp.reshape(values, (*lead[:2], -1, values.shape[-1])), design)
+    return xp.reshape(products, (*lead, -1, design.shape[-2]))
 
 
 class Objective:
@@ -85,6 +98,8 @@ class Objective:
         loss, gradient, *grams = reduce_blocks(xp, sums(point * coordinates.scale), self.blocks, self.result_bytes)
         penalty_gradient = coordinates.penalty * point
         loss = self.per_weight * loss + 0.5 * xp.sum(penalty_gradient * point, axis=(-2, -1), keepdims=True)
+        if coordinates.lasso is not None:
+            loss += xp.sum(coordinates.lasso * xp.abs(point), axis=(-2, -1), keepdims=True)
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)
         return Evaluation(point, loss, self.per_weight * coordinates.scale * gradient + penalty_gradient, hessian)
 
@@ -105,6 +120,43 @@ class Objective:
         if self.kept is not None:
             self.kept[rows.start] = block
         return block
+
+    def scores(self, coef: Array, rows: slice) -> Array:
+        """``[D, M|1, P, c, b]``: each of ``coef[D, M|1, P, c, d + 1]`` on a block of centred rows."""
+        xp, block = self.xp, self._block(rows)
+        if not is_sparse(block.design):
+            flat = xp.reshape(coef, (*coef.shape[:2], -1, coef.shape[-1]))
+            return xp.reshape(flat @ block.design, (*coef.shape[:-1], -1))
+        scores = project(coef[..., :-1], block.design, self.coordinates.centre) + coef[..., -1:]
+        return scores if block.weights is None else xp.where(block.weights > 0, scores, 0.0)
+
+    def probabilities(self, coef: Array, rows: slice) -> Array:
+        """``[D, M|1, P, K, b]``."""
+        scores = self.coordinates.contrasts @ self.scores(coef, rows)
+        return softmax(scores if self.absent_offset is None else scores + self.absent_offset)
+
+    def weighted_sums(self, values: Array, rows: slice) -> Array:
+        """``[D, M|1, P, c, d + 1]``: Σ w v x over a block of centred rows x, for each v of ``[D, M|1, P, c, b]``."""
+        block = self._block(rows)
+        values = values if block.weights is None else values * block.weights
+        return (
+            self._sparse_products(values, block) if is_sparse(block.design) else _dense_products(values, block.design)
+        )
+
+    def weighted_squares(self, values: Array, rows: slice) -> Array:
+        """The same for Σ w v x², with v of at least 0."""
+        xp, block, centre = self.xp, self._block(rows), self.coordinates.centre[:, :, None, None, :]
+        values = values if block.weights is None else values * block.weights
+        if not is_sparse(block.design):
+            return _dense_products(values, block.design**2)
+        squares = map_values(lambda x: xp.minimum(xp.abs(x), 1e140) ** 2, block.design)  # an absent row may overflow
+        total = sum_rows(values)[..., None]
+        centred = accumulate(values, squares) - centre * (2 * accumulate(values, block.design) - total * centre)
+        return xp.concat([xp.maximum(centred, 0.0), total], axis=-1)
+
+    def _sparse_products(self, values: Array, block: _Block) -> Array:
+        total, centre = sum_rows(values)[..., None], self.coordinates.centre[:, :, None, None, :]
+        return self.xp.concat([accumulate(values, block.design) - total * centre, total], axis=-1)
 
     def _softmax(self, scores: Array, block: _Block) -> tuple[Array, Array, Array]:
         """From ``scores[..., K, b]``, which it overwrites: the summed loss, p, and p times the weights."""
@@ -129,17 +181,14 @@ class Objective:
             block = self._block(rows)
             count = rows.stop - rows.start
 
-            def against_rows(values: Array) -> Array:
-                products = inner(xp.reshape(values, (*lead[:2], -1, count)), block.design)
-                return xp.reshape(products, (*lead, -1, width))
-
             loss, p, expected = self._softmax(xp.reshape(flat @ block.design, (*lead, -1, count)), block)
-            gradient = contrasts.mT @ against_rows(expected - block.targets)  # Σ w (p − y) x
+            gradient = contrasts.mT @ _dense_products(expected - block.targets, block.design)  # Σ w (p − y) x
             if self.pairs is None:
                 return loss, gradient
             both = xp.take(expected, self.pairs[0, :], axis=-2) * xp.take(p, self.pairs[1, :], axis=-2)
             if width >= both.shape[2] * both.shape[3]:
-                return loss, gradient, against_rows(both[..., None, :] * block.design[:, :, None, None, ...])
+                weighted = both[..., None, :] * block.design[:, :, None, None, ...]
+                return loss, gradient, _dense_products(weighted, block.design)
             # With few features it is cheaper to form x xᵀ, which all candidates and pairs share.
             squares = xp.reshape(block.design[..., :, None, :] * block.design[..., None, :, :], (*lead[:2], -1, count))
             grams = inner(xp.reshape(both, (*lead[:2], -1, count)), squares)
@@ -159,9 +208,7 @@ class Objective:
             if block.weights is not None:
                 scores = xp.where(block.weights > 0, scores, 0.0)
             loss, _, expected = self._softmax(contrasts @ scores, block)
-            residual = contrasts.mT @ (expected - block.targets)
-            excess = sum_rows(residual)[..., None]
-            return loss, xp.concat([accumulate(residual, block.design) - excess * centre, excess], axis=-1)
+            return loss, self._sparse_products(contrasts.mT @ (expected - block.targets), block)
 
         return sums
 

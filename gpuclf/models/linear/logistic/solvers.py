@@ -9,15 +9,9 @@ from collections import deque
 from typing import ClassVar, NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.linear.logistic.objective import Evaluation, Objective
+from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.whitening import ROUNDING, eigh
-
-
-def _dot(first: Array, second: Array) -> Array:
-    """``[..., 1, 1]``: the inner product of two points."""
-    xp = namespace(first)
-    return xp.reshape(first, (*first.shape[:3], 1, -1)) @ xp.reshape(second, (*second.shape[:3], -1, 1))
 
 
 class Solver(ABC):
@@ -36,7 +30,7 @@ class Solver(ABC):
         """Learn from the step from ``here`` to ``trial``."""
 
     def converged(self, here: Evaluation, step: Array) -> Array:
-        return _dot(here.gradient, self.precondition(here.gradient)) <= self.tol**2
+        return dot_points(here.gradient, self.precondition(here.gradient)) <= self.tol**2
 
     def final_point(self, point: Array, step: Array) -> Array:
         """The answer, given a converged point and the step proposed from it."""
@@ -84,22 +78,22 @@ class LimitedMemoryBFGS(Solver):
     def propose(self, here: Evaluation) -> Array:
         direction, shares = -here.gradient, []
         for move, change, inverse in reversed(self.history):
-            shares.append(inverse * _dot(move, direction))
+            shares.append(inverse * dot_points(move, direction))
             direction -= shares[-1] * change
         direction = self.gain * self.precondition(direction, here.loss)
         for move, change, inverse in self.history:
-            direction += (shares.pop() - inverse * _dot(change, direction)) * move
+            direction += (shares.pop() - inverse * dot_points(change, direction)) * move
         return self.length * direction
 
     def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
         xp = self.xp
         self.length = xp.where(accepted, 1.0, self.length / 2)
         move, change = trial.point - here.point, trial.gradient - here.gradient
-        curvature = _dot(move, change)
-        sound = curvature > ROUNDING * _dot(move, move)
+        curvature = dot_points(move, change)
+        sound = curvature > ROUNDING * dot_points(move, move)
         self.history.append((move, change, xp.where(sound, 1 / curvature, 0.0)))
         self.gain = xp.where(
-            sound, safe_divide(curvature, _dot(change, self.precondition(change, here.loss))), self.gain
+            sound, safe_divide(curvature, dot_points(change, self.precondition(change, here.loss))), self.gain
         )
 
 
@@ -130,12 +124,12 @@ class Newton(Solver):
         self.damping = self.xp.where(accepted, self.damping / 10, 10 * self.damping + 1e-5)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
-        settled = (_dot(step, step) <= self.tol) | (-_dot(here.gradient, step) <= 1e-18)
+        settled = (dot_points(step, step) <= self.tol) | (-dot_points(here.gradient, step) <= 1e-18)
         return super().converged(here, step) & settled
 
     def final_point(self, point: Array, step: Array) -> Array:
         # So near the optimum, one more step squares the error and needs no checking.
-        return self.xp.where(_dot(step, step) <= self.tol, point + step, point)
+        return self.xp.where(dot_points(step, step) <= self.tol, point + step, point)
 
 
 class Solution(NamedTuple):
@@ -158,15 +152,19 @@ def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: i
             break
         iterations += xp.astype(~done, xp.int64)
         trial = objective(xp.where(done, here.point, here.point + step))
-        accepted = _lowers(here, trial, step) & ~done
+        accepted = _lowers(here, trial, step, objective.coordinates.lasso) & ~done
         solver.observe(here, trial, accepted)
         here = Evaluation(*(xp.where(accepted, new, old) for new, old in zip(trial, here, strict=True)))
     return Solution(answer, here.loss, done, iterations)
 
 
-def _lowers(here: Evaluation, trial: Evaluation, step: Array) -> Array:
+def _lowers(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None) -> Array:
     """Armijo's test. Where rounding hides the change in loss, the slopes at both ends measure it."""
     xp = namespace(step)
-    slope, change = _dot(here.gradient, step), trial.loss - here.loss
-    change = xp.where(xp.abs(change) <= 1e-12 * here.loss, (slope + _dot(trial.gradient, step)) / 2, change)
+    gradient, trial_gradient = here.gradient, trial.gradient
+    if lasso is not None:  # no step crosses zero, so along it the L1 term has one slope
+        signed = xp.copysign(lasso, here.point + trial.point)
+        gradient, trial_gradient = gradient + signed, trial_gradient + signed
+    slope, change = dot_points(gradient, step), trial.loss - here.loss
+    change = xp.where(xp.abs(change) <= 1e-12 * here.loss, (slope + dot_points(trial_gradient, step)) / 2, change)
     return change <= 1e-4 * xp.minimum(slope, 0.0)

@@ -1,0 +1,70 @@
+"""Newton's method for an objective with an L1 term, or with too many unknowns to store a Hessian."""
+
+from gpuclf.backend import Array
+from gpuclf.models.linear.logistic.curvature import Curvature, HessianProducts, StoredHessian
+from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
+from gpuclf.models.linear.logistic.solvers import Solver
+
+_MOST_ROUNDS = 8
+_LEAST_DAMPING = 1e-12
+
+
+class ActiveSetNewton(Solver):
+    """While no coefficient changes sign, an L1 term is linear, and Newton's method applies.
+
+    A step moves the coefficients that are not zero, and those whose gradient outweighs the penalty. Any that it would
+    carry across zero is set to exactly zero, and the step is solved again for the others. Levenberg's damping grows
+    after a step that fails, and fades with the gradient.
+    """
+
+    max_iter = 200
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        super().__init__(objective, tol)
+        self.objective, self.lasso = objective, objective.coordinates.lasso
+        self.damping = self.xp.full((), 0.1, dtype=self.xp.float64)
+        self.done = self.xp.zeros((), dtype=self.xp.bool)
+
+    def _slope(self, here: Evaluation) -> Array:
+        """The subgradient nearest to zero, which vanishes at the optimum."""
+        if self.lasso is None:
+            return here.gradient
+        xp, point, gradient = self.xp, here.point, here.gradient
+        at_zero = xp.minimum(xp.maximum(-gradient, -self.lasso), self.lasso)
+        return gradient + xp.where(point == 0, at_zero, xp.copysign(self.lasso, point))
+
+    def propose(self, here: Evaluation) -> Array:
+        xp, point, slope = self.xp, here.point, self._slope(here)
+        hessian: Curvature = (
+            StoredHessian(here) if self.objective.with_hessian else HessianProducts(self.objective, here)
+        )
+        units = xp.maximum(hessian.diagonal, 1.0)
+        steepness = xp.sqrt(dot_points(slope, slope / units))
+        ridge = (self.damping * steepness + _LEAST_DAMPING) * units
+        # Far from the optimum, a rough step does as well as an exact one.
+        accuracy = xp.minimum(steepness, 0.01) * dot_points(slope, slope / (hessian.diagonal + ridge))
+        step, free = xp.zeros_like(point), xp.broadcast_to(~self.done, point.shape)
+        if self.lasso is None:
+            return hessian.solve(-slope, free, ridge, step, accuracy)
+
+        free = free & ((point != 0) | (slope != 0) | (self.lasso == 0))
+        side = xp.where(self.lasso == 0, 0.0, xp.copysign(xp.ones_like(point), xp.where(point != 0, point, -slope)))
+        for _ in range(_MOST_ROUNDS):
+            step = hessian.solve(-slope, free, ridge, step, accuracy)
+            crosses = side * (point + step) < 0
+            step, free = xp.where(crosses, -point, step), free & ~crosses
+            if not bool(xp.any(crosses)):
+                break
+        return step
+
+    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+        self.damping = self.xp.where(accepted, self.damping / 3, self.xp.minimum(10 * self.damping + 1e-3, 1e30))
+
+    def converged(self, here: Evaluation, step: Array) -> Array:
+        slope = self._slope(here)
+        settled = (dot_points(step, step) <= self.tol) | (self.xp.abs(dot_points(slope, step)) <= 1e-18)
+        self.done = self.done | ((dot_points(slope, self.precondition(slope)) <= self.tol**2) & settled)
+        return self.done
+
+    def final_point(self, point: Array, step: Array) -> Array:
+        return self.xp.where(dot_points(step, step) <= self.tol, point + step, point)
