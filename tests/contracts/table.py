@@ -117,6 +117,7 @@ CASES = [
     Case("LogisticRegression-binary", lambda: logistic(class_weight="balanced"), classes=2, tolerance=SOLVED),
     Case("LogisticRegression-lbfgs", lambda: logistic(solver="lbfgs"), {"C": [0.1, 10.0]}, tolerance=SOLVED),
     Case("LogisticRegression-ascent", lambda: logistic(solver="gradient_ascent"), tolerance=SOLVED),
+    Case("LogisticRegression-l1", lambda: logistic(l1_ratio=0.9), {"C": [0.05, 3.0]}, tolerance=SOLVED),
     Case("LinearRegression", lambda: g.LinearRegression()),
     Case("MLPClassifier", network, {"alpha": [1e-4, 1.0], "learning_rate_init": [0.03, 0.06]}),
     Case("MLPClassifier-early", lambda: network(activation="tanh", early_stopping=True, standardize=True), classes=2),

@@ -50,6 +50,7 @@ def test_the_optimum_and_its_zeros_are_sagas(name, l1_ratio, two_classes, form, 
     assert (expected.coef_ == 0).any()
 
 
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
 def test_liblinear_differs_only_by_penalising_the_intercept(l1_ratio):
     X, y = blobs(classes=2)
@@ -70,7 +71,11 @@ def test_awkward_problems_meet_the_optimality_conditions(seed, put):
     rng = np.random.default_rng(seed)
     rows, features, classes = rng.choice([30, 150]), rng.choice([4, 20, 100]), rng.integers(2, 5)
     X, y = blobs(rows, features, classes, seed)
-    X = (X + rng.choice([0, 3]) * X[:, :1]) * (rng.random(X.shape) < rng.choice([0.3, 1])) * rng.lognormal(0, 2, features)
+    X = (
+        (X + rng.choice([0, 3]) * X[:, :1])
+        * (rng.random(X.shape) < rng.choice([0.3, 1]))
+        * rng.lognormal(0, 2, features)
+    )
     X[:, 1], X[:, 2], weights = X[:, 0], rng.choice([0, 5]), rng.integers(0, 4, rows)
     params = {"C": 10 ** rng.uniform(-2, 2), "l1_ratio": rng.choice([1, 1, 0.5]), "fit_intercept": bool(seed % 3)}
     model = LogisticRegression(tol=1e-8, **params).fit(put(sparse.csr_matrix(X) if seed % 2 else X), y, weights)
@@ -87,7 +92,9 @@ def test_without_a_stored_hessian_members_and_candidates_equal_their_single_fits
     proba = to_host(fitted.to_proba(fitted.scores(put(X[None, None]))))
     for member, candidate in np.ndindex(2, 2):
         kept = weights[member] > 0
-        single = LogisticRegression(C=grid[candidate], l1_ratio=1, tol=1e-9).fit(X[kept], y[kept], weights[member, kept])
+        single = LogisticRegression(C=grid[candidate], l1_ratio=1, tol=1e-9).fit(
+            X[kept], y[kept], weights[member, kept]
+        )
         close(proba[0, member, candidate, single.classes_].T, single.predict_proba(X), 1e-6)
 
 

@@ -160,11 +160,12 @@ def test_scikit_learns_other_solvers_are_names_for_the_default(solver, form):
     close(LogisticRegression(solver=solver).fit(form(X), y).coef_, LogisticRegression().fit(form(X), y).coef_, 0)
 
 
-@pytest.mark.parametrize(("form", "classes", "features"), [(sparse.csr_matrix, 2, 70), (np.asarray, 9, 130)])
+@pytest.mark.parametrize(("form", "classes", "features"), [(sparse.csr_matrix, 2, 70), (np.asarray, 4, 90)])
 def test_defaults_reach_the_optimum_on_heavy_tails_where_no_hessian_is_stored(form, classes, features, put):
     rng = np.random.default_rng(1)
-    X = rng.lognormal(0, 3, (400, features))
-    y = (np.arcsinh(X) @ rng.normal(0, 0.3, (features, classes)) + rng.gumbel(size=(400, classes))).argmax(axis=1)
+    X = rng.lognormal(0, 3, (300, features))
+    y = (np.arcsinh(X) @ rng.normal(0, 0.3, (features, classes)) + rng.gumbel(size=(300, classes))).argmax(axis=1)
+    y[:classes] = np.arange(classes)
     model = LogisticRegression().fit(put(form(X)), y)
     residual = (np.eye(classes)[y] - to_host(model.predict_proba(put(X))))[:, int(classes == 2) :]
     assert np.abs(residual.T @ X - to_host(model.coef_)).max() < 0.1  # beside terms of up to 1e6

@@ -1,4 +1,4 @@
-"""Newton's method for an objective with an L1 term, or with too many unknowns to store a Hessian."""
+"""Newton's method for an objective with an L1 term. Without one, it finishes what L-BFGS finds hard."""
 
 from gpuclf.backend import Array
 from gpuclf.models.linear.logistic.curvature import Curvature, HessianProducts, StoredHessian
@@ -17,7 +17,7 @@ class ActiveSetNewton(Solver):
     after a step that fails, and fades with the gradient.
     """
 
-    max_iter = 200
+    max_iter = 500
 
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)

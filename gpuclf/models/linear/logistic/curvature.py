@@ -4,6 +4,7 @@ The damping is multiplied by H's diagonal where that is above 1, as a far outlie
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from gpuclf.backend import Array, namespace
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
@@ -11,6 +12,7 @@ from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.rows import reduce_blocks
 
 _MOST_CONJUGATE_STEPS = 100
+_MOST_BLOCK_SIDE, _MOST_BLOCK_ENTRIES = 20, 1_000_000  # for each feature's block of H, and for all of them
 
 
 class Curvature(ABC):
@@ -56,17 +58,48 @@ class HessianProducts(Curvature):
     """For many unknowns or sparse X: each product with H is a pass over the rows, and conjugate gradients solve."""
 
     def __init__(self, objective: Objective, here: Evaluation) -> None:
-        self.xp, self.objective, coordinates = objective.xp, objective, objective.coordinates
+        xp = self.xp = objective.xp
+        self.objective, coordinates = objective, objective.coordinates
         self.probabilities: dict[int, Array] = {}
         contrasts, coef = coordinates.contrasts, here.point * coordinates.scale
 
+        *lead, count, width = coef.shape
+        by_feature = 1 < count <= _MOST_BLOCK_SIDE and count * count * width <= _MOST_BLOCK_ENTRIES
+
         def sums(rows: slice) -> Array:
             p = self.probabilities[rows.start] = objective.probabilities(coef, rows)
-            variances = self.xp.maximum((contrasts**2).mT @ p - (contrasts.mT @ p) ** 2, 0.0)
-            return objective.weighted_squares(variances, rows)
+            mean = contrasts.mT @ p
+            if not by_feature:
+                return objective.weighted_squares((contrasts**2).mT @ p - mean**2, rows)
+            pairs = xp.reshape(contrasts[..., :, None] * contrasts[..., None, :], (*contrasts.shape[:-1], -1))
+            means = xp.reshape(mean[..., :, None, :] * mean[..., None, :, :], (*lead, count * count, -1))
+            return objective.weighted_squares(pairs.mT @ p - means, rows)
 
-        squares = reduce_blocks(self.xp, sums, objective.blocks, objective.result_bytes)
-        self.diagonal = objective.per_weight * coordinates.scale**2 * squares + coordinates.penalty
+        squares = reduce_blocks(xp, sums, objective.blocks, objective.result_bytes)
+        squares = objective.per_weight * coordinates.scale**2 * squares
+        # [..., d + 1, c, c]: the part of the loss's Hessian that lies within each feature
+        self.feature_blocks = xp.reshape(squares.mT, (*lead, width, count, count)) if by_feature else None
+        diagonal = squares if self.feature_blocks is None else xp.linalg.diagonal(self.feature_blocks).mT
+        self.diagonal = xp.maximum(diagonal, 0.0) + coordinates.penalty
+
+    def _preconditioner(self, free: Array, ridge: Array) -> Callable[[Array], Array]:
+        """A rough inverse of H + diag(ridge) on the free unknowns.
+
+        A far row that lies between two classes stiffens their difference on its feature, but not their sum. The
+        diagonal cannot say so, and each feature's block across the classes can.
+        """
+        xp, diagonal = self.xp, self.diagonal + ridge
+        if self.feature_blocks is None:
+            inverse = xp.where(free, 1 / diagonal, 0.0)
+            return lambda vector: inverse * vector
+        both_free = free.mT[..., :, None] & free.mT[..., None, :]
+        on_diagonal = xp.eye(free.shape[-2], dtype=xp.bool)
+        blocks = xp.where(
+            on_diagonal, (1 + 1e-8) * diagonal.mT[..., None], xp.where(both_free, self.feature_blocks, 0.0)
+        )
+        identities = xp.broadcast_to(xp.astype(on_diagonal, xp.float64), blocks.shape)
+        inverses = xp.where(both_free, xp.linalg.solve(blocks, identities), 0.0)
+        return lambda vector: (inverses @ vector.mT[..., None])[..., 0].mT
 
     def times(self, vector: Array) -> Array:
         xp, objective, coordinates = self.xp, self.objective, self.objective.coordinates
@@ -82,10 +115,9 @@ class HessianProducts(Curvature):
         return objective.per_weight * coordinates.scale * total + coordinates.penalty * vector
 
     def solve(self, target: Array, free: Array, ridge: Array, guess: Array, accuracy: Array) -> Array:
-        xp, step = self.xp, guess
-        inverse = xp.where(free, 1 / (self.diagonal + ridge), 0.0)
+        xp, step, precondition = self.xp, guess, self._preconditioner(free, ridge)
         residual = target - self.times(step) - ridge * step
-        direction = inverse * residual
+        direction = precondition(residual)
         error = dot_points(residual, direction)
         for _ in range(_MOST_CONJUGATE_STEPS):
             unsolved = error > accuracy
@@ -94,6 +126,7 @@ class HessianProducts(Curvature):
             image = self.times(direction) + ridge * direction
             length = xp.where(unsolved, safe_divide(error, dot_points(direction, image)), 0.0)
             step, residual = step + length * direction, residual - length * image
-            last_error, error = error, dot_points(residual, inverse * residual)
-            direction = inverse * residual + xp.where(unsolved, safe_divide(error, last_error), 0.0) * direction
+            descent = precondition(residual)
+            last_error, error = error, dot_points(residual, descent)
+            direction = descent + xp.where(unsolved, safe_divide(error, last_error), 0.0) * direction
         return step

@@ -32,18 +32,13 @@ _SOLVERS: dict[str, type[Solver]] = {
 _CHOOSING = ("auto", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "sag", "saga")
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, None: 0.0}  # for the values of `penalty` that fix it
 _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
-_NEWTON_TO_FINISH = 1000  # up to which it stores a Hessian when it turns to that method because L-BFGS is slow
-_STORED_WITH_L1 = 256  # and when there is an L1 term
+_ACTIVE_SET_STORES = 256  # and up to which the active-set method stores its Hessian
 _NEWTON_AT_MOST = 5000
 _MOST_TO_DECORRELATE = 512  # features
 
 
 def _count_unknowns(classes: int, features: int, l1_ratio: float = 0.0) -> int:
     return (classes if l1_ratio and classes > 2 else classes - 1) * (features + 1)
-
-
-def _may_store_hessian(batch: Batch) -> bool:
-    return _count_unknowns(batch.n_classes, batch.n_features) <= _NEWTON_TO_FINISH and not is_sparse(batch.X)
 
 
 def _worth_decorrelating(batch: Batch) -> bool:
@@ -67,7 +62,9 @@ def _start(objective: Objective) -> Evaluation:
     return objective(xp.where(worse, start, here.point)) if bool(xp.any(worse)) else here
 
 
-def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_iter: int) -> Solution:
+def _finished_by_newton(
+    objective: Objective, rough: Solution, with_hessian: bool, tol: float, max_iter: int
+) -> Solution:
     """Carry on with the members that have not converged.
 
     On heavy-tailed features a few rows bend the loss sharply, and L-BFGS needs thousands of steps to learn how.
@@ -75,9 +72,8 @@ def _finished_by_newton(objective: Objective, rough: Solution, tol: float, max_i
     xp = objective.xp
     if bool(xp.all(rough.converged)):
         return rough
-    second_order = Objective(objective.batch, objective.coordinates, _may_store_hessian(objective.batch))
-    solver = Newton(second_order, tol) if second_order.with_hessian else ActiveSetNewton(second_order, tol)
-    fine = minimise(second_order, solver, second_order(rough.point), min(max_iter, solver.max_iter))
+    second_order = Objective(objective.batch, objective.coordinates, with_hessian)
+    fine = minimise(second_order, ActiveSetNewton(second_order, tol), second_order(rough.point), max_iter)
     fine = fine._replace(iterations=rough.iterations + fine.iterations)
     return Solution(*(xp.where(rough.converged, old, new) for old, new in zip(rough, fine, strict=True)))
 
@@ -126,7 +122,7 @@ class LogisticRegression(LinearMixin, Classifier):
         ``"newton-cd"``, ``"newton-cd-gram"``, ``"newton-cg"``, ``"sag"`` and ``"saga"`` are other names for
         ``"auto"``. With an L1 term, every name means an active-set Newton method.
     max_iter : int or None, default=None
-        The most steps, after which the fit warns. None is 100 for Newton's method, 200 with an L1 term, 1,000 for
+        The most steps, after which the fit warns. None is 100 for Newton's method, 500 with an L1 term, 1,000 for
         L-BFGS and 10,000 for gradient ascent.
     $n_jobs
 
@@ -221,12 +217,13 @@ class LogisticRegression(LinearMixin, Classifier):
         width, l1_ratio = size.features + 1, self._l1_ratio()
         unknowns = _count_unknowns(size.classes, size.features, l1_ratio)
         if l1_ratio or self.solver in _CHOOSING:
-            with_hessian = unknowns <= (_STORED_WITH_L1 if l1_ratio else _NEWTON_BY_DEFAULT)
+            with_hessian = unknowns <= (_ACTIVE_SET_STORES if l1_ratio else _NEWTON_BY_DEFAULT)
         else:
             with_hessian = _SOLVERS.get(self.solver) is Newton
         # Newton's method holds several Hessians. The others hold past steps and a basis that decorrelates features,
-        # or each row's probabilities.
-        without = 30 * unknowns + max(4 * min(width, _MOST_TO_DECORRELATE) ** 2, size.rows * size.classes)
+        # or each row's probabilities and each feature's block of the Hessian.
+        without = (30 + 4 * min(size.classes, 20)) * unknowns
+        without += max(4 * min(width, _MOST_TO_DECORRELATE) ** 2, size.rows * size.classes)
         return 8 * (
             size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without)
         )
@@ -254,15 +251,15 @@ class LogisticRegression(LinearMixin, Classifier):
         coordinates = Coordinates.of(batch, alpha, l1_ratio, self.fit_intercept, decorrelate)
         if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
             batch = replace(batch, weights=xp.where(coordinates.good[..., None], batch.row_weights(), 0.0))
-        with_hessian = method is Newton or (method is ActiveSetNewton and unknowns <= _STORED_WITH_L1 and not sparse)
-        objective = Objective(batch, coordinates, with_hessian)
+        small = unknowns <= _ACTIVE_SET_STORES and not sparse
+        objective = Objective(batch, coordinates, with_hessian=small if l1_ratio else method is Newton)
         max_iter = first_max_iter = method.max_iter if self.max_iter is None else self.max_iter
         if self.solver in _CHOOSING and name == "lbfgs":  # until it has cost about what Newton's method would
-            first_max_iter = min(max_iter, 100 + (unknowns // 2 if _may_store_hessian(batch) else 100))
+            first_max_iter = min(max_iter, 100 + unknowns // 2, 200)
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
             solution = minimise(objective, method(objective, self.tol), _start(objective), first_max_iter)
             if first_max_iter < max_iter:
-                solution = _finished_by_newton(objective, solution, self.tol, max_iter - first_max_iter)
+                solution = _finished_by_newton(objective, solution, small, self.tol, max_iter - first_max_iter)
 
         coef = coordinates.coefficients(solution.point)
         return LogisticFit(

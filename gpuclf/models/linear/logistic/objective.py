@@ -144,7 +144,7 @@ class Objective:
         )
 
     def weighted_squares(self, values: Array, rows: slice) -> Array:
-        """The same for Σ w v x², with v of at least 0."""
+        """The same for Σ w v x²."""
         xp, block, centre = self.xp, self._block(rows), self.coordinates.centre[:, :, None, None, :]
         values = values if block.weights is None else values * block.weights
         if not is_sparse(block.design):
@@ -152,7 +152,7 @@ class Objective:
         squares = map_values(lambda x: xp.minimum(xp.abs(x), 1e140) ** 2, block.design)  # an absent row may overflow
         total = sum_rows(values)[..., None]
         centred = accumulate(values, squares) - centre * (2 * accumulate(values, block.design) - total * centre)
-        return xp.concat([xp.maximum(centred, 0.0), total], axis=-1)
+        return xp.concat([centred, total], axis=-1)
 
     def _sparse_products(self, values: Array, block: _Block) -> Array:
         total, centre = sum_rows(values)[..., None], self.coordinates.centre[:, :, None, None, :]

@@ -1,4 +1,4 @@
-"""Three ways down a convex objective, for a whole batch in step.
+"""Three ways down a smooth, convex objective, for a whole batch in step. ``active_set.py`` has a fourth.
 
 An iteration evaluates the objective once. Each member takes the step that its solver proposed if that
 lowers its loss, and otherwise stays and proposes a shorter one, so no member waits for another's line search.
