@@ -3,12 +3,14 @@
 The bodies here say what they mean. ``intrinsics.py`` has the CPU's versions, and ``cuda.py`` the GPU's.
 """
 
+from typing import Any
+
 from gpuclf.backend.arrays import Array
 from gpuclf.backend.kernels import helper
 
 
 @helper
-def atomic_add(table: Array, line: int, place: int, amount: int) -> None:
+def atomic_add(table: Array, line: int, place: int, amount: Any) -> None:
     """Add to an ``int64`` that other work items add to as well. The total does not depend on their order.
 
     Within the launch, nothing else may read or write that element.
@@ -24,5 +26,5 @@ def add_pair(table: Array, line: int, place: int, one: int, other: int) -> None:
 
 
 @helper
-def prefetch(table: Array, line: int, place: int) -> None:
+def prefetch(table: Array, line: int, place: Any) -> None:
     """Tell a CPU that the start of ``table[line, place]`` will soon be read. It changes no result."""

@@ -148,7 +148,7 @@ def _add_losses(
     for item in range(first + thread(), last, threads()):
         run, begin, end = _block_of_run(scores, block, item)
         member = run // (scores.shape[0] // rows.y.shape[0])
-        total = 0
+        total = int64(0)
         for row in range(begin, end):
             weight = rows.weights[member, row]
             if weight > 0:

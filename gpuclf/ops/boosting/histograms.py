@@ -63,7 +63,7 @@ def _divide_list(job: RoundInput, nodes: Saplings, lists: RowLists, tree: int, s
     missing_left = nodes.missing_left[tree, parent]
     begin = lists.begin[tree, stripe, parent]
     end = lists.end[tree, stripe, parent]
-    n_right = 0
+    n_right = int64(0)
     for place in range(begin, end):
         row = lists.rows[tree, place]
         lists.rows[tree, place - n_right] = row
