@@ -17,6 +17,7 @@ from gpuclf.ops.classwise import log_softmax, one_hot
 # The weights of a dead unit decay for ever, and a CPU multiplies subnormal numbers a hundred times more slowly.
 _NEGLIGIBLE = 1e-100
 _CPU_RUN = 4096  # neighbouring values that one CPU thread takes together
+_THIN = 32  # units, up to which a layer's gradient is quick as it is
 _LINE = 64  # bytes in a cache line
 
 
@@ -33,12 +34,23 @@ class Products:
     def __call__(self, name: Hashable, left: Array, right: Array) -> Array:
         if type(left) is not np.ndarray:
             return left @ right
-        shape = (*left.shape[:-1], right.shape[-1])
-        if (result := self._results.get((name, shape))) is None:
+        return np.matmul(left, right, out=self._memory(name, (*left.shape[:-1], right.shape[-1])))
+
+    def along_rows(self, left: Array, right: Array) -> Array:
+        """``left @ right.mT``, as a new array."""
+        if type(left) is not np.ndarray or min(left.shape[-2], right.shape[-2]) <= _THIN:
+            return left @ right.mT
+        # OpenBLAS takes twice as long over small matrices in this layout, which is more than a copy costs.
+        transposed = self._memory("transposed", right.mT.shape)
+        transposed[...] = right.mT
+        return left @ transposed
+
+    def _memory(self, name: Hashable, shape: tuple[int, ...]) -> np.ndarray:
+        if (name, shape) not in self._results:
             memory = np.empty(math.prod(shape) + _LINE // 8)
             start = -memory.ctypes.data % _LINE // 8
-            result = self._results[name, shape] = memory[start : start + math.prod(shape)].reshape(shape)
-        return np.matmul(left, right, out=result)
+            self._results[name, shape] = memory[start : start + math.prod(shape)].reshape(shape)
+        return self._results[name, shape]
 
 
 def _runs(values: Array) -> tuple[int, int]:
@@ -115,8 +127,9 @@ def _errors_of_each(first: int, last: int, scores: Array, biases: Array, targets
             scores[network, unit, row] = power
             total += power
         losses[network, row] = share * (log(total) - own)
+        inverse = 1 / total
         for unit in range(scores.shape[1]):
-            error = scores[network, unit, row] / total - (1.0 if unit == label else 0.0)
+            error = scores[network, unit, row] * inverse - (1.0 if unit == label else 0.0)
             scores[network, unit, row] = share * error * targets.trained[network, unit]
 
 

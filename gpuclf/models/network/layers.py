@@ -107,7 +107,7 @@ class Architecture:
         errors, losses = softmax_errors(scores, biases[-1], targets)
         ones, by_weight, by_bias = xp.ones(inputs.shape[-1], dtype=xp.float64), [], []
         for layer in reversed(range(len(weights))):
-            by_weight.append(xp.reshape(errors @ values[layer].mT, (inputs.shape[0], -1)))
+            by_weight.append(xp.reshape(product.along_rows(errors, values[layer]), (inputs.shape[0], -1)))
             by_bias.append(errors @ ones)
             if layer > 0:
                 errors = ACTIVATIONS[self.activation].backward(
