@@ -15,7 +15,9 @@ MODELS = [
     gpuclf.QuadraticDiscriminantAnalysis(reg_param=0.1),
     gpuclf.QuadraticDiscriminantAnalysis(covariance_type="diag"),
     gpuclf.LogisticRegression(),
+    gpuclf.LogisticRegression(l1_ratio=1),
     gpuclf.LinearRegression(),
+    gpuclf.MLPClassifier(tol=1, n_iter_no_change=1),
     gpuclf.KNeighborsClassifier(),
 ]
 
