@@ -30,7 +30,8 @@ def oracle_from_the_same_start(model, X, y, weights=None):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(
-    ("activation", "hidden"), [("relu", (40, 35)), ("tanh", (4, 3, 5)), ("logistic", 7), ("identity", [3]), ("relu", ())]
+    ("activation", "hidden"),
+    [("relu", (40, 35)), ("tanh", (4, 3, 5)), ("logistic", 7), ("identity", [3]), ("relu", ())],
 )
 def test_every_step_is_scikit_learns(activation, hidden, classes, put):
     X, y = blobs(rows=130, classes=classes)
