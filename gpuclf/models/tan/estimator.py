@@ -1,7 +1,5 @@
 """The estimator, and its network in readable forms."""
 
-import html
-import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,6 +8,7 @@ import numpy as np
 from gpuclf.backend import Array, move, namespace, to_host
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, MemberSize, Path
+from gpuclf.core.dot import quoted
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import NONE, PER_CLASS, number
 from gpuclf.docstrings import documented
@@ -150,10 +149,10 @@ class TreeAugmentedNB(Classifier):
             feature_names = self._schema.names or [f"feature_{feature}" for feature in features]
         if isinstance(feature_names, str) or len(feature_names) != len(features):
             raise ValueError(f"feature_names must be a list of {len(features)} names; got {feature_names!r}.")
-        lines = [f"{feature} [label={_dot_label(name)}];" for feature, name in enumerate(feature_names)]
+        lines = [f"{feature} [label={quoted(str(name))}];" for feature, name in enumerate(feature_names)]
         lines += [f"{parent} -> {child};" for parent, child in self._edges()]
         if class_name is not None:
-            lines.append(f"y [label={_dot_label(class_name)}, shape=box];")
+            lines.append(f"y [label={quoted(str(class_name))}, shape=box];")
             lines += [f"y -> {feature} [style=dashed, color=gray60];" for feature in features]
         return "\n".join(["digraph Network {", 'node [fontname="helvetica"];', *lines, "}\n"])
 
@@ -162,8 +161,3 @@ class TreeAugmentedNB(Classifier):
         tags.input_tags.categorical = tags.input_tags.positive_only = True
         tags.classifier_tags.poor_score = True  # on the continuous data of scikit-learn's checks
         return tags
-
-
-def _dot_label(name: Any) -> str:
-    """Graphviz reads backslashes and entities even within quotes."""
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", html.escape(str(name), quote=False)) + '"'

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from gpuclf.backend import host, move, to_host
+from gpuclf.core.dot import quoted
 from gpuclf.docstrings import documented
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -200,12 +201,6 @@ def export_text(
     return "".join(lines)
 
 
-def _quoted(*lines: str) -> str:
-    """A DOT string that shows exactly these lines. Graphviz reads backslashes and entities in plain labels."""
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n", "\r": "\\n"})
-    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
-
-
 def _fill(text: TreeText, node: int) -> str:
     """A hue for each class, deeper where the node is surer; for regression, deeper where the mean is higher."""
     values = text.tree.value[:, 0]
@@ -278,8 +273,8 @@ def export_graphviz(
     lines = [
         "digraph Tree {",
         f"rankdir={'LR' if rotate else 'TB'};",
-        f"node [shape=box, style={_quoted(style)}, fontname={_quoted(fontname)}];",
-        f"edge [fontname={_quoted(fontname)}];",
+        f"node [shape=box, style={quoted(style)}, fontname={quoted(fontname)}];",
+        f"edge [fontname={quoted(fontname)}];",
     ]
     for parent, node in text.walk():
         label = [f"node #{node}"] if node_ids else []
@@ -292,11 +287,11 @@ def export_graphviz(
         else:
             label += [f"value = {text.weights(node)}", f"class = {text.prediction(node)}"]
         colour = f', fillcolor="{_fill(text, node)}"' if filled else ""
-        lines.append(f"{node} [label={_quoted(*label)}{colour}];")
+        lines.append(f"{node} [label={quoted(*label)}{colour}];")
         if parent >= 0:
             condition = text.condition(parent, node)
             parts = textwrap.wrap(condition, _LABEL_WIDTH) if condition.startswith("in {") else [condition]
-            lines.append(f"{parent} -> {node} [label={_quoted(*(' ' + part for part in parts))}];")
+            lines.append(f"{parent} -> {node} [label={quoted(*(' ' + part for part in parts))}];")
     dot = "\n".join([*lines, "}\n"])
     if out_file is None:
         return dot

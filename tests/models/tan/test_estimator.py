@@ -1,6 +1,8 @@
 import html
 import itertools
+import math
 import re
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -39,13 +41,16 @@ def best_edges(X, y):
 
 def enumerated(X, y, parents, alpha, queries):
     """P(class | x) from the whole joint table."""
-    joint = np.zeros((3, *WIDTHS))
+
+    @cache
+    def chance(label, j, value, parent_value):
+        given = X[(y == label) & (True if parent_value is None else X[:, parents[j]] == parent_value), j]
+        return (np.sum(given == value) + alpha) / (np.sum(~np.isnan(given)) + alpha * WIDTHS[j])
+
+    joint, priors = np.zeros((3, *WIDTHS)), np.bincount(y) / len(y)
     for label, *values in np.ndindex(joint.shape):
-        chance = np.mean(y == label)
-        for j, parent in enumerate(parents):
-            given = X[(y == label) & (True if parent < 0 else X[:, parent] == values[parent]), j]
-            chance *= (np.sum(given == values[j]) + alpha) / (np.sum(~np.isnan(given)) + alpha * WIDTHS[j])
-        joint[(label, *values)] = chance
+        factors = (chance(label, j, values[j], None if p < 0 else values[p]) for j, p in enumerate(parents))
+        joint[(label, *values)] = priors[label] * math.prod(factors)
     picks = ([int(v) if v in range(w) else slice(None) for v, w in zip(row, WIDTHS, strict=True)] for row in queries)
     sums = np.array([joint[(slice(None), *pick)].reshape(3, -1).sum(axis=1) for pick in picks])
     return sums / sums.sum(axis=1, keepdims=True)
@@ -104,7 +109,8 @@ def test_names_stay_text_in_the_graph():
     model = gpuclf.TreeAugmentedNB().fit(pd.DataFrame(X, columns=names).map("v{:.0f}".format), y)
     dot = model.to_graphviz(class_name='"y"')
     labels = re.findall(r'label="((?:[^"\\]|\\.)*)"', dot)
-    assert [html.unescape(re.sub(r"\\(.)", r"\1", label)) for label in labels] == [*names, '"y"']
+    shown = [html.unescape(re.sub(r"\\(.)", lambda found: found[1].replace("n", "\n"), label)) for label in labels]
+    assert shown == [*names, '"y"']
     assert [(names[int(a)], names[int(b)]) for a, b in re.findall(r"(\d) -> (\d);", dot)] == model.edges_
     assert model.categories_[0] == ["v0", "v1"]
     with pytest.raises(ValueError, match="5 names"):
