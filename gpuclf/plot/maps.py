@@ -51,7 +51,7 @@ def _problem_heading(problem: Problem) -> str:
     return ", ".join([plain(problem.short_name), *(f"{name} {value:g}" for name, value in noises.items())])
 
 
-def _same_scale(box: Box | None) -> bool:
+def same_scale(box: Box | None) -> bool:
     """Whether the two axes can share a scale without making the picture a sliver."""
     return box is not None and 1 / 5 <= (box[0][1] - box[0][0]) / (box[1][1] - box[1][0]) <= 5
 
@@ -140,7 +140,7 @@ def samples(X: Any, y: Any, flag: Problem | None = None, *, ax: Axes | None = No
     points, (codes, classes) = plane(X), palette(y, flag)
     ax = axes(ax, (4.8, 3.8))
     box = flag.box if flag is not None and flag.mappable else None
-    frame(ax, box, equal=_same_scale(box))
+    frame(ax, box, equal=same_scale(box))
     if any(min(to_rgb(colour)) > 0.9 for colour in classes.colours):
         ax.set_facecolor(_GROUND)
     if flag is not None:
@@ -178,7 +178,7 @@ class _Pixels:
     def show(self, ax: Axes, image: np.ndarray, heading: str, **style: Any) -> Any:
         (left, right), (bottom, top) = self.box
         shown = ax.imshow(image, origin="lower", extent=(left, right, bottom, top), **style)
-        frame(ax, self.box, equal=_same_scale(self.box))
+        frame(ax, self.box, equal=same_scale(self.box))
         title(ax, heading)
         return shown
 

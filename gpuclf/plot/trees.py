@@ -15,16 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import host, move, to_host
 from gpuclf.docstrings import documented
-from gpuclf.flags import Flag
-from gpuclf.flags.lattice import box_mean
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.export import TreeText, predicted_class
 from gpuclf.ops.classwise import best_class
 from gpuclf.plot import maps, style
 from gpuclf.plot.style import FAINT, INK, plain
+from gpuclf.problems.base import Problem
 
 _ENDS_THAT_FIT, _MOST_ENDS = 10, 64  # boxes side by side in a diagram
 _BRANCH_WIDTH = 14  # characters in a line of a branch's label
+_FLOOR_ROWS, _FLOOR_VALUES = 50_000, 10_000_000  # the most that are drawn for the entropy of a posterior
 
 _AXES = {
     "ax": """
@@ -74,7 +74,7 @@ def _check_depth(max_depth: int | None) -> None:
 @documented(_AXES)
 def partition(
     model: Any,
-    flag: Flag | None = None,
+    flag: Problem | None = None,
     *,
     X: Any = None,
     y: Any = None,
@@ -87,10 +87,10 @@ def partition(
     ----------
     model : DecisionTreeClassifier
         A fitted tree of gpuclf's or scikit-learn's, with numeric splits on the first two features only.
-    flag : Flag or None, default=None
-        Lends its box as the limits, and its class names and colours.
+    flag : Problem or None, default=None
+        A flag or any other problem. It lends its class names and colours, and its box if it is ``mappable``.
     X : array-like of shape (n_samples, 2) or None, default=None
-        Rows that set the limits if there is no flag.
+        Rows that set the limits if there is no such box.
     y : array-like of shape (n_samples,) or None, default=None
         The labels of X. With them, the rows are drawn too.
     max_depth : int or None, default=None
@@ -104,16 +104,15 @@ def partition(
     """
     nodes = _nodes(model)
     _check_depth(max_depth)
-    if X is None and (flag is None or y is not None):
-        raise ValueError("partition needs a flag or X for its limits, and X to draw y.")
-    points = np.empty((0, 2)) if X is None else maps.plane(X)
-    box = (
-        np.column_stack([np.nanmin(points, axis=0), np.nanmax(points, axis=0)]) if flag is None else np.array(flag.box)
-    )
-    box = box + np.where(box[:, :1] == box[:, 1:], [-0.5, 0.5], 0.0)  # a constant feature still needs a width
-    boxes, ends, cuts, depths = _cut_up(nodes, box, max_depth)
     classes = to_host(model.classes_)
     codes, palette = maps.palette(classes, flag, classes)
+    limits = flag.box if flag is not None and flag.mappable else None
+    if X is None and (limits is None or y is not None):
+        raise ValueError("partition needs a mappable flag or X for its limits, and X to draw y.")
+    points = np.empty((0, 2)) if X is None else maps.plane(X)
+    box = np.array(limits or np.column_stack([np.nanmin(points, axis=0), np.nanmax(points, axis=0)]))
+    box = box + np.where(box[:, :1] == box[:, 1:], [-0.5, 0.5], 0.0)  # a constant feature still needs a width
+    boxes, ends, cuts, depths = _cut_up(nodes, box, max_depth)
     fills = np.array([style.tint(colour, 0.7 if y is None else 0.35) for colour in palette.colours])
 
     ax = style.axes(ax, (4.8, 3.8))
@@ -124,10 +123,10 @@ def partition(
     ax.add_collection(LineCollection(cuts, colors=INK, linewidths=widths, zorder=2.4, gid="cuts"))
     if y is not None:
         maps.class_legend(ax, maps.scatter(ax, points, maps.palette(y, flag, classes)[0], palette, cover=0.18))
-    elif flag is None:
+    elif flag is None or not flag.colours:
         keys = [Patch(fc=fill, ec=INK, label=plain(name)) for name, fill in zip(palette.names, fills, strict=True)]
         maps.class_legend(ax, keys)
-    maps.frame(ax, (tuple(box[0]), tuple(box[1])), equal=flag is not None)
+    maps.frame(ax, (tuple(box[0]), tuple(box[1])), equal=maps.same_scale(limits))
     if hasattr(model, "feature_names_in_") and model.n_features_in_ > 1:
         ax.set(xlabel=plain(model.feature_names_in_[0]), ylabel=plain(model.feature_names_in_[1]))
     style.title(ax, f"{len(ends):,} {'leaf' if len(ends) == 1 else 'leaves'}, depth {depths.max(initial=-1) + 1}")
@@ -162,15 +161,16 @@ def _cut_up(nodes: Any, box: np.ndarray, max_depth: int | None) -> tuple[Any, An
 
 
 @documented(_AXES)
-def entropy_by_depth(models: Any, flag: Flag | None = None, *, ax: Axes | None = None) -> Axes:
+def entropy_by_depth(models: Any, flag: Problem | None = None, *, ax: Axes | None = None) -> Axes:
     """The weighted entropy of a tree's leaves if it were cut at each depth.
 
     Parameters
     ----------
     models : DecisionTreeClassifier or mapping of names to them
         Fitted trees of gpuclf's or scikit-learn's. Each gets a curve.
-    flag : Flag or None, default=None
-        Adds a line at the entropy of the flag's posterior. A tree that goes below it is fitting noise.
+    flag : Problem or None, default=None
+        A flag or any other problem. It adds a line at the mean entropy of its posterior over a sample of its
+        points. A tree that goes below that is fitting noise.
     $ax
 
     Examples
@@ -184,8 +184,8 @@ def entropy_by_depth(models: Any, flag: Flag | None = None, *, ax: Axes | None =
         marks: dict[str, Any] = {"markersize": 4.5, "markevery": max(1, len(curve) // 12), "linewidth": 1.4}
         handles += ax.plot(curve, label=None if name is None else plain(name), **marks, **style.look(index)._asdict())
     if flag is not None:
-        floor = box_mean(lambda X: _bits(flag.posterior_table(X).T)[None], flag.box, max(flag.noise, 0.1))
-        handles.append(style.bayes_line(ax, float(floor[0])))
+        X, _ = flag.sample(min(_FLOOR_ROWS, _FLOOR_VALUES // flag.n_features + 1))
+        handles.append(style.bayes_line(ax, float(_bits(flag.posterior_table(X).T).mean())))
     style.chart(ax, "depth", "weighted entropy (bits)")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     ax.set_ylim(bottom=0)
@@ -209,7 +209,7 @@ def _entropies(nodes: Any) -> np.ndarray:
 @documented(_AXES, TREES)
 def tree(
     model: Any,
-    flag: Flag | None = None,
+    flag: Problem | None = None,
     *,
     feature_names: Sequence[Any] | None = None,
     class_names: Sequence[Any] | None = None,
@@ -223,7 +223,7 @@ def tree(
     ----------
     model : DecisionTreeClassifier or DecisionTreeRegressor
         A fitted tree of gpuclf's.
-    flag : Flag or None, default=None
+    flag : Problem or None, default=None
         Lends its class names and colours.
     $feature_names
     $class_names

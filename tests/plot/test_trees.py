@@ -44,10 +44,29 @@ def test_entropy_by_depth_is_that_of_trees_limited_to_each_depth(kind, put):
     assert_allclose(curve[[0, 1, 3, 7, -1]], [entropy(np.bincount(y), base=2), *expected, 0], atol=1e-12)
 
 
-def test_the_entropy_floor_is_the_posteriors():
-    ax = plot.entropy_by_depth({"theirs": TREES["scikit-learn"]().fit(X, y)}, NORWAY, ax=new_axes())
-    expected = entropy(NORWAY.posterior(NORWAY.sample(50_000)[0]), base=2, axis=1).mean()
-    assert lines(ax)["Bayes rule"].get_ydata()[0] == pytest.approx(expected, abs=0.01)
+@pytest.mark.parametrize(
+    ("problem", "expected"),
+    [
+        (gpuclf.flag("japan", noise=0, label_noise=0.1), entropy([0.9, 0.1], base=2)),
+        (gpuclf.flag("japan", noise=0.3, class_shares=[0.2, 0.8]), None),
+        (gpuclf.problem("gaussians", means=np.zeros((2, 3)), class_shares=[0.8, 0.2]), entropy([0.8, 0.2], base=2)),
+    ],
+)
+def test_the_entropy_floor_is_the_log_loss_of_the_posterior(problem, expected):
+    points, labels = problem.sample(20_000, seed=1)
+    expected = expected or -np.log2(problem.posterior(points)[np.arange(len(labels)), labels]).mean()
+    ax = plot.entropy_by_depth({"theirs": TREES["scikit-learn"]().fit(X, y)}, problem, ax=new_axes())
+    assert lines(ax)["Bayes rule"].get_ydata()[0] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_partition_takes_its_limits_from_any_mappable_problem_and_else_from_x():
+    plane, space = (gpuclf.problem("twonorm", dimensions=count) for count in (2, 3))
+    points, labels = plane.sample(100)
+    model = TREES["best"](max_depth=2).fit(points, labels)
+    assert plot.partition(model, plane, ax=new_axes()).get_xlim() == plane.box[0]
+    assert plot.partition(model, space, X=points, ax=new_axes()).get_xlim() == (points[:, 0].min(), points[:, 0].max())
+    with pytest.raises(ValueError, match="mappable"):
+        plot.partition(model, space, ax=new_axes())
 
 
 def categorical_tree(splits="multiway"):
@@ -84,7 +103,7 @@ def test_what_cannot_be_drawn_is_named():
     for splits in ("binary", "multiway"):
         with pytest.raises(ValueError, match="first two features"):
             plot.partition(categorical_tree(splits)[0], X=X, ax=new_axes())
-    with pytest.raises(ValueError, match="a flag or X"):
+    with pytest.raises(ValueError, match="flag or X"):
         plot.partition(TREES["best"]().fit(X, y), ax=new_axes())
     with pytest.raises(TypeError, match="estimators_"):
         plot.entropy_by_depth(gpuclf.RandomForestClassifier(2).fit(X, y), ax=new_axes())
