@@ -16,6 +16,8 @@ from gpuclf.ops.whitening import eigh
 
 _ROWS_PER_UNKNOWN = 10  # the neighbours that n_neighbors=None takes for each coefficient of the plane
 _FLAT = 1e-12  # a direction with under this share of the largest variance does not determine a slope
+_NARROWEST = 1e-3  # a feature is stretched to at least this share of the widest one, so that it is not taken for flat
+_ROUNDING = 1e-6  # unless it varies by less than this share of its size, as float32's rounding can
 _BEYOND = 1e300  # the distance of a neighbour that is not there. Infinity would give NaN weights
 _EUCLIDEAN = Geometry("euclidean", (), "auto", 30)
 
@@ -43,7 +45,9 @@ def plane_heights(points: Array, targets: Array, weights: Array, queries: Array)
     xp = namespace(points)
     shares = safe_divide(weights, xp.sum(weights, axis=-1, keepdims=True))[..., None, :]
     # Measured from the nearest point, a large offset costs no digits and a constant feature is exactly 0.
-    points, queries = points - points[..., :1, :], queries - points[..., :1, :]
+    nearest = points[..., :1, :]
+    units = _units(xp.where(weights[..., None] > 0, points - nearest, 0.0), nearest)
+    points, queries = (points - nearest) / units, (queries - nearest) / units
     centre, level = shares @ points, shares @ targets[..., None]
     centred = points - centre
     weighted = shares * centred.mT
@@ -51,6 +55,14 @@ def plane_heights(points: Array, targets: Array, weights: Array, queries: Array)
     variances = xp.where(variances > _FLAT * variances[..., -1:], variances, 0.0)
     slopes = safe_divide(directions.mT @ (weighted @ (targets[..., None] - level)), variances[..., None])
     return (level + (queries - centre) @ directions @ slopes)[..., 0, 0]
+
+
+def _units(offsets: Array, nearest: Array) -> Array:
+    """``[..., 1, d]``: 1 for most features, and less for those that are dwarfed by another, such as a timestamp."""
+    xp = namespace(offsets)
+    widths = xp.max(xp.abs(offsets), axis=-2, keepdims=True)
+    least = _NARROWEST * xp.max(widths, axis=-1, keepdims=True)
+    return xp.where((widths < least) & (widths > _ROUNDING * xp.abs(nearest)), safe_divide(widths, least), 1.0)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,13 @@ def test_a_plane_is_found_exactly_even_far_from_zero_and_beyond_the_data():
     assert_allclose(model.predict(queries + 1.7e12), queries @ [2, -3] + 5, rtol=1e-10)
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_plane_is_found_whatever_the_units_of_its_features(unit):
+    X, queries = np.random.default_rng(0).normal(size=(2, 100, 2))
+    model = gpuclf.LocallyWeightedRegressor().fit(X * [1, unit], X @ [2, -3])
+    assert_allclose(model.predict(queries * [1, unit]), queries @ [2, -3], atol=1e-6)
+
+
 def test_the_plane_is_level_along_directions_that_the_rows_do_not_span():
     t = np.linspace(0, 1, 20)
     model = gpuclf.LocallyWeightedRegressor().fit(np.column_stack([t, 2 * t, np.full(20, 0.1)]), 10 * t)
