@@ -12,6 +12,7 @@ dependencies:
   - numba>=0.63
   - numpy>=2.3
   - pandas>=2.3
+  - pillow>=11
   - pyarrow>=20
   - pydantic>=2.11
   - scikit-learn>=1.9
