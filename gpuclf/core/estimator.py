@@ -58,10 +58,13 @@ class Estimator(BaseEstimator):
         """X checked against the fit, and the fitted record, which follows X to its device."""
         check_is_fitted(self)
         X, _ = self._read(X, self._schema)
+        return X, self._fitted_beside(X)
+
+    def _fitted_beside(self, X: Array) -> Any:
         fitted = self._fitted
         if namespace(fitted.status) is not namespace(X):
             fitted = self._fitted = move(fitted, namespace(X))
-        return X, fitted
+        return fitted
 
     @property
     def _state(self) -> Any:

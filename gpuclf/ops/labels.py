@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclf.backend import Array, Namespace, host, is_array, move, namespace, to_host
 from gpuclf.backend.tensors import view_tensor
-from gpuclf.ops.spelling import NUMERIC, match, meaning, tidy
+from gpuclf.ops.spelling import NUMERIC, Meaning, match, meaning, tidy
 
 _COUNTABLE_RANGE = 1 << 16
 _FEW_GRADES = 20  # text such as "0.5" and "1.5" may name this many classes; more of it is a measurement
@@ -91,19 +91,30 @@ def distinct(labels: Array) -> np.ndarray:
 
 
 def check_classes(classes: np.ndarray) -> None:
-    """Refuse the distinct labels of a y that holds measurements, blanks, or one label in two spellings."""
-    continuous = classes.dtype.kind == "f" and bool(np.any(classes != np.floor(classes)))
-    if not is_numeric(classes):
-        spellings: dict[Any, Any] = {}
-        for label in classes.tolist():
-            if tidy(label) == "":
-                raise ValueError(f"Input y contains a missing value: the blank label {label!r}. Drop or name its rows.")
-            if (first := spellings.setdefault(tidy(label), label)) != label:
-                raise ValueError(f"y spells one label in two ways, {first!a} and {label!a}. Make them the same.")
-        numbers = [found.value for found in map(meaning, spellings) if found.kind == "number"]
+    """Refuse the distinct labels of a y that holds measurements, gaps, or one label in two spellings."""
+    if is_numeric(classes):
+        continuous = classes.dtype.kind == "f" and bool(np.any(classes != np.floor(classes)))
+    else:
+        meanings = {label: meaning(label) for label in classes.tolist()}
+        _check_spellings(meanings)
+        numbers = [value for kind, value in meanings.values() if kind == "number"]
         continuous = len(numbers) > _FEW_GRADES and any(number % 1 for number in numbers)
     if continuous:
         raise ValueError("Unknown label type: continuous. A classifier needs y to hold classes.")
+
+
+def _check_spellings(meanings: dict[Any, Meaning]) -> None:
+    """``NA`` is a gap only among numbers and booleans. Case matters, as for letters, but not in ``TRUE``."""
+    numeric = {kind for kind, _ in meanings.values()} - {"missing"} in ({"number"}, {"boolean"})
+    spellings: dict[Any, Any] = {}
+    for label, (kind, value) in meanings.items():
+        text = str(tidy(label))
+        if text == "" or (numeric and kind == "missing" and text.casefold() != "none"):
+            which = "label" if text else "blank label"
+            raise ValueError(f"Input y contains a missing value: the {which} {label!r}. Drop or name its rows.")
+        key = value if kind == "boolean" else text.removesuffix(".0") if numeric else text
+        if (first := spellings.setdefault(key, label)) != label:
+            raise ValueError(f"y spells one label in two ways, {first!a} and {label!a}. Make them the same.")
 
 
 def spell_as_classes(labels: Array, classes: np.ndarray) -> Array:

@@ -27,13 +27,19 @@ _NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|inf
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}(-[0-9]{2}([t ][0-9].*)?)?")
 _CLOCK = re.compile(r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?")
 _DAYS = re.compile(r"-?[0-9]+ days?,?( \+?[0-9:.]+)?")  # as pandas and Python print a duration
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
+)
 _FORMATTED = re.compile(
     r"[(+−-]?[$€£¥₹]?\s?-?\d+([,.'\s]\d{3})*([,.]\d+)?\s?[%$€£¥₹]?\)?"
     r"|(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/-]\d\d?[/-]\d{2,4}|\d\d?\.\d\d?\.\d{4})([t ]\d.*)?"
     rf"|(\d\d?[ -]{_MONTH}|{_MONTH}( \d\d?)?),?[ -]\d{{2,4}}( \d.*)?"
     r"|\d+(:\d\d)+(\.\d+)?( ?[ap]m)?"
 )
+_WEEKDAY = "(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?"
+_CURRENCY = "[a-z]{0,2}[$€£¥₹]|usd|eur|gbp|jpy|cny|inr|chf|cad|aud|brl|mxn|sek|nok|dkk|pln|zar|kr"
+_OPENS_WITH_QUANTITY = re.compile(rf"\W*({_WEEKDAY}\W+)?({_CURRENCY}|{_MONTH}|q(?=[1-4]\W))?\W*\d")
+_QUANTITY_PART = re.compile(rf"\d[\d.,]*|{_MONTH}|{_WEEKDAY}")
 
 
 class Meaning(NamedTuple):
@@ -72,6 +78,14 @@ def _spelled(text: str) -> Meaning:
     if text in ("false", "true"):
         return Meaning("boolean", int(text == "true"))
     return _time(_parse_time(text)) or Meaning("formatted" if _FORMATTED.fullmatch(text) else "text", text)
+
+
+def wording(text: str) -> str | None:
+    """What stands around the numbers of lower-case text such as ``usd 3.50``, ``1h 20m`` or ``mon 3 may``.
+
+    It is None unless the text opens with a quantity, so a name such as ``store 12`` has none.
+    """
+    return _QUANTITY_PART.sub("#", text) if _OPENS_WITH_QUANTITY.match(text) else None
 
 
 def _parse_time(text: str) -> Any:

@@ -1,4 +1,5 @@
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gpuclf.backend import move, namespace, to_host
+from gpuclf.backend import host, move, namespace, to_host
 from gpuclf.core.input.features import Accepts, read_features
 
 ANYTHING = Accepts(missing=True, sparse=True, categorical="from_dtype")
@@ -88,3 +89,10 @@ def test_reordered_columns_are_caught_whatever_their_names(columns):
         assert_array_equal(read_features(same, ANYTHING, "Model", schema)[0], np.eye(3))
     with pytest.raises(ValueError, match="same order"):
         read_features(frame.iloc[:, ::-1], ANYTHING, "Model", schema)
+
+
+def test_an_array_after_a_data_frame_warns_unless_it_is_where_no_frame_can_be(either):
+    schema, X = read(pd.DataFrame({"a": [1.0]}))[1], move(np.ones((1, 1)), either)
+    warning = pytest.warns(UserWarning, match="X does not have valid feature names, but Model was fitted with")
+    with warning if either is host else nullcontext():
+        assert read(X, schema=schema)[0] is X

@@ -11,6 +11,7 @@ from gpuclf.backend import move, to_host
 from gpuclf.core.input.features import Accepts, read_features
 
 NAN = np.nan
+unnamed_queries = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 WEATHER = pd.DataFrame(
     {
         "sky": ["sun", "rain", None],
@@ -41,12 +42,14 @@ def test_text_boolean_and_category_columns_become_sorted_codes():
     assert_array_equal(codes, [[1, 1, 1, 1.5], [0, 0, 0, 2.5], [NAN, 1, 1, 1.5]])
 
 
+@unnamed_queries
 @pytest.mark.parametrize("form", [lambda X: X, pd.DataFrame.convert_dtypes, lambda X: X.to_numpy().tolist()])
 def test_queries_are_coded_by_value_with_minus_one_for_the_unseen(form):
     queries = pd.DataFrame({"sky": ["snow", "sun"], "windy": [None, False], "grade": [10, 20], "heat": [0, 1]})
     assert_array_equal(read(form(queries), schema=read(WEATHER)[1])[0], [[-1, NAN, 0, 0], [1, 0, -1, 1]])
 
 
+@unnamed_queries
 def test_a_boolean_column_may_come_back_as_zeros_and_ones():
     _, schema = read(WEATHER[["windy"]])
     for queries in (pd.DataFrame({"windy": [1, 0]}), np.array([[1.0], [0.0]]), [[True], [False]]):
@@ -76,6 +79,7 @@ def test_a_column_that_is_all_missing_has_one_empty_category():
     assert schema.category_counts == (1,)
 
 
+@unnamed_queries
 def test_numbers_in_place_of_text_categories_are_named():
     with pytest.raises(ValueError, match="text"):
         read(np.zeros((1, 1)), schema=read(WEATHER[["sky"]])[1])
@@ -192,6 +196,52 @@ def test_ambiguous_text_is_refused_with_a_cell_unless_it_is_called_categories(ce
         read(column(cells))
     assert read(column(cells, "category"))[1].category_counts == (len(set(cells)),)
     assert read(column(cells), ["x"])[1].category_counts == (len(set(cells)),)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(
+            [form.format(n=n, unit="KM"[n % 2], quarter=n % 4 + 1) for n in range(1, 31)]
+            for form in (
+                "USD {n}.50",
+                "R$ {n},50",
+                "{n},25,000",
+                "${n}.5{unit}",
+                "{n} m2",
+                "1h {n}m",
+                "20{n:02}Q{quarter}",
+            )
+        ),
+        *(
+            pd.date_range("2021-01-01", periods=60, freq="40D").strftime(form).tolist()
+            for form in ("%A, %d %B %Y", "%d%b%Y", "%d.%m.%y", "%m/%Y", "%G-W%V", "%B %dth, %Y")
+        ),
+        [f"<{n}" if n % 3 else str(n) for n in range(60)],
+    ],
+    ids=lambda cells: cells[1],
+)
+def test_many_quantities_or_dates_amid_words_are_refused(cells):
+    with pytest.raises(ValueError, match="Column 'x' looks like numbers or times"):
+        read(column(cells * 5))
+
+
+@pytest.mark.parametrize("form", ["Store {n}", "Market {n}", "Monitor {n}", "rs{n}", "E{n}.9", "q{n}", "{n:02} {name}"])
+def test_many_numbered_names_are_categories(form):
+    cells = [form.format(n=n, name="x" * n) for n in range(1, 40)]
+    assert read(column(cells * 5))[1].category_counts == (39,)
+
+
+def test_booleans_as_text_are_two_categories_in_any_case():
+    codes, schema = read(column(["True", "TRUE", "false", "NA"]))
+    assert schema.categories == ((False, True),)
+    assert_array_equal(codes[:, 0], [1, 1, 0, NAN])
+
+
+def test_nan_is_no_category_in_arrows_floats():
+    codes, schema = read(pa.table({"x": [1.0, NAN, None]}).to_pandas(types_mapper=pd.ArrowDtype), "all")
+    assert schema.categories == ((1,),)
+    assert_array_equal(codes[:, 0], [0, NAN, NAN])
 
 
 @pytest.mark.parametrize(

@@ -71,3 +71,11 @@ def test_frames_can_come_back_as_frames():
     frame = pd.DataFrame({"a": [1.0, 3.0], "b": [5, 1]}, index=["x", "y"])
     expected = pd.DataFrame({"a": [-1.0, 1.0], "b": [1.0, -1.0]}, index=["x", "y"])
     pd.testing.assert_frame_equal(StandardScaler().set_output(transform="pandas").fit_transform(frame), expected)
+
+
+def test_only_transform_warns_of_an_array_after_a_data_frame():
+    table = pd.DataFrame({"a": [1.0, 3.0]})
+    scaler = StandardScaler().fit(table)
+    assert scaler.inverse_transform(scaler.transform(table)).tolist() == [[1], [3]]
+    with pytest.warns(UserWarning, match="valid feature names"):
+        scaler.transform(table.to_numpy())

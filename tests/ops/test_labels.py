@@ -135,3 +135,22 @@ def test_weights_become_float64_on_the_device(either):
 def test_integers_past_64_bits_are_refused():
     with pytest.raises(ValueError, match="64 bits"):
         read_vector([2**70, 1], "y")
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (["0", "1", "NA"], "missing value: the label 'NA'"),
+        (["false", "nan", "true"], "missing value: the label 'nan'"),
+        (["False", "TRUE", "True"], "two ways, 'TRUE' and 'True'"),
+        (["0", "1", "1.0"], "two ways, '1' and '1.0'"),
+    ],
+)
+def test_a_gap_or_a_second_spelling_among_numbers_or_booleans_is_no_class(labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        check_classes(np.array(labels))
+
+
+@pytest.mark.parametrize("labels", [["EU", "NA"], ["A", "a"], ["1", "2", "none"], ["1.1", "1.10"], ["01", "1"]])
+def test_labels_that_only_look_alike_or_like_gaps_are_classes(labels):
+    assert check_classes(np.array(labels)) is None

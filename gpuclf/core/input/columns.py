@@ -1,7 +1,6 @@
 """One column of a table, read by what it holds. ``docs/input.md`` gives the rules."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 
 from gpuclf.backend import Array, is_array, move, namespace
 from gpuclf.ops.labels import distinct, encode
-from gpuclf.ops.spelling import NUMERIC, TIMES, Kind, Meaning, match, meaning, seconds, tidy
+from gpuclf.ops.spelling import NUMERIC, TIMES, Kind, Meaning, match, meaning, seconds, tidy, wording
 
 # What a numeric column measures: None for plain numbers, a kind of time, or the levels whose ranks it holds.
 Scale: TypeAlias = str | tuple[Any, ...] | None
@@ -20,7 +19,8 @@ Scale: TypeAlias = str | tuple[Any, ...] | None
 _SPOILT_VALUES, _SPOILT_ROWS = 0.8, 0.95
 # Text is taken for an identifier if it has more values than this, and more than this many for each row.
 _FEW_VALUES, _VALUES_PER_ROW = 20, 0.75
-_WITH_UNIT = re.compile(r"[+-]?[\d.,]+\s?(\D+)")
+# Text such as "12 kg" is taken for quantities if it has more than a few values, and this many for each wording.
+_VALUES_PER_WORDING = 4
 
 _FOR_CATEGORIES = "If its values are categories, give it the 'category' dtype."
 _KIND_NAMES = {
@@ -39,6 +39,8 @@ class Column:
             import pyarrow as pa
 
             data = pa.array(data).to_pandas()
+        if not is_array(data) and data.dtype.kind == "f":
+            data = data.astype(np.float64)  # Arrow's floats and nullable ones tell NaN from a missing value
         self.name, self.data, self.xp = name, data, namespace(data)
         self.is_category = hasattr(data.dtype, "categories")
         if not is_array(data) and data.dtype.kind == "c":
@@ -112,6 +114,8 @@ class Column:
         values = {tidy(value) for value in self.values} - {""}
         if self.levels:
             return tuple(level for level in dict.fromkeys(self.levels) if level in values)
+        if self.kind == "boolean":
+            return tuple(sorted({bool(found.value) for found in self._meanings if found.kind == "boolean"}))
         typed = {value for value in values if not isinstance(value, str)}
         # A file that was read in chunks may hold both 1 and "1".
         spelled = (value for value in values - typed if not typed or meaning(value).value not in typed)
@@ -123,10 +127,7 @@ class Column:
         rows = np.bincount(places[places >= 0], minlength=len(self.values))
         kinds = np.array([found.kind for found in self._meanings])
         present, ordered = kinds != "missing", np.isin(kinds, ["number", "formatted", *TIMES])
-        units = [found[1] if (found := _WITH_UNIT.fullmatch(str(value))) else "" for _, value in self._meanings]
-        for unit, count in Counter(filter(None, units)).most_common(1):
-            if count > _FEW_VALUES:  # a few, such as "36 months" and "60 months", do well as categories
-                ordered |= np.array(units) == unit
+        ordered |= self._worded_quantities()
         if ordered.sum() >= _SPOILT_VALUES * present.sum() or rows[ordered].sum() >= _SPOILT_ROWS * rows[present].sum():
             usual = next((kind for kind, _ in Counter(kinds[ordered]).most_common() if kind in _KIND_NAMES), "number")
             raise ValueError(
@@ -140,6 +141,17 @@ class Column:
                 f"{present.sum():,} different values, such as {self.values[present.argmax()]!r:.60}. A model would "
                 f"learn them by heart, so drop the column. {_FOR_CATEGORIES}"
             )
+
+    def _worded_quantities(self) -> np.ndarray:
+        """Which of `values` are quantities amid words or signs, as in ``12 kg``, ``<5`` or ``2021Q3``.
+
+        A few, such as ``36 months`` and ``60 months``, do well as categories. So do numbered names, such as
+        ``01 Farming``, where each value has a wording of its own.
+        """
+        wordings = [wording(value) if kind == "text" else None for kind, value in self._meanings]
+        found = list(filter(None, wordings))
+        many = len(found) > _FEW_VALUES and len(found) >= _VALUES_PER_WORDING * len(set(found))
+        return np.array([many and each is not None for each in wordings])
 
     def _first_unlike(self, kind: str) -> str:
         """For a message: the first cell that is not of this kind, and its place."""

@@ -1,13 +1,14 @@
 """Reading X: arrays of any library, lists, data frames and sparse matrices."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, block_size, is_array, map_blocks, move, namespace, to_host
+from gpuclf.backend import Array, block_size, host, is_array, map_blocks, move, namespace, to_host
 from gpuclf.backend.tensors import view_tensor
 from gpuclf.core.input.columns import Scale
 from gpuclf.core.input.sparse import canonical_csr, make_dense
@@ -75,6 +76,9 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
         schema = Schema(table.shape[1], names, (), labels)
     else:
         _check_columns(table.shape[1], names, schema, owner)
+        if schema.names and not names and namespace(table) is host:  # a GPU has no data frames to carry names
+            message = f"X does not have valid feature names, but {owner} was fitted with feature names"
+            warnings.warn(message, stacklevel=2)
         if labels != schema.labels and set(labels) == set(schema.labels):
             raise ValueError(f"The columns of X must be in the same order as they were in fit: {list(schema.labels)}.")
     if is_sparse(table) and accepts.sparse:

@@ -1,15 +1,18 @@
 """Standardising features on the device."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from gpuclf.backend import Array, block_size, map_blocks, move, namespace
 from gpuclf.core.base import Estimator
 from gpuclf.core.input.features import Accepts, Schema
 from gpuclf.core.input.sparse import entry_rows
+from gpuclf.core.input.tables import is_frame
 from gpuclf.core.rules import BOOLEAN
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import safe_divide
@@ -154,11 +157,11 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._fitted, self._schema = Scaling(good, moments, variance, scale), schema
         return self
 
-    def _map(self, X: Any, formula: Callable[[Array, Array | float, Array | float], Array]) -> Array:
+    def _map(self, X: Any, schema: Schema, formula: Callable[[Array, Array | float, Array | float], Array]) -> Array:
         """``formula(x, mean, scale)`` in float64, over blocks of rows."""
         with self._working_on(X):
-            X, fitted = self._queries(X)
-            xp = namespace(X)
+            X, _ = self._read(X, schema)
+            xp, fitted = namespace(X), self._fitted_beside(X)
             mean = fitted.moments.mean[0, 0, 0, :] if self.with_mean else 0.0
             scale = fitted.scale if self.with_std else 1.0
             if is_sparse(X):
@@ -184,7 +187,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         array of shape (n_samples, n_features)
             In X's precision, and a CSR matrix if X is sparse.
         """
-        return self._map(X, lambda x, mean, scale: (x - mean) / scale)
+        check_is_fitted(self)
+        return self._map(X, self._schema, lambda x, mean, scale: (x - mean) / scale)
 
     def inverse_transform(self, X: Any) -> Array:
         """Undo `transform`: ``X · scale_ + mean_``.
@@ -198,7 +202,10 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         array of shape (n_samples, n_features)
             In X's precision, and a CSR matrix if X is sparse.
         """
-        return self._map(X, lambda x, mean, scale: x * scale + mean)
+        check_is_fitted(self)
+        # What transform returns has no names, so their absence is no cause for a warning.
+        schema = self._schema if is_frame(X) else replace(self._schema, names=None)
+        return self._map(X, schema, lambda x, mean, scale: x * scale + mean)
 
     @property
     def mean_(self) -> Array | None:
