@@ -119,8 +119,14 @@ class Path:
         return Path(tuple(read(model) for model in self.models), self.index)
 
     def fit(self, batch: Batch) -> "Fitted":
-        """Fit every member of the batch for every candidate."""
-        return self.models[0]._fit_batch(batch, self)
+        """Fit every member of the batch for every candidate.
+
+        If a wrapper has made several data sets of each, they all take the candidates of the one that they came from.
+        """
+        path, sets = self, len(self.index)
+        if 1 < sets < batch.n_sets:
+            path = Path(self.models, np.repeat(self.index, batch.n_sets // sets, axis=0))
+        return self.models[0]._fit_batch(batch, path)
 
 
 class MemberSize(NamedTuple):

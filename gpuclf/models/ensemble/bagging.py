@@ -11,9 +11,9 @@ from sklearn.utils.metaestimators import available_if
 from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, thread_count, to_host
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Regressor
-from gpuclf.core.batch import Batch, Fitted, Path
-from gpuclf.core.input.features import Schema
-from gpuclf.core.wrapper import estimator_of_kind, inner_path
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
+from gpuclf.core.few_rows import are_few, fits_at_once, without_absent_rows
+from gpuclf.core.wrapper import MetaModel, estimator_of_kind, inner_path
 from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
@@ -74,6 +74,9 @@ class _Bagging(Ensemble, BaggedModel):
     def _path_params(self) -> frozenset[str]:
         return super()._path_params() | {"n_estimators"}
 
+    def _member_bytes(self, size: MemberSize) -> float:
+        return MetaModel._member_bytes(self, size)  # both bases count the bags
+
     def _hands_on_weights(self) -> bool:
         return not self.bootstrap
 
@@ -91,46 +94,45 @@ class _Bagging(Ensemble, BaggedModel):
             return xp.sort(bits(keys[:, None], xp.arange(count, dtype=xp.int64)) % features, axis=1)
         return xp.sort(shuffle_features(keys, features, count), axis=1)
 
-    def _fit_part(self, batch: Batch, inner: Path, draws: RowDraws, bags: slice) -> Part:
+    def _fit_part(self, batch: Batch, inner: Path, draws: RowDraws, few_rows: bool, bags: slice) -> Part:
         xp, shape = batch.xp, (batch.n_sets, batch.n_members, bags.stop - bags.start)
         each = xp.arange(shape[0] * shape[1] * shape[2], dtype=xp.int64)
-        member = each // shape[2]
+        member, lead = each // shape[2], (shape[0], shape[1] * shape[2])
         keys = bag_keys(batch, member, each % shape[2] + bags.start)
-        count = self._features_per_bag(batch.n_features)
-        X, categories, lead = batch.X, batch.categories, (shape[0], shape[1] * shape[2])
-        features = None if count is None else self._draw_features(keys, batch.n_features, count)
-        columns = None
-        if features is not None and _has_plain_columns(batch):
-            features = xp.reshape(features, (*shape, -1))
-            X, lead = own_columns(X[:, None, ...], features), (each.shape[0], 1)
-            if inner.index.shape[0] > 1:
-                inner = replace(inner, index=np.repeat(inner.index, shape[1] * shape[2], axis=0))
-        elif features is not None:
-            if not bool(xp.all(features == features[:1, :])):
-                raise ValueError("Bagging with max_features cannot itself be bagged on sparse or categorical data.")
-            columns, features = tuple(to_host(features[0, :]).tolist()), None
-            X, categories = shared_columns(X, columns), tuple(categories[i] for i in columns if categories)
-        shares_y = features is None and batch.y.shape[1] == 1
         batch = replace(
             batch,
-            X=X,
-            y=batch.y if shares_y else xp.reshape(batch.of_members(batch.y, member), (*lead, -1)),
+            y=batch.y if batch.y.shape[1] == 1 else xp.reshape(batch.of_members(batch.y, member), (*lead, -1)),
             weights=xp.reshape(xp.astype(draws.weights(member, keys), xp.float64), (*lead, -1)),
             seeds=xp.reshape(bag_seeds(keys), lead),
-            categories=categories if any(categories) else (),
         )
-        return Part(inner.fit(batch), xp.reshape(batch.seeds, shape), features, columns)
+        batch = without_absent_rows(batch) if few_rows else batch
+        seeds, count = xp.reshape(batch.seeds, shape), self._features_per_bag(batch.n_features)
+        if count is None:
+            return Part(inner.fit(batch), seeds, None, None)
+        features = self._draw_features(keys, batch.n_features, count)
+        if _has_plain_columns(batch):
+            return Part(inner.fit(_with_own_columns(batch, features)), seeds, xp.reshape(features, (*shape, -1)), None)
+        if not bool(xp.all(features == features[:1, :])):
+            raise ValueError("Bagging with max_features cannot itself be bagged on sparse or categorical data.")
+        columns = tuple(to_host(features[0, :]).tolist())
+        categories = tuple(batch.categories[i] for i in columns if batch.categories)
+        batch = replace(batch, X=shared_columns(batch.X, columns), categories=categories if any(categories) else ())
+        return Part(inner.fit(batch), seeds, None, columns)
 
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
         xp, members = batch.xp, batch.n_sets * batch.n_members
         table = path.table(lambda model: model.n_estimators, np.int64)
-        bags, count = int(table.max()), self._features_per_bag(batch.n_features)
-        most = batch_size(xp, 8 * members * batch.n_rows * (8 + 2 * (count or 0)))
+        bags, count, draws = int(table.max()), self._features_per_bag(batch.n_features), self._row_draws(batch)
+        rows = batch.n_rows if draws.quota is None else max(int(xp.max(xp.sum(draws.quota, axis=1))), 1)
+        if few_rows := are_few(batch, rows):
+            most = min(batch_size(xp, 32 * members * batch.n_rows), fits_at_once(batch, rows))
+        else:
+            most = batch_size(xp, 8 * members * batch.n_rows * (8 + 2 * (count or 0)))
         if count is not None and not _has_plain_columns(batch):
             most = 1
         elif xp.is_numpy:
             most = min(most, -(-bags // thread_count()))
-        fit_part = partial(self._fit_part, batch, inner_path(path), self._row_draws(batch))
+        fit_part = partial(self._fit_part, batch, inner_path(path), draws, few_rows)
         parts = tuple(map_blocks(xp, fit_part, bags, most))
         status = xp.concat([xp.reshape(part.fitted.status, (*part.seeds.shape, -1)) for part in parts], axis=2)
         counts = xp.asarray(table)
@@ -163,9 +165,7 @@ class _Bagging(Ensemble, BaggedModel):
         features = self.estimators_features_
 
         def estimator(position: int) -> Any:
-            columns = to_host(features[position]).tolist()
-            names = schema.names and tuple(schema.names[i] for i in columns)
-            own = Schema(len(columns), names, tuple(schema.categories[i] for i in columns if schema.categories))
+            own = schema.select(to_host(features[position]).tolist())
             with namespace(fitted.status).active():
                 part = fitted.bag(position)
             return seeded(inner._holding(part.fitted, own, classes), part.seeds[0, 0, 0])
@@ -176,6 +176,18 @@ class _Bagging(Ensemble, BaggedModel):
 def _has_plain_columns(batch: Batch) -> bool:
     """Whether any column can stand in any place, so that bags with different columns make one batch."""
     return is_array(batch.X) and not batch.categories
+
+
+def _with_own_columns(batch: Batch, features: Array) -> Batch:
+    """A data set for each of the T members, with its columns ``features[T, f]``."""
+    xp, each = batch.xp, batch.xp.arange(features.shape[0], dtype=batch.xp.int64)
+    return replace(
+        batch,
+        X=own_columns(batch.X[:, None, ...], xp.reshape(features, (batch.n_sets, 1, batch.n_members, -1))),
+        y=batch.of_members(batch.y, each)[:, None, :],
+        weights=xp.reshape(batch.weights, (-1, 1, batch.n_rows)),
+        seeds=xp.reshape(batch.seeds, (-1, 1)),
+    )
 
 
 @documented(_BAGGING_DOCS)

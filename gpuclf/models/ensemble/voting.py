@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from gpuclf.backend import Array, is_array, namespace
 from gpuclf.core.batch import Fitted, Status, explain_first
+from gpuclf.core.few_rows import ask_members, member_block_rows, pick_member
 from gpuclf.core.foreign import Verbatim
 from gpuclf.models.meta.multiclass.problems import CERTAIN
 from gpuclf.ops.classwise import add_votes, best_class, one_hot, safe_divide
@@ -18,7 +20,7 @@ from gpuclf.ops.classwise import add_votes, best_class, one_hot, safe_divide
 class Part(NamedTuple):
     """The estimators of b consecutive bags of every member."""
 
-    fitted: Fitted  # the bags are its members, [D, M·b]; with `features` they are its data sets, [D·M·b, 1]
+    fitted: Fitted  # the bags, as [D, M·b]; or as [D·M·b, 1] if each has its own rows or `features`
     seeds: Array  # [D, M, b]
     features: Array | None  # [D, M, b, f] each bag's own columns
     columns: tuple[int, ...] | None  # columns that all share
@@ -26,11 +28,8 @@ class Part(NamedTuple):
     def pick(self, data_set: int, member: int, bag: int, candidate: int) -> "Part":
         _, members, bags = self.seeds.shape
         at = (slice(data_set, data_set + 1), slice(member, member + 1), slice(bag, bag + 1), ...)
-        if self.features is None:
-            fitted = self.fitted.pick(data_set, member * bags + bag, candidate)
-            return self._replace(fitted=fitted, seeds=self.seeds[at])
-        fitted = self.fitted.pick((data_set * members + member) * bags + bag, 0, candidate)
-        return Part(fitted, self.seeds[at], self.features[at], None)
+        fitted = pick_member(self.fitted, (data_set * members + member) * bags + bag, candidate)
+        return Part(fitted, self.seeds[at], None if self.features is None else self.features[at], self.columns)
 
 
 def own_columns(X: Array, features: Array) -> Array:
@@ -65,11 +64,9 @@ class FittedBags(Fitted):
         xp, (sets, members, bags) = namespace(self.status), part.seeds.shape
         if part.columns is not None:
             X = shared_columns(X, part.columns)
-        if part.features is not None:
-            X = own_columns(X, part.features)[:, None, ...]
-        elif is_array(X) and X.shape[1] > 1:
-            X = xp.repeat(X, bags, axis=1)
-        answers = answer(part.fitted, X)
+        if part.features is None:
+            return ask_members(part.fitted, X, partial(answer, part.fitted))
+        answers = answer(part.fitted, own_columns(X, part.features)[:, None, ...])
         return xp.reshape(answers, (sets, members * bags, *answers.shape[2:]))
 
     def _ballot(self, fitted: Fitted, X: Any) -> Array:
@@ -117,7 +114,7 @@ class FittedBags(Fitted):
         return replace(self, parts=parts, counts=xp.reshape(count, (1, 1, 1)), status=xp.reshape(status, (1, 1, 1)))
 
     def block_rows(self, width: int) -> int:
-        return min(part.fitted.block_rows(2 * width) for part in self.parts)
+        return min(member_block_rows(part.fitted, self.status.shape[0], 2 * width) for part in self.parts)
 
 
 @dataclass(frozen=True)

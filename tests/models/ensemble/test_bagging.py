@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -133,3 +134,11 @@ def test_bags_that_lack_a_class_are_left_out_of_its_decision(put):
     assert each.mask.any()
     assert_allclose(to_host(model.decision_function(put(X))), each.mean(axis=0).data)
     assert not hasattr(gpuclf.BaggingClassifier(), "decision_function")
+
+
+def test_a_bag_reads_dates_and_ordered_text_as_the_ensemble_does():
+    size = pd.Categorical(["S", "M", "L"] * 10, ["S", "M", "L"], ordered=True)
+    X, y = pd.DataFrame({"size": size, "day": pd.date_range("2020", periods=30), "x": range(30)}), np.arange(30) % 2
+    model = gpuclf.BaggingClassifier(n_estimators=5, max_features=2, random_state=0).fit(X, y)
+    pairs = zip(model.estimators_, model.estimators_features_, strict=True)
+    assert_allclose(model.predict_proba(X), np.mean([m.predict_proba(X.iloc[:, at]) for m, at in pairs], axis=0))

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpuclf.backend import Array, Namespace, move, namespace
+from gpuclf.backend import Array, Namespace, is_array, move, namespace, to_host
 from gpuclf.core.batch import Batch, Fitted, Path
-from gpuclf.core.weighting import present_classes
+from gpuclf.core.few_rows import Run
 from gpuclf.docstrings import documented
 from gpuclf.models.meta.multiclass.problems import (
     REDUCTION_DOCS,
+    Problems,
     ProblemsFit,
     Reduction,
     clip_infinities,
@@ -19,6 +21,7 @@ from gpuclf.models.meta.multiclass.problems import (
     fit_problems,
     worst_status,
 )
+from gpuclf.ops.scatter import scatter_sum
 
 
 def _pairs(n_classes: int, xp: Namespace) -> tuple[Array, Array]:
@@ -32,6 +35,42 @@ def _has_both_classes(present: Array) -> Array:
     xp = namespace(present)
     first, second = _pairs(present.shape[2], xp)
     return xp.take(present, first, axis=2) & xp.take(present, second, axis=2)
+
+
+class _RowsByClass:
+    """Finds the rows of a pair of classes without a pass over all the others."""
+
+    def __init__(self, batch: Batch) -> None:
+        xp, classes = batch.xp, batch.n_classes
+        self.weights = batch.row_weights()
+        self.y = xp.where(self.weights > 0, batch.y, classes)  # [D, M, n]; absent rows are a last class
+        lead = self.y.shape[:2]
+        offsets = xp.reshape(xp.arange(math.prod(lead), dtype=xp.int64) * (classes + 1), (*lead, 1))
+        counts = scatter_sum(self.y + offsets, None, math.prod(lead) * (classes + 1))
+        self.sizes = xp.reshape(counts, (*lead, -1))[..., :-1]  # [D, M, K] present rows
+
+    @cached_property
+    def _order(self) -> Array:
+        return namespace(self.y).argsort(self.y, axis=2)
+
+    def pairs(self, first: Array, second: Array, most: int) -> Problems:
+        """The problems of the classes ``first[j]`` against ``second[j]``, each on its own rows, padded to ``most``."""
+        xp, (*lead, count) = namespace(self.y), self.y.shape
+
+        def of_class(table: Array, side: Array) -> Array:
+            return xp.take(table, side, axis=2)[..., None]
+
+        def at(table: Array, places: Array) -> Array:
+            return xp.reshape(xp.take_along_axis(table, xp.reshape(places, (*lead, -1)), axis=2), places.shape)
+
+        starts, slot = xp.cumulative_sum(self.sizes, axis=2) - self.sizes, xp.arange(most, dtype=xp.int64)
+        past_first = slot - of_class(self.sizes, first)
+        filled = past_first < of_class(self.sizes, second)
+        places = xp.where(past_first < 0, of_class(starts, first) + slot, of_class(starts, second) + past_first)
+        rows = xp.where(filled, at(self._order, xp.minimum(places, count - 1)), count)
+        rows = xp.sort(rows, axis=3, stable=False)
+        rows = xp.where(filled, rows, rows[..., :1] % count)
+        return Problems(at(self.y, rows) == second[:, None], xp.where(filled, at(self.weights, rows), 0.0), rows)
 
 
 @dataclass(frozen=True)
@@ -95,14 +134,20 @@ class OneVsOneClassifier(Reduction):
     def _fit_batch(self, batch: Batch, path: Path) -> PairsFit:
         xp, y = batch.xp, batch.y[:, :, None, :]
         first, second = _pairs(batch.n_classes, xp)
-        present = present_classes(batch)
+        by_class = _RowsByClass(batch)
+        present, sizes = (
+            by_class.sizes > 0,
+            xp.take(by_class.sizes, first, axis=2) + xp.take(by_class.sizes, second, axis=2),
+        )
 
-        def make_problems(some: slice) -> tuple[Array, Array]:
-            sides = y == second[some][:, None]
-            within = xp.astype(sides | (y == first[some][:, None]), xp.float64)
-            return sides, within if batch.weights is None else within * batch.weights[:, :, None, :]
+        def make_problems(run: Run) -> Problems:
+            if run.rows is not None and is_array(batch.X):
+                return by_class.pairs(first[run.fits], second[run.fits], run.rows)
+            sides = y == second[run.fits][:, None]
+            within = xp.astype(sides | (y == first[run.fits][:, None]), xp.float64)
+            return Problems(sides, within if batch.weights is None else within * batch.weights[:, :, None, :])
 
-        parts = fit_problems(batch, path, first.shape[0], make_problems)
+        parts = fit_problems(batch, path, to_host(xp.max(sizes, axis=(0, 1))), make_problems)
         return PairsFit(worst_status(parts, _has_both_classes(present)), parts, present, confidence_of(self._inner))
 
     def decision_function(self, X: Any) -> Array:

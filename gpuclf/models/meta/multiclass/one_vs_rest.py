@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from gpuclf.backend import Array, Namespace, namespace
 from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.few_rows import Run
 from gpuclf.core.foreign import inner_has
 from gpuclf.core.weighting import present_classes
 from gpuclf.docstrings import documented
@@ -16,6 +17,7 @@ from gpuclf.metrics.reading import is_multilabel, read_indicators
 from gpuclf.models.meta.multiclass.problems import (
     CERTAIN,
     REDUCTION_DOCS,
+    Problems,
     ProblemsFit,
     Reduction,
     clip_infinities,
@@ -122,12 +124,13 @@ class OneVsRestClassifier(Reduction):
             skipped, present = int(batch.n_classes == 2), present_classes(batch)
             needed = present[..., skipped:]
 
-        def make_problems(some: slice) -> tuple[Array, Array]:
+        def make_problems(run: Run) -> Problems:
             if multilabel:
-                return table[:, :, some, :], weights
-            return batch.y[:, :, None, :] == skipped + xp.arange(some.start, some.stop)[:, None], weights
+                return Problems(table[:, :, run.fits, :], weights)
+            own_class = skipped + xp.arange(run.fits.start, run.fits.stop)
+            return Problems(batch.y[:, :, None, :] == own_class[:, None], weights)
 
-        parts = fit_problems(batch, path, needed.shape[2], make_problems)
+        parts = fit_problems(batch, path, np.full(needed.shape[2], batch.n_rows), make_problems)
         return RestFit(worst_status(parts, needed), parts, present, confidence_of(self._inner), multilabel)
 
     def predict(self, X: Any) -> Array:

@@ -1,16 +1,26 @@
 """J two-class problems for each member, fitted as further members of its batch."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import is_regressor
 
-from gpuclf.backend import Array, batch_size, is_array, namespace, slices
+from gpuclf.backend import Array, batch_size, map_blocks, namespace
 from gpuclf.core.base import DecisionMixin, Model
 from gpuclf.core.batch import Batch, Fitted, Path, Status, explain_first
+from gpuclf.core.few_rows import (
+    Run,
+    as_data_sets,
+    ask_members,
+    member_block_rows,
+    pick_member,
+    plan_runs,
+    without_absent_rows,
+)
 from gpuclf.core.rules import ESTIMATOR, N_JOBS
 from gpuclf.core.wrapper import Wrapper, inner_path
 
@@ -61,43 +71,46 @@ def _for_each_problem(array: Array, members: int, problems: int) -> Array:
     return xp.contiguous(xp.reshape(array, (sets, -1, *rest)))
 
 
-def fit_problems(
-    batch: Batch, path: Path, count: int, make_problems: Callable[[slice], tuple[Array, Array]]
-) -> tuple[Fitted, ...]:
-    """Fit ``count`` problems per member.
+class Problems(NamedTuple):
+    """Some problems of every member. Tables are ``[D|1, M|1, j|1, n]``, or ``[D, M, j, q]`` if there are ``rows``."""
 
-    ``make_problems`` gives some of them as sides and weights ``[D|1, M|1, J|1, n]``.
-    """
+    sides: Array  # bool
+    weights: Array | None
+    rows: Array | None = None  # the rows of a dense batch that the tables are about, as `as_data_sets` takes them
+
+
+def fit_problems(batch: Batch, path: Path, sizes: np.ndarray, make: Callable[[Run], Problems]) -> tuple[Fitted, ...]:
+    """Fit J problems for each member, which have up to ``sizes[J]`` present rows. ``make`` gives a run of them."""
     xp, members, inner = batch.xp, batch.n_members, inner_path(path)
     regression = is_regressor(inner.models[0])
 
-    def fit(some: slice) -> Fitted:
-        spread = partial(_for_each_problem, members=members, problems=some.stop - some.start)
-        sides, weights = make_problems(some)
-        problems = replace(
-            batch,
-            y=spread(xp.astype(sides, xp.float64 if regression else xp.int64)),
-            weights=None if weights is None else spread(weights),
-            seeds=spread(batch.seeds[:, :, None]),
-            classes=None if regression else _BINARY,
-        )
-        return inner.fit(problems)
+    def fit(run: Run) -> Fitted:
+        spread = partial(_for_each_problem, members=members, problems=run.fits.stop - run.fits.start)
+        sides, weights, rows = make(run)
+        y = spread(xp.astype(sides, xp.float64 if regression else xp.int64))
+        weights = None if weights is None else spread(weights)
+        problems = replace(batch, seeds=spread(batch.seeds[:, :, None]), classes=None if regression else _BINARY)
+        if rows is not None:
+            return inner.fit(as_data_sets(problems, spread(rows), y, weights))
+        problems = replace(problems, y=y, weights=weights)
+        return inner.fit(problems if run.rows is None else without_absent_rows(problems))
 
-    return tuple(map(fit, slices(count, batch_size(xp, 16 * batch.n_sets * members * batch.n_rows))))
+    runs = plan_runs(batch, sizes, most=batch_size(xp, 16 * batch.n_sets * members * batch.n_rows))
+    if all(run.rows is None for run in runs):
+        return tuple(map(fit, runs))  # each is large enough to keep all threads busy
+    return tuple(map_blocks(xp, lambda one: fit(runs[one.start]), len(runs), 1))
 
 
-def _side_by_side(tables: list[Array], members: int) -> Array:
-    """``[D, M, P, J, ...]`` from each part's ``[D, M * j, P, ...]``."""
+def _side_by_side(tables: list[Array], sets: int, members: int) -> Array:
+    """``[D, M, P, J, ...]`` from each part's ``[D, M·j, P, ...]`` or ``[D·M·j, 1, P, ...]``."""
     xp = namespace(tables[0])
-    return xp.concat(
-        [xp.moveaxis(xp.reshape(t, (t.shape[0], members, -1, *t.shape[2:])), 2, 3) for t in tables], axis=3
-    )
+    return xp.concat([xp.moveaxis(xp.reshape(t, (sets, members, -1, *t.shape[2:])), 2, 3) for t in tables], axis=3)
 
 
 def worst_status(parts: tuple[Fitted, ...], needed: Array) -> Array:
     """``[D, M, P]``: the worst status among the problems that are ``needed[D, M, J]``."""
     xp = namespace(needed)
-    status = _side_by_side([part.status for part in parts], needed.shape[1])
+    status = _side_by_side([part.status for part in parts], *needed.shape[:2])
     return xp.max(xp.where(needed[:, :, None, :], status, int(Status.OK)), axis=3)
 
 
@@ -106,36 +119,34 @@ class ProblemsFit(Fitted):
     """The fitted problems. A subclass combines their answers into a score for each class."""
 
     status: Array
-    parts: tuple[Fitted, ...]  # each holds j of the J problems of every member; one part if memory allows
+    parts: tuple[Fitted, ...]  # each holds the next j problems of every member, as [D, M·j] or as [D·M·j, 1]
     present: Array  # [D, M, K] whether a member has the class
     confidence: Confidence
 
     def _ask(self, X: Array, read: Callable[[Fitted, Array], Array]) -> Array:
         """``[D, M, P, J, ..., q]``: ``read(part, scores)`` for every problem."""
-        members = self.status.shape[1]
 
         def ask(part: Fitted) -> Array:
-            problems = part.status.shape[1] // members
-            return read(
-                part, part.scores(_for_each_problem(X[:, :, None, ...], members, problems) if is_array(X) else X)
-            )
+            return ask_members(part, X, lambda queries: read(part, part.scores(queries)))
 
-        return _side_by_side([ask(part) for part in self.parts], members)
+        return _side_by_side([ask(part) for part in self.parts], *self.status.shape[:2])
 
     def explain(self, status: Status) -> str:
         return explain_first(self.parts, status)
 
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
-        parts = []
+        parts, (sets, members, _) = [], self.status.shape
         for part in self.parts:
-            problems = part.status.shape[1] // self.status.shape[1]
-            parts += [part.pick(data_set, member * problems + problem, candidate) for problem in range(problems)]
+            problems = math.prod(part.status.shape[:2]) // (sets * members)
+            first = (data_set * members + member) * problems
+            parts += [pick_member(part, first + problem, candidate) for problem in range(problems)]
         at = (slice(data_set, data_set + 1), slice(member, member + 1))
         status, present = self.status[(*at, slice(candidate, candidate + 1))], self.present[(*at, ...)]
         return replace(self, status=status, parts=tuple(parts), present=present)
 
     def block_rows(self, width: int) -> int:
-        return self.parts[0].block_rows(width + len(self.parts))
+        largest = max(self.parts, key=lambda part: math.prod(part.status.shape))
+        return member_block_rows(largest, self.status.shape[0], width + len(self.parts))
 
 
 class Reduction(Wrapper):
