@@ -23,6 +23,7 @@ _EXPORTS = {
     "models.neighbors": ["KNeighborsClassifier", "KNeighborsRegressor"],
     "models.local": ["LocallyWeightedRegressor"],
     "models.tan": ["TreeAugmentedNB"],
+    "models.svm": ["SVC"],
     "models.tree": ["DecisionTreeClassifier", "DecisionTreeRegressor", "export_graphviz", "export_text"],
     "models.ensemble.adaboost": ["AdaBoostClassifier"],
     "models.ensemble.bagging": ["BaggingClassifier", "BaggingRegressor"],

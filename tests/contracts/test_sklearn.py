@@ -31,6 +31,7 @@ EXPECTED_FAILURES = {
 }
 # In place of the table's parameters, where those do not suit the checks' data.
 CHECKED_WITH = {
+    "SVC": {"gamma": "auto", "tol": 1e-9},  # "scale" counts rows, not weights
     "DecisionTreeRegressor": {"min_samples_leaf": 1},  # it counts rows, not weights
     "MinimumCostClassifier": {"costs": None},  # the number of classes varies
     "QuadraticDiscriminantAnalysis": {"reg_param": 0.1},  # some classes have fewer rows than features

@@ -19,6 +19,7 @@ MODELS = [
     gpuclf.LinearRegression(),
     gpuclf.MLPClassifier(tol=1, n_iter_no_change=1),
     gpuclf.KNeighborsClassifier(),
+    gpuclf.SVC(),
 ]
 
 

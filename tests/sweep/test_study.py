@@ -113,7 +113,7 @@ def test_a_float_that_the_class_accepts_stays_a_float(tmp_path):
         ("[models.forest]", "[models]", "models.class:", "[models.knn]"),
         ("class =", "Class =", "models.forest:", "no 'class'"),
         ("ForestClassifier", "Forest", "models.forest.class:", "'RandomForestClassifier'"),
-        ("RandomForestClassifier", "SVC", "models.forest.class:", "'sklearn.svm.SVC'"),
+        ("RandomForestClassifier", "NuSVC", "models.forest.class:", "'sklearn.svm.NuSVC'"),
         ("RandomForestClassifier", "sklearn.svm.SVM", "models.forest.class:", "Cannot import"),
         ("max_depth", "maxdepth", "models.forest.maxdepth:", "'max_depth'"),
         ("[4,", "[-4,", "models.forest.max_depth:", "-4"),

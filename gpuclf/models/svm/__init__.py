@@ -1,0 +1,5 @@
+"""Support vector machines. `gpuclf.ops.svm` names the axes."""
+
+from gpuclf.models.svm.estimator import SVC
+
+__all__ = ["SVC"]

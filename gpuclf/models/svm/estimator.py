@@ -1,0 +1,352 @@
+"""The support vector classifier."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.core.base import Classifier
+from gpuclf.core.batch import Batch, MemberSize, Path, Status
+from gpuclf.core.blocks import as_queries, score_in_blocks
+from gpuclf.core.rules import BOOLEAN, CLASS_WEIGHT, N_JOBS, RANDOM_STATE, Rule, integer, is_integer, number, one_of
+from gpuclf.core.weighting import class_totals, present_classes, weigh_classes
+from gpuclf.docstrings import documented
+from gpuclf.models.svm.fitted import SupportFit
+from gpuclf.models.svm.geometry import kernel_bounds, rough_medians, scale_gamma
+from gpuclf.models.svm.pairs import PairProblems
+from gpuclf.models.svm.solver import Stopping
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.svm.similarity import Similarity
+
+_SCALE = -1.0  # stands for gamma="scale" in a table of numbers
+_LEAST_TOL = 1e-15
+_USUAL_TOL = 1e-3
+_EPSILON = 2.0**-52
+# libsvm rounds kernel values to float32, which halves their memory but moves decision values by about C times 1e-7.
+# So they are rounded only where C times the heaviest row's weight is at most this multiple of tol.
+_ROUNDED_UP_TO = 5e5
+
+
+def _is_off(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_ | int) and not value
+
+
+@documented()
+class SVC(Classifier):
+    """A support vector machine, with one two-class machine for each pair of classes.
+
+    Each minimises ``|w|² / 2 + C · Σ weight · max(0, 1 - y · f(x))``, where ``f(x) = w · φ(x) + b`` and the kernel is
+    ``φ(x) · φ(z)``. It stops by libsvm's rule, so its decision values are scikit-learn's to about ``tol``. Features
+    should be on similar scales. For probabilities, wrap it in `CalibratedClassifierCV`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a row on the wrong side of the margin. Less gives a smoother boundary.
+    kernel : {"rbf", "linear", "poly"}, default="rbf"
+        ``exp(-gamma · |x - z|²)``, ``x · z`` or ``(gamma · x · z + coef0) ** degree``.
+    degree : int, default=3
+        Of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        Of the RBF and polynomial kernels. ``"scale"`` is ``1 / (n_features · X.var())`` over the rows of non-zero
+        weight, and ``"auto"`` is ``1 / n_features``.
+    coef0 : float, default=0.0
+        Of the polynomial kernel.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, where it changes only the speed. The solver always works on a few rows at a time.
+    probability : bool, default=False
+        Must be False. Use ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+    tol : float, default=1e-3
+        A fit stops once no two rows violate the conditions for the optimum by this much, in decision values.
+    cache_size : float, default=200
+        Accepted as in scikit-learn, where it changes only the speed. Kernel values are kept within gpuclf's own
+        memory budget.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies ``C`` for the rows of each class. A dict gives the factors by label, and a label that it leaves out
+        gets 1. ``"balanced"`` makes them inversely proportional to the classes' numbers of rows.
+    verbose : bool, default=False
+        Must be False, since the solver prints nothing.
+    max_iter : int, default=-1
+        The most SMO steps for one pair of classes, after which the fit warns. -1 is 10 million, and 1,000 more for
+        each row of the pair.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair of classes.
+    break_ties : bool, default=False
+        Whether summed decision values settle a tied vote. Otherwise the first of the tied classes wins.
+    random_state : int, numpy.random.RandomState or None, default=None
+        Accepted as in scikit-learn. The solver draws no random numbers.
+    $n_jobs
+
+    Attributes
+    ----------
+    support_ : int32 array of shape (n_vectors,)
+        The rows of X that are support vectors, in order of class.
+    support_vectors_ : array of shape (n_vectors, n_features)
+        Those rows.
+    n_support_ : int32 array of shape (n_classes,)
+        Their number in each class.
+    dual_coef_ : array of shape (n_classes - 1, n_vectors)
+        Each vector's coefficient against each of the other classes. It is positive if the vector's class comes
+        first in the pair; with only two classes, if it comes second.
+    intercept_ : array of shape (n_pairs,)
+        The constant of each pair (0, 1), (0, 2), ..., (1, 2), ... of ``classes_``.
+    coef_ : array of shape (n_pairs, n_features)
+        The weights of the features in each pair. Only for the linear kernel.
+    class_weight_ : array of shape (n_classes,)
+        The factor of ``C`` for each class, or 0 for a class that has no row of non-zero weight.
+    n_iter_ : int32 array of shape (n_pairs,)
+        The SMO steps of each pair.
+    fit_status_ : int
+        0 if the fit converged, and otherwise 1.
+    shape_fit_ : tuple of int
+        The shape of the X that was fitted.
+    $classes_
+    $n_features_in_
+    $feature_names_in_
+
+    Examples
+    --------
+    >>> from gpuclf import SVC
+    >>> model = SVC(kernel="linear").fit([[0], [1], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.support_.tolist(), model.coef_.tolist(), model.intercept_.tolist()
+    ([1, 2], [[1.0]], [-2.0])
+    >>> model.predict([[1.5], [2.5]]).tolist()
+    ['no', 'yes']
+    """
+
+    _rules: ClassVar = {
+        "C": number(0, math.inf, "(]"),
+        "kernel": one_of("rbf", "linear", "poly"),
+        "degree": integer(0),
+        "gamma": one_of("scale", "auto") | number(0),
+        "coef0": number(-math.inf, math.inf, "()"),
+        "shrinking": BOOLEAN,
+        "probability": Rule(
+            "False; for probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)",
+            lambda v: _is_off(v) or one_of("deprecated").accepts(v),  # the second is scikit-learn's default
+        ),
+        "tol": number(0, ends="()"),
+        "cache_size": number(0, ends="()"),
+        "class_weight": CLASS_WEIGHT,
+        "verbose": Rule("False, since the solver prints nothing", _is_off),
+        "max_iter": Rule("-1", lambda v: is_integer(v) and v == -1) | integer(0),
+        "decision_function_shape": one_of("ovr", "ovo"),
+        "break_ties": BOOLEAN,
+        "random_state": RANDOM_STATE,
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+
+    def _seed(self) -> int:
+        return 0
+
+    def _gives_probabilities(self) -> bool:
+        return False
+
+    def _path_params(self) -> frozenset[str]:
+        return frozenset({"C", "gamma"})
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        # Copies of X, and a term for each row against each other class, with copies as the parts are joined.
+        # Kernel values and the solver's state belong to no member: `PairProblems` cuts them to the budget.
+        return size.rows * (32 * size.features + 64 + 96 * size.candidates * (size.classes - 1))
+
+    def _gamma_number(self, features: int) -> float:
+        if self.kernel == "linear":
+            return 1.0
+        return {"scale": _SCALE, "auto": 1 / features}[self.gamma] if isinstance(self.gamma, str) else self.gamma
+
+    def _weigh(self, batch: Batch) -> tuple[Batch, Array]:
+        """The batch with the class weights in its row weights, and those factors, ``[D, M, K]``."""
+        xp = batch.xp
+        # As in scikit-learn's SVC, "balanced" counts rows, whatever they weigh.
+        counted = batch if batch.weights is None else replace(batch, weights=xp.astype(batch.weights > 0, xp.float64))
+        weighed = weigh_classes(counted, self.class_weight)
+        factors = safe_divide(class_totals(weighed), class_totals(counted))
+        return weighed if batch.weights is None else replace(batch, weights=weighed.weights * batch.weights), factors
+
+    def _stopping(self) -> Stopping:
+        max_steps = None if self.max_iter == -1 else min(int(self.max_iter), 2**62)
+        return Stopping(max(float(self.tol), _LEAST_TOL), max_steps)
+
+    @staticmethod
+    def _gammas(path: Path, X: Array, present: Array, medians: Array) -> tuple[Array, Array]:
+        """The distinct gammas, ``[D, M, distinct]``, and the position of each candidate's among them."""
+        xp, numbers = namespace(X), path.table(lambda model: model._gamma_number(X.shape[2]))
+        numbers, of_candidate = np.unique(numbers, axis=2, return_inverse=True)
+        gammas = xp.broadcast_to(move(numbers, xp), (*present.shape[:2], numbers.shape[2]))
+        if np.any(numbers == _SCALE):
+            gammas = xp.where(gammas == _SCALE, scale_gamma(X, present, medians)[..., None], gammas)
+        return gammas, move(of_candidate.ravel(), xp)
+
+    @np.errstate(all="ignore")
+    def _fit_batch(self, batch: Batch, path: Path) -> SupportFit:
+        xp, similarity, stop = batch.xp, Similarity.named(self.kernel, self.degree, self.coef0), self._stopping()
+        X, present = xp.astype(batch.X, xp.float64, copy=False), batch.row_weights() > 0
+        medians = rough_medians(X, present)
+        gammas, gamma_of_candidate = self._gammas(path, X, present, medians)
+        gamma = xp.take(gammas, gamma_of_candidate, axis=2)
+        centre = xp.zeros_like(medians) if self.kernel == "poly" else medians  # a shift would change that kernel
+        batch, class_weight = self._weigh(replace(batch, X=X - centre[:, None, :]))
+        bound = kernel_bounds(similarity, batch.X, present, gamma)
+        usable = xp.isfinite(bound)
+
+        C = np.where(to_host(usable), path.table(lambda model: model.C), 0.0)
+        heaviest = 1.0 if batch.weights is None else to_host(xp.max(batch.weights, axis=2, keepdims=True))
+        rounded = similarity.radial & (C * heaviest <= _ROUNDED_UP_TO * stop.tol)
+        problems = PairProblems(batch, C, to_host(xp.where(usable, gamma, 0.0)), rounded, similarity, stop)
+        support, results = problems.solve()
+        intercept, largest_coef, steps, converged = (xp.reshape(column, (*C.shape, -1)) for column in results)
+
+        # Huge coefficients cancel in every residual, and the solver cannot see what that rounds away.
+        precise = _EPSILON * bound[..., None] * largest_coef < max(stop.tol, _USUAL_TOL)
+        unfinished = xp.astype(~xp.all(converged & precise, axis=3), xp.int64)
+        return SupportFit(
+            status=xp.where(usable, unfinished * int(Status.NOT_CONVERGED), int(Status.FAILED)),
+            vectors=X,
+            vector_rows=xp.broadcast_to(xp.arange(batch.n_rows), X.shape[:2]),
+            centre=xp.asarray(centre, copy=True),
+            n_terms=xp.reshape(support.count, steps.shape),
+            terms=support.rows,
+            coef=support.weights,
+            intercept=intercept,
+            steps=steps,
+            gammas=xp.where(xp.isfinite(gammas), gammas, 0.0),
+            gamma_of_candidate=gamma_of_candidate,
+            present=present_classes(batch),
+            class_weight=class_weight,
+            n_rows=batch.n_rows,
+            kernel=self.kernel,
+            degree=similarity.degree,
+            coef0=similarity.coef0,
+            break_ties=bool(self.break_ties),
+        ).without_unused_vectors()
+
+    def decision_function(self, X: Any) -> Array:
+        """How far each row lies on either side of the boundaries, where a margin is 1.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        decision : float64 array of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            For two classes, one value that is positive where the second is predicted. For more, each class's votes
+            plus less than a third of a vote for its summed decision values. With ``decision_function_shape="ovo"``,
+            it is instead each pair's value, which is positive for the first class of the pair.
+        """
+        if self.decision_function_shape != "ovo" or self._state.present.shape[2] == 2:
+            return self._decide(X)
+        with self._working_on(X):
+            X, fitted = self._queries(X)
+            parts = score_in_blocks(fitted, as_queries(X), 0, lambda rows, _: fitted.pair_decisions(rows)[0, 0, 0, ...])
+            return namespace(X).concat([part.T for part in parts])
+
+    # The attributes, in libsvm's layout.
+
+    def _pointing(self, values: Array) -> Array:
+        """With two classes, scikit-learn turns the one machine round to point at the second."""
+        return 0.0 - values if self._state.present.shape[2] == 2 else values
+
+    def _by_class(self) -> tuple[Array, Array, Array]:
+        """The vectors in order of class: their positions in the fit, their classes, and ``[K - 1, s]`` coefficients."""
+        fitted = self._state
+        xp, count, classes = namespace(fitted.status), fitted.vectors.shape[1], fitted.present.shape[2]
+        terms, coef, pair = fitted.terms, fitted.coef, fitted.all_terms().owners()
+        first, second = (xp.take(side, pair) for side in fitted.pair_classes())
+        own, opponent = xp.where(coef > 0, first, second), xp.where(coef > 0, second - 1, first)
+        table = xp.reshape(scatter_sum(opponent * count + terms, coef, (classes - 1) * count), (classes - 1, count))
+        (keys,) = xp.nonzero(scatter_sum(own * count + terms, None, classes * count))
+        return keys % count, keys // count, xp.take(table, keys % count, axis=1)
+
+    @property
+    def support_(self) -> Array:
+        xp = namespace(self._state.status)
+        return xp.astype(xp.take(self._state.vector_rows[0, :], self._by_class()[0]), xp.int32)
+
+    @property
+    def support_vectors_(self) -> Array:
+        return namespace(self._state.status).take(self._state.vectors[0, ...], self._by_class()[0], axis=0)
+
+    @property
+    def n_support_(self) -> Array:
+        xp = namespace(self._state.status)
+        return xp.astype(scatter_sum(self._by_class()[1], None, self._state.present.shape[2]), xp.int32)
+
+    @property
+    def dual_coef_(self) -> Array:
+        return self._pointing(self._by_class()[2])
+
+    @property
+    def intercept_(self) -> Array:
+        fitted = self._state
+        shift = fitted.normals() @ fitted.centre[0, :] if fitted.kernel == "linear" else 0.0
+        return self._pointing((fitted.intercept - shift)[0, 0, 0, :])
+
+    @property
+    def coef_(self) -> Array:
+        if self._state.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        return self._pointing(self._state.normals()[0, 0, 0, ...])
+
+    @property
+    def class_weight_(self) -> Array:
+        return self._state.class_weight[0, 0, :]
+
+    @property
+    def n_iter_(self) -> Array:
+        xp = namespace(self._state.status)
+        return xp.astype(self._state.steps[0, 0, 0, :], xp.int32)
+
+    @property
+    def fit_status_(self) -> int:
+        return int(self._state.status[0, 0, 0])
+
+    @property
+    def shape_fit_(self) -> tuple[int, int]:
+        return self._state.n_rows, self.n_features_in_

@@ -1,0 +1,175 @@
+"""What a batch of support vector machines has learned."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gpuclf.backend import Array, batch_size, block_size, map_blocks, move, namespace
+from gpuclf.core.batch import Fitted, Status
+from gpuclf.ops.classwise import best_class
+from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.svm.gram import LEAST_TILE_SIDE, Gram, Matrices, points_at
+from gpuclf.ops.svm.records import Terms, chosen_first
+from gpuclf.ops.svm.similarity import Similarity
+from gpuclf.ops.svm.sums import sum_terms
+
+_TIED = 1e-12  # a decision value this small is rounding, whose sign depends on the device
+_OUT_OF_RANGE = (
+    "The kernel's values are too large or too small for float64. Scale the features, for example with "
+    "StandardScaler, or lower gamma or degree."
+)
+
+
+@dataclass(frozen=True)
+class SupportFit(Fitted):
+    """A pair's decision value is ``sum(coef * kernel(vectors[terms] - centre, x - centre)) + intercept``.
+
+    It is positive for the first class of the pair. The s vectors of a data set are the rows that any of its fits uses.
+    """
+
+    status: Array  # [D, M, P]
+    vectors: Array  # [D, s, d] float64
+    vector_rows: Array  # [D, s] int64: their rows of the training data
+    centre: Array  # [D, d] float64; 0 for the polynomial kernel
+    n_terms: Array  # [D, M, P, J] int64: each pair's share of the next two lists, which go in that order
+    terms: Array  # [all terms] int64 positions among the vectors
+    coef: Array  # [all terms] float64, never 0
+    intercept: Array  # [D, M, P, J] float64
+    steps: Array  # [D, M, P, J] int64
+    gammas: Array  # [D, M, distinct] float64
+    gamma_of_candidate: Array  # [P] int64 positions among those
+    present: Array  # [D, M, K] bool: the classes that a member has
+    class_weight: Array  # [D, M, K] float64
+    n_rows: int  # of the training data
+    kernel: str
+    degree: int
+    coef0: float
+    break_ties: bool
+
+    def pair_classes(self) -> tuple[Array, Array]:
+        """``[J]`` each: the first and the second class of every pair."""
+        first, second = np.triu_indices(self.present.shape[2], 1)
+        return move((first, second), namespace(self.status))
+
+    def all_terms(self) -> Terms:
+        return Terms.packed(self.terms, self.coef, namespace(self.coef).reshape(self.n_terms, (-1,)))
+
+    def _first_vectors(self) -> Array:
+        """``[T]``: where each problem's vectors start among those of all data sets."""
+        xp, each = namespace(self.status), math.prod(self.n_terms.shape[1:])
+        return xp.arange(self.vectors.shape[0] * each) // each * self.vectors.shape[1]
+
+    def normals(self) -> Array:
+        """``[D, M, P, J, d]``: the weights of the features, for the linear kernel."""
+        xp, features = namespace(self.status), self.vectors.shape[2]
+        table = xp.reshape(self.vectors - self.centre[:, None, :], (-1, features))
+        return xp.reshape(sum_terms(table, self.all_terms(), self._first_vectors()), (*self.n_terms.shape, features))
+
+    def _kernel_sums(self, X: Array) -> Array:
+        """``[T, q]`` from centred queries. The members that share queries form one group."""
+        xp, (sets, members, candidates, pairs), distinct = namespace(X), self.n_terms.shape, self.gammas.shape[2]
+        groups, group_members = sets * X.shape[1], members // X.shape[1]
+        group_problems, group_matrices = group_members * candidates * pairs, group_members * distinct
+        queries, gammas = xp.reshape(X, (groups, *X.shape[2:])), xp.reshape(self.gammas, (groups, group_matrices))
+        vectors, terms = self.vectors - self.centre[:, None, :], self.all_terms()
+        similarity = Similarity.named(self.kernel, self.degree, self.coef0)
+
+        def sums(some: slice) -> Array:
+            count = some.stop - some.start
+            matrix_of_fit = xp.arange(count * group_members)[:, None] * distinct + self.gamma_of_candidate
+            matrices = Matrices(
+                group=xp.arange(count * group_matrices) // group_matrices,
+                gamma=xp.reshape(gammas[some, :], (-1,)),
+                rounded=xp.zeros(count * group_matrices, dtype=xp.bool),
+                of_problem=xp.repeat(xp.reshape(matrix_of_fit, (-1,)), pairs),
+            )
+            points = xp.take(vectors, xp.arange(some.start, some.stop) // X.shape[1], axis=0)
+            own = terms.of_problems(xp.arange(some.start * group_problems, some.stop * group_problems))
+            return Gram(similarity, points, matrices).sums(own, queries[some, ...])
+
+        group_terms = self.coef.shape[0] / groups
+        tile = min(group_matrices * vectors.shape[1], group_terms) * LEAST_TILE_SIDE
+        group_bytes = 8 * (tile + 8 * group_terms + 2 * math.prod(vectors.shape[1:]))
+        return xp.concat(map_blocks(xp, sums, groups, block_size(xp, group_bytes)))
+
+    @np.errstate(all="ignore")
+    def pair_decisions(self, X: Array) -> Array:
+        """``[D, M, P, J, q]`` decision values."""
+        xp = namespace(X)
+        X = xp.astype(X, xp.float64, copy=False) - self.centre[:, None, None, :]
+        sums = self.normals() @ X[:, :, None, ...].mT if self.kernel == "linear" else self._kernel_sums(X)
+        values = xp.reshape(sums, (*self.intercept.shape, X.shape[2])) + self.intercept[..., None]
+        if not bool(xp.all(xp.isfinite(values))):
+            raise ValueError(_OUT_OF_RANGE)
+        return xp.where(xp.abs(values) > _TIED, values, 0.0)
+
+    def scores(self, X: Array) -> Array:
+        """A class's votes, plus less than a third of a vote for its summed decision values.
+
+        With two classes, the first has 0 and the second has the decision value.
+        """
+        xp, classes, values = namespace(X), self.present.shape[2], self.pair_decisions(X)
+        if classes == 2:
+            scores = xp.concat([xp.zeros_like(values), 0.0 - values], axis=-2)
+        else:
+            first, second = self.pair_classes()
+            contested = xp.take(self.present, first, axis=2) & xp.take(self.present, second, axis=2)
+            contested = contested[:, :, None, :, None]
+            as_first, as_second = (xp.astype(c == xp.arange(classes)[:, None], xp.float64) for c in (first, second))
+            votes = as_first @ xp.astype(contested & (values >= 0), xp.float64)
+            votes += as_second @ xp.astype(contested & (values < 0), xp.float64)
+            lead = (as_first - as_second) @ values
+            scores = votes + lead / (3 * (xp.abs(lead) + 1))
+        return xp.where(self.present[:, :, None, :, None], scores, -math.inf)
+
+    def to_labels(self, scores: Array) -> Array:
+        by_votes_alone = scores.shape[-2] > 2 and not self.break_ties
+        return best_class(namespace(scores).round(scores) if by_votes_alone else scores)
+
+    def block_rows(self, width: int) -> int:
+        """Blocks are large, since each has a set-up that grows with the vectors, and cuts its own tiles."""
+        sets, members, candidates, pairs = self.intercept.shape
+        row_bytes = 8 * sets * members * (2 * width + 6 * candidates * (pairs + self.present.shape[2]))
+        return batch_size(namespace(self.status), 4 * row_bytes)
+
+    def pick(self, data_set: int, member: int, candidate: int) -> Self:
+        xp, of_set = namespace(self.status), (slice(data_set, data_set + 1), ...)
+        of_member = (of_set[0], slice(member, member + 1), ...)
+        of_fit = (*of_member[:2], slice(candidate, candidate + 1), ...)
+        problems = xp.reshape(xp.arange(math.prod(self.n_terms.shape)), self.n_terms.shape)
+        own = self.all_terms().of_problems(problems[data_set, member, candidate, :])
+        picked = replace(
+            self,
+            **{name: getattr(self, name)[of_set] for name in ("vectors", "vector_rows", "centre")},
+            **{name: getattr(self, name)[of_member] for name in ("present", "class_weight")},
+            **{name: getattr(self, name)[of_fit] for name in ("status", "n_terms", "intercept", "steps")},
+            terms=own.rows,
+            coef=own.weights,
+            gammas=xp.take(self.gammas[of_member], self.gamma_of_candidate[candidate : candidate + 1], axis=2),
+            gamma_of_candidate=xp.zeros(1, dtype=xp.int64),
+        )
+        return picked.without_unused_vectors()
+
+    def without_unused_vectors(self) -> Self:
+        """The same fits. Data sets that use fewer vectors than others are padded with unused ones."""
+        xp, (sets, count, _) = namespace(self.status), self.vectors.shape
+        numbers = self.terms + xp.take(self._first_vectors(), self.all_terms().owners())
+        used = xp.reshape(scatter_sum(numbers, None, sets * count), (sets, count)) > 0
+        places = xp.cumulative_sum(xp.astype(used, xp.int64), axis=1)
+        kept = chosen_first(used, max(int(xp.max(places[:, -1])), 1))
+        return replace(
+            self,
+            vectors=points_at(self.vectors, xp.arange(sets), kept),
+            vector_rows=xp.take_along_axis(self.vector_rows, kept, axis=1),
+            terms=xp.take(xp.reshape(places, (-1,)), numbers) - 1,
+        )
+
+    def explain(self, status: Status) -> str:
+        if status is Status.FAILED:
+            return _OUT_OF_RANGE
+        return (
+            "The SVM solver did not converge. Scale the features, for example with StandardScaler, lower C, "
+            "or raise max_iter or tol."
+        )

@@ -1,0 +1,12 @@
+"""The stages of the support vector machine's solver; docs/svm.md follows one round through them.
+
+Beside the axes of `gpuclf.core.batch`, these have one meaning here and in ``models/svm``:
+
+====  =====================================================================
+J     pairs of classes
+G     groups: the rows of one pair of classes in one data set
+T     two-class problems: one for each member, candidate and pair
+r     rows of a group, padded to the longest
+w     slots of a working set
+====  =====================================================================
+"""
