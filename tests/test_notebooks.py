@@ -20,8 +20,8 @@ def count_pictures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
-def test_there_are_four_numbered_notebooks():
-    assert [path.name[0] for path in NOTEBOOKS] == list("1234")
+def test_there_are_five_numbered_notebooks():
+    assert [path.name[0] for path in NOTEBOOKS] == list("12345")
 
 
 @each_notebook

@@ -63,7 +63,8 @@ def describe(results: Any, free: Sequence[str] = ()) -> str:
             )
         names = labels.str.removesuffix("()").unique()
         if len(names) == 1:
-            held.append(source_title(names[0]))
+            title = source_title(names[0])
+            held.append(title if "…" not in title else source_title(names[0].partition("(")[0]))
         else:
             averaged.append(f"{len(names)} {'flags' if cells['flag'].notna().all() else 'sources'}")
     for axis, wording in _WORDINGS.items():

@@ -182,11 +182,11 @@ def winner_map(
     ax = style.axes(ax, (max(4, width), 1.6 + 0.5 * len(levels)) if written else (6.4, 4.4))
     image, handles, doubtful = np.ones((len(levels), len(sizes), 3)), [], False
     for level, n, mean in ties[[*free, "mean"]].itertuples(index=False):
-        image[levels.index(level), sizes.index(n)] = style.tint(FAINT, 0.16)
+        image[levels.index(level), sizes.index(n)] = style.tint(style.GRID, 1)
         if written:
             _write_winner(ax, (sizes.index(n), levels.index(level)), "(a tie)", mean, True, len(sizes))
     if len(ties) and not written:
-        handles.append(Line2D([], [], ls="", marker="s", color=style.tint(FAINT, 0.16), label="a tie"))
+        handles.append(Line2D([], [], ls="", marker="s", color=style.GRID, label="a tie"))
     for name, won in winners.groupby("model", sort=False):
         look = style.look(everyone.index(name))
         rows, columns = [levels.index(level) for level in won[y]], np.searchsorted(sizes, won["n"])
@@ -220,7 +220,7 @@ def winner_map(
     style.label_steps(ax, [f"{size:,}" for size in sizes], np.arange(len(sizes)))
     shown = style.spread(len(levels), 12)
     ax.set_yticks(shown, [source_title(v) if isinstance(v := levels[index], str) else f"{v:g}" for index in shown])
-    style.title(ax, f"{'Highest' if score.maximised else 'Least'} {score.label}: {describe(results, free)}".strip(": "))
+    style.title(ax, f"{'Highest' if score.maximised else 'Least'} {score.label}\n{describe(results, free)}")
     style.legend(ax, handles)
     return ax
 

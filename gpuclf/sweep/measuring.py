@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.backend import Array, map_arrays, move, namespace, to_host
 from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Fitted
@@ -35,13 +35,13 @@ class ScoringRows(NamedTuple):
 
     def take(self, sets: slice | np.ndarray) -> Self:
         """Some of the data sets, in rising order."""
-        xp = namespace(self.y)
         if isinstance(sets, slice):
-            return self._make(None if array is None else array[sets, ...] for array in self)
+            return map_arrays(lambda array: array[sets, ...], self)
         if len(sets) == self.y.shape[0]:
             return self
+        xp = namespace(self.y)
         places = move(sets, xp)
-        return self._make(None if array is None else xp.take(array, places, axis=0) for array in self)
+        return map_arrays(lambda array: xp.take(array, places, axis=0), self)
 
 
 def _cross_entropy(p: Array, q: Array) -> Array:

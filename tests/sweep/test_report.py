@@ -164,8 +164,11 @@ def test_the_report_takes_the_studys_name_and_shows_what_each_source_has(read, t
 def test_a_colour_bar_lies_within_its_picture():
     flag = gpuclf.flag("norway")
     model = gpuclf.GaussianNB().fit(*flag.sample(100))
-    picture = figures._picture("", figures._MAP, partial(gpuclf.plot.regret, model, flag, top=0.0015, resolution=20))
+    with matplotlib.style.context(figures._STYLE):
+        picture = figures._picture(
+            "", figures._MAP, partial(gpuclf.plot.regret, model, flag, top=0.0015, resolution=20)
+        )
     svg = ElementTree.fromstring(base64.b64decode(picture.source.split(",")[1]))
     labels = [text for text in svg.findall(".//{*}text") if text.text.startswith("0.00")]
     assert labels
-    assert all(float(text.get("x")) + 5 * len(text.text) < float(svg.get("viewBox").split()[2]) for text in labels)
+    assert all(float(text.get("x")) + 5.3 * len(text.text) < float(svg.get("viewBox").split()[2]) for text in labels)

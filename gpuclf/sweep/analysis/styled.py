@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections import Counter
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,7 +15,10 @@ from gpuclf.sweep.analysis.replicates import ScoredRows
 from gpuclf.sweep.analysis.standings import CONTENDING, judge
 from gpuclf.sweep.scores import Score
 from gpuclf.sweep.sources.entries import Cell
+from gpuclf.sweep.spec import Spec
 
+_LONGEST_LABEL = 40
+_BOLD_NOTE = " Bold marks the best and its unresolved rivals."
 _LATEX = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "&%$#_{}"},
@@ -38,7 +42,10 @@ def _escaped(name: Any) -> str:
 class ResultsStyler(Styler):
     """A pandas Styler escapes for one language only. This one escapes names for whichever is being written."""
 
-    def to_latex(self, buf: Any = None, **options: Any) -> Any:  # type: ignore[override]
+    def __repr__(self) -> str:
+        return f"{self.caption}\n\n{self.data.to_string()}".replace(_BOLD_NOTE, "")
+
+    def to_latex(self, buf: Any = None, **options: Any) -> Any:
         columns = "l" * self.index.nlevels + "c" * len(self.columns)
         usual = {"convert_css": True, "hrules": True, "multirow_align": "naive", "column_format": columns}
         token = _writing_latex.set(True)
@@ -52,8 +59,11 @@ def styled_table(scored: ScoredRows, score: Score) -> Styler:
     axes = [axis for axis in Cell._fields if axis == "problem" or (axis != "flag" and scored.cells[axis].nunique() > 1)]
     layout, models = scored.of_models(score, axes), list(scored.spec.models)
     summary = layout.summarise(pd.DataFrame({"model": models}), 0.95)
-    texts = list(map(_estimate_text, summary["mean"], summary["low"], summary["high"]))
-    labels = layout.groups.map(
+    # Three decimals, or up to five if the intervals are narrow.
+    width = (summary["high"] - summary["low"]).median()
+    digits = min(max(3, 1 - math.floor(math.log10(width))), 5) if width > 0 else 3
+    texts = [_estimate_text(row.mean, row.low, row.high, digits) for row in summary.itertuples()]
+    labels = layout.groups.assign(problem=layout.groups["problem"].map(_row_names(scored.spec))).map(
         lambda value: value if isinstance(value, str) else "" if pd.isna(value) else f"{value:,.10g}"
     )
     index = pd.MultiIndex.from_frame(labels, names=[axis.replace("_", " ") for axis in axes])
@@ -62,15 +72,20 @@ def styled_table(scored: ScoredRows, score: Score) -> Styler:
     )
     bold = np.where(np.isin(judge(layout, 0.95), CONTENDING), "font-weight: bold", "")
     styler = ResultsStyler(frame, table_attributes='class="tex2jax_ignore mathjax_ignore"')
-    styler.set_caption(
-        f"{capitalised(score.label)}, with 95 percent intervals. Bold marks the best and its unresolved rivals."
-    )
+    styler.set_caption(f"{capitalised(score.label)}, with 95 percent intervals.{_BOLD_NOTE}")
     return styler.apply(lambda _: bold, axis=None).format_index(_escaped, axis=0).format_index(_escaped, axis=1)
 
 
-def _estimate_text(mean: float, low: float, high: float) -> str:
-    """With three decimals, or with up to five if a narrow interval needs them."""
+def _row_names(spec: Spec) -> dict[str, str]:
+    """By label. A long one gives way to the bare name, if no other source has that."""
+    counts = Counter(source.short_name for source in spec.source_of.values())
+    return {
+        label: source.short_name if len(label) > _LONGEST_LABEL and counts[source.short_name] == 1 else label
+        for label, source in spec.source_of.items()
+    }
+
+
+def _estimate_text(mean: float, low: float, high: float, digits: int) -> str:
     if math.isnan(mean):
         return "n/a"
-    digits = 3 if not high > low else min(max(3, 1 - math.floor(math.log10(high - low))), 5)
     return f"{mean:.{digits}f}" + ("" if math.isnan(low) else f" ({low:.{digits}f}, {high:.{digits}f})")

@@ -54,7 +54,8 @@ def find(results: SweepResults) -> Findings:
     cells, table = results.cells(), overall_standings(results.scored)
     standings = _standings(results, table) if table["verdict"].ne("no result").any() else []
     longest = max((end for standing in standings for end in (standing.mean, standing.high) if end > 0), default=1.0)
-    values = {axis: list(map(_value_text, cells[axis].dropna().unique())) for axis in _AXES}
+    values = {axis: list(map(_value_text, np.unique(cells[axis].dropna()))) for axis in _AXES[1:]}
+    values = {"problem": list(results.spec.source_of), **values}
     values = {axis: found for axis, found in values.items() if found and (found != ["0"] or axis == "noise")}
     axes, averaged = [axis for axis in values if len(values[axis]) > 1], list[str]()
     while len(axes) > 1 and len(cells[axes].drop_duplicates()) > _MOST_GROUPS:

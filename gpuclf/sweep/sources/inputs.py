@@ -133,11 +133,11 @@ def _rows_for_other_library(table: RealTable, estimator: Any) -> TableRows:
         return _error_of_fit(estimator, features.iloc[trial], labels[table.codes[trial]])
 
     for labels in namings:
-        if (error := attempt(typed, labels)) is None:
+        if (failure := attempt(typed, labels)) is None:
             return TableRows(typed, labels)
     awkward = [name for name in typed if typed[name].dtype == "category" or typed[name].hasnans]
     if awkward and attempt(numbers.fillna(0), namings[1]) is None:
-        reason = str(error).splitlines()[0].rstrip(".")
+        reason = str(failure).partition("\n")[0].rstrip(".")
         raise ValueError(
             f"It fails on the text or gaps in {awkward[:8]}: {reason}. "
             f"Put it in a Pipeline that encodes and imputes. {_DROP_ADVICE}"

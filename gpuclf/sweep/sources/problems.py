@@ -14,6 +14,7 @@ from gpuclf import catalogue
 from gpuclf.backend import Array, Namespace, move
 from gpuclf.flags import Flag
 from gpuclf.flags.images import is_picture_path
+from gpuclf.flags.picture import PictureFlag
 from gpuclf.problems import Problem
 from gpuclf.sweep.sources.entries import (
     Cell,
@@ -58,15 +59,16 @@ class ProblemCell:
 
 
 def entry_of(problem: Problem) -> dict[str, Any]:
-    """The entry for a problem that is given as an object. It keeps its own noise and extra features."""
-    kind, params = type(problem), problem.parameters
-    own = {key: value for key, value in params.items() if key not in _AXIS_PARAMS}
+    """The entry for a problem that is given as an object. It keeps every parameter that is not at its default."""
+    name = problem.path if isinstance(problem, PictureFlag) else problem.name
+    defaults = catalogue.problem(name) if isinstance(problem, PictureFlag) else type(problem)  # for its colours
     changed = {
-        key: one_value(value) for key, value in own.items() if not np.array_equal(value, getattr(kind, key, ...))
+        key: one_value(value)
+        for key, value in problem.parameters.items()
+        if not np.array_equal(value, getattr(defaults, key, math.nan))
     }
-    axes = {key: params[key] for key in _AXIS_PARAMS if key in params and params[key] != getattr(kind, key, ...)}
-    name = getattr(problem, "path", problem.name) if problem.built_in else problem.name
-    return {"name": name, **changed, **axes, **({"noise": problem.noise} if isinstance(problem, Flag) else {})}
+    # A flag keeps its noise in any case, since the study's would otherwise take its place.
+    return {"name": name, **changed, **({"noise": problem.noise} if isinstance(problem, Flag) else {})}
 
 
 def expand_entry(entry: ProblemEntry, key: str, data: Data, folder: Path) -> Iterator[Source]:
