@@ -10,7 +10,18 @@ import gpuclf
 from gpuclf import load_sweep
 from gpuclf.backend import thread_count
 from gpuclf.sweep import SweepError, dry_run
-from tests.sweep.samples import FAMILIES, KNN, assert_same_rows, run, scripted, study
+from tests.sweep.samples import (
+    FAMILIES,
+    KNN,
+    assert_same_rows,
+    customers,
+    run,
+    save_picture,
+    scripted,
+    study,
+    study_of,
+    table_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +44,15 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_local_rows(client, tmp_p
     run(content, tmp_path / "run", device, client=client)
     assert workers - set(client.nthreads())
     assert_same_rows(load_sweep(tmp_path / "run"), run(content))
+
+
+def test_pictures_and_tables_travel_to_the_workers(client, tmp_path):
+    sources = {
+        "flag": save_picture(tmp_path / "mine.png"),
+        "table": table_of(customers().drop(columns="plan").dropna()),
+    }
+    content = study_of({"knn": KNN, "rival": GaussianNB()}, replicates=2, n=40, **sources)
+    assert_same_rows(run(content, client=client), run(content))
 
 
 def test_an_address_serves_as_a_client_and_extends_a_local_run(client, tmp_path):
