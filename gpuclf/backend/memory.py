@@ -12,8 +12,10 @@ R = TypeVar("R")
 
 _CPU_BLOCK_BYTES = 4 << 20  # a block's temporaries stay in the cache, yet Python's share stays small
 _CPU_BATCH_BYTES = 128 << 20  # for one thread
-# CuPy's scans and masks go wrong past 2**31 elements, and the narrowest large arrays hold 4-byte items.
-_GPU_MOST_BYTES = 8 << 30
+# CuPy's scans and masks go wrong past 2**31 elements. A block may be one array of 4-byte items. In a batch's working
+# bytes, whatever is scanned or masked counts at least 16 an element: its 8-byte items, and the result's.
+_GPU_BLOCK_BYTES = 4 * 2**31
+_GPU_BATCH_BYTES = 16 * 2**31
 
 
 def _gpu_bytes(xp: Namespace) -> int:
@@ -24,22 +26,22 @@ def _gpu_bytes(xp: Namespace) -> int:
         free = xp.device.mem_info[0] + pool.free_bytes()  # the pool keeps what arrays have released
         if pool.get_limit():
             free = min(free, pool.get_limit() - pool.used_bytes())
-    return min(free // 3, _GPU_MOST_BYTES)
+    return free // 3  # the rest is for the batches and blocks inside this one, and for estimates that fall short
 
 
-def _fitting(xp: Namespace, item_bytes: float, cpu_bytes: int) -> int:
-    budget = settings.current().budget or (_gpu_bytes(xp) if xp.is_cupy else cpu_bytes)
+def _fitting(xp: Namespace, item_bytes: float, most_bytes: int) -> int:
+    budget = settings.current().budget or (min(_gpu_bytes(xp), most_bytes) if xp.is_cupy else most_bytes)
     return max(1, int(budget // max(item_bytes, 1)))
 
 
 def block_size(xp: Namespace, item_bytes: float) -> int:
     """How many rows to stream through array code at once, given the working bytes of one."""
-    return _fitting(xp, item_bytes, _CPU_BLOCK_BYTES)
+    return _fitting(xp, item_bytes, _GPU_BLOCK_BYTES if xp.is_cupy else _CPU_BLOCK_BYTES)
 
 
 def batch_size(xp: Namespace, item_bytes: float) -> int:
     """How many data sets, members or trees to work on at once, given the working bytes of one."""
-    return _fitting(xp, item_bytes, _CPU_BATCH_BYTES)
+    return _fitting(xp, item_bytes, _GPU_BATCH_BYTES if xp.is_cupy else _CPU_BATCH_BYTES)
 
 
 def slices(count: int, most: int) -> list[slice]:

@@ -1,7 +1,14 @@
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuclf.backend import batch_size, block_size, map_blocks, override, slices
+
+GIB = 2**30
 
 
 @given(st.integers(0, 500), st.integers(1, 600))
@@ -18,7 +25,16 @@ def test_sizes_fit_the_budget_but_never_fall_below_one(xp):
 
 
 def test_the_default_budget_keeps_arrays_under_two_to_the_31_items(xp):
-    assert 1000 < block_size(xp, 4) <= batch_size(xp, 4) <= 2**31
+    assert 1000 < block_size(xp, 4) <= 2**31
+    assert block_size(xp, 16) <= batch_size(xp, 16) <= 2**31
+
+
+@pytest.mark.parametrize(("free", "batch", "block"), [(12, 4, 4), (78, 26, 8), (138, 32, 8)])
+def test_a_gpu_batch_follows_the_free_memory_of_the_card(free, batch, block, monkeypatch):
+    pool = SimpleNamespace(free_bytes=lambda: GIB, get_limit=lambda: 0)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(get_default_memory_pool=lambda: pool))
+    card = SimpleNamespace(is_cupy=True, active=nullcontext, device=SimpleNamespace(mem_info=[(free - 1) * GIB]))
+    assert (batch_size(card, GIB), block_size(card, GIB)) == (batch, block)
 
 
 def test_blocks_come_back_in_order(xp, strict):
