@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that ``--help`` answers at once."""
 
+import atexit
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
@@ -89,6 +91,7 @@ def _explained(afterwards: str) -> Iterator[None]:
     except SweepError as error:
         _fail(2, str(error))
     except KeyboardInterrupt:
+        atexit.register(gc.freeze)  # Python's last garbage collections take seconds beside fits that were left behind
         _fail(130, f"Interrupted.{afterwards}")
     except Exception as error:
         if not is_machine_fault(error):

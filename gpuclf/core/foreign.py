@@ -74,7 +74,7 @@ class _Member(NamedTuple):
     message: str
 
 
-def _call_library(call: Callable[[], R]) -> R:
+def call_library(call: Callable[[], R]) -> R:
     """Another library's code, which Ctrl-C need not wait for. It keeps this thread's scikit-learn settings."""
     config = get_config()
 
@@ -126,7 +126,7 @@ class ForeignFits(Fitted):
                     rows = X[data_set % X.shape[0], position % X.shape[1]] if is_array(X) else _unwrapped(X)
                     out[data_set, position, 0] = ask(member, rows)
 
-        _call_library(ask_each)
+        call_library(ask_each)
         xp = namespace(self.status)
         return xp.broadcast_to(move(out, xp), (sets, members, candidates, *out.shape[3:]))
 
@@ -287,7 +287,7 @@ class Foreign(Model):
         try:
             with catch_convergence_warnings() as warned:
                 targets = y[rows] if classes is None else classes[y[rows]]
-                _call_library(partial(estimator.fit, _unwrapped(X[rows]), targets, **extra))
+                call_library(partial(estimator.fit, _unwrapped(X[rows]), targets, **extra))
         except Exception as error:
             if is_machine_fault(error):
                 raise

@@ -17,7 +17,7 @@ from gpuclf.core.rules import BOOLEAN, Rule
 from gpuclf.docstrings import documented
 from gpuclf.selection.candidates import TIE, choose
 from gpuclf.selection.descriptions import SEARCH_DOCS
-from gpuclf.selection.running import Options, run_trials
+from gpuclf.selection.running import Options, interruptibly, run_trials
 from gpuclf.selection.scorers import SINGLE, call_scorer, read_scoring
 from gpuclf.selection.trials import fit_estimator
 
@@ -99,7 +99,7 @@ class Search(MetaEstimatorMixin, BaseEstimator):
                 clone(self.estimator).set_params(**clone(found["best_params_"], safe=False)),
                 time.perf_counter(),
             )
-            fit_estimator(best, X, y, params)
+            interruptibly(lambda: fit_estimator(best, X, y, params), X)
             found |= {"best_estimator_": best, "refit_time_": time.perf_counter() - start}
         for name in ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_"):
             self.__dict__.pop(name, None)

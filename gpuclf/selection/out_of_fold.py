@@ -171,6 +171,6 @@ def cross_val_predict(
                 pieces = _predict_in_batches(clone(estimator), experiment, splits, method)
         left = sorted(set(range(len(splits))).difference(*(piece.places for piece in pieces)))
         calls = (delayed(_predict_alone)(estimator, experiment, splits[place], method) for place in left)
-        pieces += [_Piece([place], answers) for place, answers in zip(left, one_by_one(options, X)(calls), strict=True)]
+        pieces += [_Piece([place], answers) for place, answers in zip(left, one_by_one(options, X, calls), strict=True)]
         rows = np.concatenate([splits[place].test for piece in pieces for place in piece.places])
         return _in_row_order([piece.answers for piece in pieces], np.argsort(rows))

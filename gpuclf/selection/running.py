@@ -3,12 +3,14 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from joblib.parallel import effective_n_jobs, get_active_backend
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
@@ -18,12 +20,15 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from gpuclf.backend import batch_size, host, namespace, to_device, to_host
 from gpuclf.core.estimator import threads_for
+from gpuclf.core.foreign import call_library
 from gpuclf.core.input.features import is_sparse
 from gpuclf.core.rules import BOOLEAN, ESTIMATOR, N_JOBS, Rule, integer, one_of
 from gpuclf.selection.candidates import Candidates, Group
 from gpuclf.selection.scorers import SINGLE, read_scoring, takes_weights
 from gpuclf.selection.splits import fit_group, read_data, suits_batches
 from gpuclf.selection.trials import Experiment, Sheet, Split, count_rows
+
+R = TypeVar("R")
 
 _RULES = {
     "estimator": ESTIMATOR,
@@ -151,10 +156,20 @@ def draw_splits(options: Options, X: Any, y: Any, groups: Any, candidates: int =
         raise ValueError("cv gave no splits.")
 
 
-def one_by_one(options: Options, X: Any) -> Parallel:
-    """The runner of the fits that no batch has made."""
+def interruptibly(work: Callable[[], R], X: Any) -> R:
+    """``work()``, which may call any library's estimator on X, in such a way that Ctrl-C need not wait for it."""
+    # A GPU's current stream belongs to this thread, and so does joblib's limit on the parallelism inside its workers.
+    stays = namespace(X) is not host or get_active_backend()[0].nesting_level > 0
+    return work() if stays else call_library(work)
+
+
+def one_by_one(options: Options, X: Any, calls: Iterable[Any]) -> list[Any]:
+    """The results of ``delayed`` calls: the fits that no batch has made."""
     processes = options.n_jobs if namespace(X) is host else 1  # more would only queue for the one GPU
-    return Parallel(processes, pre_dispatch=options.pre_dispatch, verbose=max(options.verbose - 1, 0))
+    runner = partial(Parallel, pre_dispatch=options.pre_dispatch, verbose=max(options.verbose - 1, 0))
+    if effective_n_jobs(processes) == 1:
+        return interruptibly(lambda: runner(1)(calls), X)
+    return runner(processes)(calls)
 
 
 def _fill_sheet(
@@ -169,7 +184,7 @@ def _fill_sheet(
     left = [(split, candidate) for split, candidate in np.argwhere(~sheet.done).tolist()]
     if left:
         calls = (delayed(experiment.run)(estimators[candidate], splits[split]) for split, candidate in left)
-        trials = one_by_one(options, experiment.X)(calls)
+        trials = one_by_one(options, experiment.X, calls)
         for at, trial in zip(left, trials, strict=True):
             sheet.enter(at, trial)
     return sheet

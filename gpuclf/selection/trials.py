@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from gpuclf.backend import host, is_array, move, namespace, to_host
 from gpuclf.backend.devices import is_machine_fault
-from gpuclf.backend.interrupts import heeding_interrupts
+from gpuclf.backend.interrupts import heeding_interrupts, stop_if_asked
 from gpuclf.selection.scorers import SINGLE, call_scorer
 
 
@@ -39,6 +39,7 @@ def subset(data: Any, rows: np.ndarray) -> Any:
 
 def fit_estimator(estimator: Any, X: Any, y: Any, params: Mapping[str, Any]) -> None:
     """Call any estimator's ``fit``, on this thread."""
+    stop_if_asked()
     with heeding_interrupts():
         estimator.fit(X, *([] if y is None else [y]), **params)
 

@@ -7,8 +7,10 @@ import sys
 import threading
 from contextlib import suppress
 
+import joblib
 import numpy as np
 import pytest
+import sklearn
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import gpuclf
@@ -170,10 +172,39 @@ def test_a_search_ends_though_its_estimator_swallows_the_interrupt(at):
             if len(fits) == at:
                 signal.raise_signal(signal.SIGINT)
 
-    with pytest.raises(KeyboardInterrupt):
+    # As inside a joblib worker, where the search stays on its caller's thread.
+    with joblib.parallel_config("sequential", nesting_level=1), pytest.raises(KeyboardInterrupt):
         gpuclf.GridSearchCV(Rival(swallow), {}, cv=2).fit(X, y)
     assert len(fits) == at
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize(
+    ("search", "at"),
+    [
+        (lambda rival: gpuclf.GridSearchCV(rival, {}, cv=2).fit(X, y), 1),
+        (lambda rival: gpuclf.GridSearchCV(rival, {}, cv=2).fit(X, y), 3),
+        (lambda rival: gpuclf.cross_val_predict(rival, X, y, cv=2), 1),
+    ],
+    ids=["validation", "refit", "predictions"],
+)
+def test_a_search_leaves_a_compiled_fit_behind_with_scikit_learns_settings(search, at):
+    settings, stuck, release = [], [], threading.Event()
+
+    def act():
+        settings.append(sklearn.get_config()["working_memory"])
+        if len(settings) == at:
+            stuck.append(threading.current_thread())
+            press_ctrl_c()
+            release.wait(PATIENCE)
+
+    with sklearn.config_context(working_memory=7), pytest.raises(KeyboardInterrupt):
+        search(Rival(act))
+    assert stuck[0] is not threading.main_thread()
+    assert stuck[0].is_alive()
+    release.set()
+    stuck[0].join(PATIENCE)
+    assert settings == [7] * at
 
 
 def test_work_that_was_left_behind_does_not_keep_the_process_alive():
