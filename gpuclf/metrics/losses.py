@@ -36,7 +36,7 @@ def _read_codes(y_true: Any, labels: Any, xp: Namespace) -> tuple[Array, np.ndar
         return codes, np.arange(table.shape[0])
     truth, classes = read_labels(y_true, "y_true")
     if labels is not None:
-        listed = read_listed(labels)
+        listed = read_listed(labels, classes)
         if unlisted := set(classes.tolist()) - set(listed.tolist()):
             raise ValueError(f"y_true holds {sorted(unlisted)}, which labels lacks.")
         classes = np.sort(listed)

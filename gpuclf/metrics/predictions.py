@@ -175,7 +175,7 @@ def confusion_matrix(
     """
     check_option("normalize", normalize, None, "true", "pred", "all")
     data = read_predictions(y_true, y_pred, sample_weight)
-    xp, listed = namespace(data.truth), data.classes if labels is None else read_listed(labels)
+    xp, listed = namespace(data.truth), data.classes if labels is None else read_listed(labels, data.classes)
     if labels is not None and not bool(xp.any(xp.take(encode(data.classes, listed, xp), data.truth) >= 0)):
         raise ValueError(f"At least one label specified must be in y_true; got {listed.tolist()}.")
     table = _confusion(data, listed)
@@ -213,7 +213,7 @@ def expected_cost(y_true: Any, y_pred: Any, costs: Any, *, labels: Any = None, s
     2.5
     """
     data = read_predictions(y_true, y_pred, sample_weight)
-    listed = data.classes if labels is None else read_listed(labels)
+    listed = data.classes if labels is None else read_listed(labels, data.classes)
     if unlisted := set(data.classes.tolist()) - set(listed.tolist()):
         raise ValueError(f"labels lacks {sorted(unlisted)}, so their costs are unknown.")
     table = to_host(_confusion(data, listed))

@@ -231,7 +231,7 @@ def roc_auc_score(
         )
     if multi_class == "raise" or area is not formulas.roc_area:
         raise ValueError("With more than two classes, multi_class must be 'ovr' or 'ovo', and max_fpr must be None.")
-    listed = classes if labels is None else read_listed(labels)
+    listed = classes if labels is None else read_listed(labels, classes)
     if np.any(listed != np.sort(listed)) or not set(classes.tolist()) <= set(listed.tolist()):
         raise ValueError(f"labels must be sorted and include all of y_true's {classes.tolist()}.")
     if scores.shape[:-1] != listed.shape:

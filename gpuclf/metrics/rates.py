@@ -30,7 +30,7 @@ def _chosen(data: Predictions, labels: Any, pos_label: Any, average: str | None)
     if average != "binary":
         if pos_label not in (None, 1):
             raise ValueError(f"pos_label needs average='binary'. For one class of many, pass labels=[{pos_label!r}].")
-        return data.classes if labels is None else read_listed(labels)
+        return data.classes if labels is None else read_listed(labels, data.classes)
     if data.multilabel or len(data.classes) > 2:
         kind = "multilabel" if data.multilabel else "multiclass"
         raise ValueError(f"Target is {kind} but average='binary'. Choose None, 'micro', 'macro' or 'weighted'.")

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, host, move, namespace, to_host
-from gpuclf.ops.labels import as_array, distinct, is_numeric, read_vector
+from gpuclf.ops.labels import as_array, check_spellings, distinct, is_numeric, read_vector
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -77,21 +77,26 @@ def read_labels(values: Any, name: str, rows: int | None = None) -> tuple[Array,
     classes = distinct(labels)
     if classes.dtype.kind == "f" and np.any(classes != np.floor(classes)):
         raise ValueError(f"{name} holds continuous values, and this metric needs class labels.")
+    check_spellings(classes, name)
     return labels, classes
 
 
-def read_listed(labels: Any) -> np.ndarray:
-    """A ``labels`` argument on the host, in the order given."""
+def read_listed(labels: Any, classes: np.ndarray) -> np.ndarray:
+    """A ``labels`` argument on the host, in the order given. ``classes`` are those that the data holds."""
     listed = to_host(read_vector(list(labels) if isinstance(labels, range) else labels, "labels"))
     if len(listed) == 0 or len(np.unique(listed)) != len(listed):
         raise ValueError(f"labels must name at least one label, and none twice; got {listed.tolist()}.")
+    union(listed, classes)  # a label in another spelling would match no row
     return listed
 
 
 def union(*label_sets: np.ndarray) -> np.ndarray:
+    """The sorted labels of several arguments, which must agree on how each is written."""
     if len({is_numeric(labels) for labels in label_sets}) > 1:
         raise ValueError(f"Mix of text and number labels: {' and '.join(str(s.tolist()[:5]) for s in label_sets)}.")
-    return reduce(np.union1d, label_sets)
+    classes = reduce(np.union1d, label_sets)
+    check_spellings(classes, "The input")
+    return classes
 
 
 def read_scores(values: Any, name: str, rows: int, xp: Namespace) -> Array:

@@ -96,25 +96,38 @@ def check_classes(classes: np.ndarray) -> None:
         continuous = classes.dtype.kind == "f" and bool(np.any(classes != np.floor(classes)))
     else:
         meanings = {label: meaning(label) for label in classes.tolist()}
-        _check_spellings(meanings)
+        _check_gaps(meanings)
+        check_spellings(classes, "y")
         numbers = [value for kind, value in meanings.values() if kind == "number"]
         continuous = len(numbers) > _FEW_GRADES and any(number % 1 for number in numbers)
     if continuous:
         raise ValueError("Unknown label type: continuous. A classifier needs y to hold classes.")
 
 
-def _check_spellings(meanings: dict[Any, Meaning]) -> None:
-    """``NA`` is a gap only among numbers and booleans. Case matters, as for letters, but not in ``TRUE``."""
-    numeric = {kind for kind, _ in meanings.values()} - {"missing"} in ({"number"}, {"boolean"})
-    spellings: dict[Any, Any] = {}
-    for label, (kind, value) in meanings.items():
+def _spell_numbers(meanings: dict[Any, Meaning]) -> bool:
+    return {kind for kind, _ in meanings.values()} - {"missing"} in ({"number"}, {"boolean"})
+
+
+def _check_gaps(meanings: dict[Any, Meaning]) -> None:
+    """``NA`` is a gap only among numbers and booleans."""
+    numeric = _spell_numbers(meanings)
+    for label, (kind, _) in meanings.items():
         text = str(tidy(label))
         if text == "" or (numeric and kind == "missing" and text.casefold() != "none"):
             which = "label" if text else "blank label"
             raise ValueError(f"Input y contains a missing value: the {which} {label!r}. Drop or name its rows.")
+
+
+def check_spellings(classes: np.ndarray, subject: str) -> None:
+    """Refuse distinct labels that are one label in two spellings. Case matters, as for letters, but not in ``TRUE``."""
+    meanings = {} if is_numeric(classes) else {label: meaning(label) for label in classes.tolist()}
+    numeric = _spell_numbers(meanings)
+    spellings: dict[Any, Any] = {}
+    for label, (kind, value) in meanings.items():
+        text = str(tidy(label))
         key = value if kind == "boolean" else text.removesuffix(".0") if numeric else text
         if (first := spellings.setdefault(key, label)) != label:
-            raise ValueError(f"y spells one label in two ways, {first!a} and {label!a}. Make them the same.")
+            raise ValueError(f"{subject} spells one label in two ways, {first!a} and {label!a}. Make them the same.")
 
 
 def spell_as_classes(labels: Array, classes: np.ndarray) -> Array:

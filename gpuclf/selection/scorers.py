@@ -13,7 +13,7 @@ from sklearn.metrics import check_scoring, get_scorer_names
 from gpuclf.backend import Array, host, move, namespace, to_device, to_host
 from gpuclf.metrics.reading import device_of, is_multilabel, read_labels, read_scores, union
 from gpuclf.metrics.scoring import Needs, get_scorer, scorer_names
-from gpuclf.ops.labels import encode, read_numbers, read_weights
+from gpuclf.ops.labels import encode, read_numbers, read_vector, read_weights, spell_as_classes
 
 SINGLE = "score"  # the key of the only score, where ``scoring`` gives no keys
 
@@ -34,7 +34,11 @@ class NamedScorer:
         if self.name is None:
             return estimator.score(X, **weighting) if y is None else estimator.score(X, y, **weighting)
         supervised = y is not None and (is_classifier(estimator) or is_regressor(estimator))
-        if not supervised or is_multilabel(y) or self.batched_name(estimator) is None:
+        one_target = supervised and not is_multilabel(y)
+        if one_target and is_classifier(estimator):
+            with namespace(y).active():
+                y = spell_as_classes(read_vector(y, "y"), to_host(estimator.classes_))
+        if not one_target or self.batched_name(estimator) is None:
             return call_scorer(check_scoring(estimator, self.name), estimator, X, y, **weighting)
         xp, classes = device_of(X, y), None
         with xp.active():

@@ -243,7 +243,7 @@ def test_every_metric_stays_on_any_array_api_device(strict):
         ("average_precision_score", (table, proba), {"average": "micro"}),
         ("log_loss", (np.eye(3)[y], proba), {}),
         ("brier_score_loss", (y == 1, proba[:, 1]), {}),
-        ("r2_score", (y, proba[:, 1]), {}),
+        *((name, (y, proba[:, 1]), {}) for name in ("r2_score", "mean_absolute_error", "mean_squared_error")),
     ]
     assert {name for name, _, _ in calls} == set(metrics.__all__)
     for (name, args, options), sample_weight in itertools.product(calls, (None, weights)):
@@ -313,3 +313,21 @@ def test_an_undefined_value_warns(name, args):
 def test_bad_input_is_named(name, args, options, cause):
     with pytest.raises(ValueError, match=cause):
         getattr(metrics, name)(*args, **options)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: metrics.accuracy_score([" yes", "no"], ["yes", "no"]),
+        lambda: metrics.f1_score([" yes", "no"], [" yes", "no"], labels=["yes"], average="macro"),
+        lambda: metrics.confusion_matrix(["caf\u00e9", "tea"], ["cafe\u0301", "tea"]),
+        lambda: metrics.roc_auc_score(["yes", "yes "], [0.2, 0.7]),
+    ],
+)
+def test_one_label_in_two_spellings_is_refused(call):
+    with pytest.raises(ValueError, match="spells one label in two ways"):
+        call()
+
+
+def test_labels_that_differ_in_case_are_two_classes():
+    assert metrics.accuracy_score(["A", "a"], ["a", "a"]) == 0.5

@@ -434,3 +434,10 @@ def test_cross_val_predict_names_what_it_cannot_do():
             g.cross_val_predict(model, X, y, **options)
     with pytest.warns(ConvergenceWarning):
         g.cross_val_predict(g.LogisticRegression(max_iter=1), X, y)
+
+
+@pytest.mark.parametrize("scoring", [None, "accuracy", "roc_auc", "matthews_corrcoef"])
+def test_a_searchs_score_finds_a_known_class_in_another_spelling(scoring):
+    X, y = [[0], [1], [2], [3], [6], [7], [8], [9]], ["no"] * 4 + ["yes"] * 4
+    search = g.GridSearchCV(g.GaussianNB(), {}, scoring=scoring, cv=2).fit(X, y)
+    assert search.score([[1], [8], [9]], ["no", " yes", "Yes"]) == 1
