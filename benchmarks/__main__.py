@@ -13,7 +13,7 @@ from importlib.metadata import version
 # scikit-learn's array API mode, a peer on the GPU, needs this before SciPy is imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
-from benchmarks import counts, growth, models, sweeps
+from benchmarks import cliffs, counts, growth, models, sweeps
 from benchmarks.table import HEADER, Options
 from gpuclf.backend import host, resolve_device, thread_count
 from gpuclf.backend.devices import hardware_name
@@ -22,6 +22,7 @@ SHARED = {"sweep": sweeps.reference}
 ON_CPU = {
     **{name: partial(models.compare, jobs) for name, jobs in models.CPU_JOBS.items()},
     "grid": sweeps.midpoint_grid,
+    "cliffs": cliffs.cliffs,
     "scaling": growth.scaling,
     "startup": growth.startup,
     "memory": growth.memory,
