@@ -194,7 +194,10 @@ def _describe_mistake(error: Any) -> str:
         homes = [table for table, names in _KEYS.items() if place[-1] in names]
         if homes and len(place) < 3 and len(homes[0]) < 2:
             return f"{key}: this key belongs {f'under [{homes[0][0]}]' if homes[0] else 'above the first table'}."
-        return f"{key}: unknown key. {likely_fix(place[-1], _KEYS[place[:-1]])}"
+        fix = likely_fix(place[-1], _KEYS[place[:-1]])
+        if place[:-1] == ("data",) and not fix.startswith("Did"):
+            fix += f' A parameter of a problem goes in its entry: {{ name = "...", {place[-1]} = ... }}.'
+        return f"{key}: unknown key. {fix}"
     if kind == "missing" or (kind == "too_short" and place == ("models",)):
         example = {"data": "[data]", "models": "[models.NAME]"}.get(place[-1], f'{place[-1]} = "..."')
         return f"{key}: missing. Add {example}."

@@ -168,6 +168,7 @@ def test_a_study_of_other_sources_adds_no_axis_that_it_does_not_use(tmp_path):
         ({"problem": {"name": "twonorm", "noise": 0.1}}, "noise is not a parameter"),
         ({"problem": {"name": "twonorm", "dimensions": []}}, "dimensions is an empty list"),
         ({"problem": {"name": "twonorm", "dimensions": [5, 5.0]}}, "listed twice"),
+        ({"problem": "twonorm", "dimensions": 5}, "goes in its entry"),
         ({"problem": {"dimensions": 5}}, "data.problem.name: missing"),
         ({"problem": {"name": "mixture", "layout": range(999), "centres": range(1, 999)}}, "cells; the limit"),
         ({"problem": "twonorm", "n": "all"}, "data.n: .*is for tables"),
