@@ -15,8 +15,7 @@ from gpuclf.backend import Array, batch_size, block_size, map_blocks, move, slic
 from gpuclf.core.batch import Batch
 from gpuclf.models.svm.solver import DualResults, Stopping, problem_bytes, solve_duals
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.svm.distances import FEW_FEATURES
-from gpuclf.ops.svm.gram import CachedGram, Gram, Matrices, StoredGram, measure_all, points_at
+from gpuclf.ops.svm.gram import CachedGram, Gram, Matrices, StoredGram, is_cheap, measure_all, points_at
 from gpuclf.ops.svm.records import Terms, chosen_first
 from gpuclf.ops.svm.similarity import Similarity
 
@@ -155,10 +154,11 @@ class PairProblems:
         _, rows, features = points.shape
         if measures is not None:
             return StoredGram(self.similarity, points, matrices, measures)
-        if features <= FEW_FEATURES:  # a row costs little more to compute than to fetch
+        if is_cheap(self.similarity, points):
             return Gram(self.similarity, points, matrices)
         in_use = matrices.of_problem.shape[0] * problem_bytes(rows, features, stored=False)
-        return CachedGram(self.similarity, points, matrices, batch_size(self.batch.xp, 1) * 7 // 8 - in_use)
+        room = batch_size(self.batch.xp, 1) * 3 // 4 - in_use  # a tile takes up to a quarter of the budget
+        return CachedGram(self.similarity, points, matrices, room)
 
     def _penalties(self, fit: np.ndarray, rows: Array) -> Array:
         """``[T, r]``: C times the weights of the ``rows[T, r]``, for fits that are numbered along ``[D, M, P]``."""

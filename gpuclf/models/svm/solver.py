@@ -33,14 +33,14 @@ def problem_bytes(rows: int, features: int, stored: bool) -> int:
     """The working memory of one problem, apart from a stored Gram matrix."""
     slots = min(rows, MOST_SLOTS)
     blocks_and_tiles = 0 if stored else slots * (2 * slots + features + 2 * LEAST_TILE_SIDE)
-    return 8 * (12 * rows + slots * (slots + 24) + blocks_and_tiles)
+    return 8 * (13 * rows + slots * (slots + 24) + blocks_and_tiles)
 
 
 def solve_duals(gram: Gram, limit: Array, stop: Stopping) -> tuple[Array, DualResults]:
     """The optimal ``[T, r]`` coefficients between 0 and ``limit[T, r]``, whose signs are the labels."""
     xp, duals = namespace(limit), _starting_duals(limit, stop)
     sets = empty_sets(duals)
-    room = Subproblems.like(sets, gram.computed_features)
+    room = Subproblems.like(sets, gram.computed_features, gram.matrices.dtype)
     rounds, most_rounds = 0, _MOST_ROUNDS + _MORE_ROUNDS_FOR_A_ROW * duals.n_present
     while True:
         choose_sets(duals, sets, stop.tol)

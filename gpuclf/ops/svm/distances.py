@@ -2,11 +2,21 @@
 
 from typing import NamedTuple
 
-from gpuclf.backend import Array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 
 FEW_FEATURES = 8  # up to which differences are quicker than a matrix product
 _CPU_RUN = 1024  # neighbouring distances that one CPU thread takes together
 _CANCELLED = 1e-3  # a distance below this share of the squared lengths has lost three digits
+
+
+@helper
+def fill_distances(columns: Array, table: int, origin: int, begin: int, end: int, out: Array, line: int) -> None:
+    """Set ``out[line, begin:end]`` to the distances from one of the points ``columns[table, d, :]`` to those points."""
+    for feature in range(columns.shape[1]):
+        value = columns[table, feature, origin]
+        for other in range(begin, end):
+            gap = value - columns[table, feature, other]
+            out[line, other] = (out[line, other] if feature > 0 else 0.0) + gap * gap
 
 
 @kernel

@@ -9,7 +9,7 @@ from gpuclf.ops.scatter import put
 from gpuclf.ops.svm.distances import FEW_FEATURES
 from gpuclf.ops.svm.records import Blocks, Radial, Terms, WorkingSets
 from gpuclf.ops.svm.similarity import Lines, Similarity
-from gpuclf.ops.svm.sums import add_terms, sum_terms
+from gpuclf.ops.svm.sums import add_radial_terms, add_terms, sum_terms
 
 LEAST_TILE_SIDE = 64  # below which matrix products and inner loops are slow
 _NOT_CACHED = -1
@@ -41,8 +41,15 @@ def _tile_side(xp: Namespace, other_side: int, features: int) -> int:
     return min(max(block_size(xp, 2 * line_bytes), LEAST_TILE_SIDE), batch_size(xp, 4 * line_bytes))
 
 
+def is_cheap(similarity: Similarity, points: Array) -> bool:
+    """Whether a kernel computes a value about as fast as it fetches one: it is radial, and there are few features."""
+    return similarity.radial and points.shape[2] <= FEW_FEATURES and namespace(points).compiled
+
+
 def measure_all(similarity: Similarity, points: Array) -> Array:
     """``[G, r, r]``: the measures within each group of ``points[G, r, d]``."""
+    if is_cheap(similarity, points):
+        return similarity.measure(points, points)
     xp, (groups, length, features) = namespace(points), points.shape
     out, side = xp.empty((groups, length, length), dtype=xp.float64), _tile_side(xp, length, features)
 
@@ -64,14 +71,13 @@ def points_at(points: Array, groups: Array, rows: Array) -> Array:
 
 
 class Gram:
-    """The kernel values of some problems, computed a tile at a time. A row's *key* is ``matrix * r + row``."""
+    """The kernel values of some problems, computed each time that they are needed. A row's *key* is ``matrix * r + row``."""
 
     def __init__(self, similarity: Similarity, points: Array, matrices: Matrices) -> None:
         self.similarity, self.points, self.matrices = similarity, points, matrices  # points are [G, r, d] float64
         self.xp, self.length = namespace(points), points.shape[1]
-        features = points.shape[2]
-        # The number of features from which `Blocks` are computed, or 0 if they are fetched.
-        self.computed_features = features if similarity.radial and features <= FEW_FEATURES and self.xp.compiled else 0
+        # The number of features from which the solver's kernels compute values themselves, or 0.
+        self.computed_features = points.shape[2] if is_cheap(similarity, points) else 0
 
     def blocks(self, sets: WorkingSets, running: Array) -> Blocks:
         """The values within the working sets of the running problems."""
@@ -82,7 +88,10 @@ class Gram:
 
     def add_to(self, totals: Array, terms: Terms) -> None:
         """Add each problem's weighted sum of rows of its matrix to ``totals[T, r]``."""
-        totals += self.sums(terms, self.points)
+        if self.computed_features:
+            add_radial_terms(totals, self._radial, terms)
+        else:
+            totals += self.sums(terms, self.points)
 
     def sums(self, terms: Terms, targets: Array) -> Array:
         """``[T, b]``: weighted sums of the similarities of each problem's terms to its group's ``targets[G, b, d]``."""
@@ -97,8 +106,10 @@ class Gram:
 
     @cached_property
     def _radial(self) -> Radial:
+        """Kernels always take this record, but read it only where there are `computed_features`."""
         shared = (self.matrices.group, self.matrices.gamma, self.matrices.rounded)
-        return Radial(self.points, *(self.xp.take(table, self.matrices.of_problem) for table in shared))
+        columns = self.xp.contiguous(self.points[..., :FEW_FEATURES].mT)
+        return Radial(columns, *(self.xp.take(table, self.matrices.of_problem) for table in shared))
 
     def _fetched_blocks(self, sets: WorkingSets, running: Array) -> Blocks:
         xp, matrices = self.xp, self.matrices

@@ -50,7 +50,7 @@ class WorkingSets(NamedTuple):
 class Radial(NamedTuple):
     """What radial kernel values are computed from."""
 
-    points: Array  # [G, r, d] float64
+    columns: Array  # [G, d, r] float64: the points
     group: Array  # [T] int64
     gamma: Array  # [T] float64
     rounded: Array  # [T] bool

@@ -13,9 +13,10 @@ Departures from the textbook:
 
 from typing import Any, NamedTuple
 
-from numpy import absolute, int32, int64, sqrt
+from numpy import absolute, float64, int32, int64, sqrt
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.ops.svm.distances import fill_distances
 from gpuclf.ops.svm.records import Blocks, Duals, Radial, Terms, WorkingSets
 from gpuclf.ops.svm.similarity import radial_value
 
@@ -24,9 +25,9 @@ _TOL_LEFT = 0.9  # or this share of tol
 _MOST_STEPS = 4000  # of one round, which keeps a launch short
 _OVERSHOOT = 1.5
 _FLAT = 1e-13  # the least curvature, as a share of the riser's similarity to itself
-_FLATTEST = 1e-200
-_UNFILLED = -1
+_FLATTEST = 1e-200  # and where that similarity is 0
 _REACHED = 1e-12  # a coefficient that ends within this share of its size from a bound is on it
+_UNFILLED = -1
 
 # A key is a grade, followed by the bits of a slot. Grades drop their fractions, so the scales below are chosen to
 # put no round number, such as a difference of 0 or a ratio of 1, at the edge of a grade.
@@ -42,26 +43,28 @@ _GRADES_IN_GAIN = 1000.37
 class Subproblems(NamedTuple):
     """Room for each problem's copy of its working set, which lasts from round to round."""
 
-    coef: Array  # [T, w] float64, as are the next four
+    coef: Array  # [T, w] float64, as are the next five
     residual: Array
     low: Array
     high: Array
     diagonal: Array
-    block: Array  # [T, w * w] float64 rows of kernel values, packed in the order in which steps first need them
+    distances: Array  # of the row that is being computed
+    block: Array  # [T, w * w] rows of kernel values, packed in the order in which steps first need them
     row_start: Array  # [T, w] int64 positions in the block, or _UNFILLED
     filled: Array  # [T] int64: how much of the block is in use
     points: Array  # [T, d, w] float64, where `Blocks` are computed
 
     @classmethod
-    def like(cls, sets: WorkingSets, features: int) -> "Subproblems":
+    def like(cls, sets: WorkingSets, features: int, dtype: Any) -> "Subproblems":
         xp, (problems, width) = namespace(sets.rows), sets.rows.shape
 
         def floats(*shape: int) -> Array:
             return xp.empty((problems, *shape), dtype=xp.float64)
 
-        vectors = [floats(width) for _ in range(5)]
+        vectors = [floats(width) for _ in range(6)]
         row_start, filled = xp.empty((problems, width), dtype=xp.int64), xp.empty(problems, dtype=xp.int64)
-        return cls._make([*vectors, floats(width * width), row_start, filled, floats(features, width)])
+        block = xp.empty((problems, width * width), dtype=dtype)
+        return cls._make([*vectors, block, row_start, filled, floats(features, width)])
 
 
 @helper
@@ -77,7 +80,7 @@ def _copy_set(duals: Duals, sets: WorkingSets, blocks: Blocks, own: Subproblems,
         if blocks.computed:
             own.diagonal[problem, slot] = 1.0
             for feature in range(own.points.shape[1]):
-                own.points[problem, feature, slot] = blocks.radial.points[blocks.radial.group[problem], row, feature]
+                own.points[problem, feature, slot] = blocks.radial.columns[blocks.radial.group[problem], feature, row]
         else:
             place = blocks.places[problem, slot]
             own.diagonal[problem, slot] = blocks.values[blocks.matrix[problem], place, place]
@@ -85,15 +88,10 @@ def _copy_set(duals: Duals, sets: WorkingSets, blocks: Blocks, own: Subproblems,
 
 @helper
 def _compute_row(radial: Radial, own: Subproblems, problem: int, size: int, slot: int) -> None:
-    start = own.row_start[problem, slot]
-    for feature in range(own.points.shape[1]):
-        value = own.points[problem, feature, slot]
-        for other in range(size):
-            gap = value - own.points[problem, feature, other]
-            own.block[problem, start + other] = (own.block[problem, start + other] if feature > 0 else 0.0) + gap * gap
-    gamma, rounded = radial.gamma[problem], radial.rounded[problem]
+    fill_distances(own.points, problem, slot, 0, size, own.distances, problem)
+    start, gamma, rounded = own.row_start[problem, slot], radial.gamma[problem], radial.rounded[problem]
     for other in range(size):
-        own.block[problem, start + other] = radial_value(own.block[problem, start + other], gamma, rounded)
+        own.block[problem, start + other] = radial_value(own.distances[problem, other], gamma, rounded)
 
 
 @helper
@@ -136,7 +134,7 @@ def _extreme_slots(own: Subproblems, problem: int, size: int, origin: float, fin
 @helper
 def _curvature(own: Subproblems, problem: int, riser: int, faller: int) -> float:
     itself, between = own.diagonal[problem, riser], own.block[problem, own.row_start[problem, riser] + faller]
-    curvature = itself + own.diagonal[problem, faller] - 2.0 * between
+    curvature = itself + own.diagonal[problem, faller] - 2.0 * float64(between)
     return max(curvature, _FLAT * absolute(itself) + _FLATTEST)
 
 
@@ -164,7 +162,7 @@ def _take_step(own: Subproblems, problem: int, size: int, riser: int, faller: in
     own.coef[problem, faller] = low if falling - low <= reach else falling - amount
     riser_row, faller_row = own.row_start[problem, riser], own.row_start[problem, faller]
     for slot in range(size):
-        change = own.block[problem, riser_row + slot] - own.block[problem, faller_row + slot]
+        change = float64(own.block[problem, riser_row + slot]) - float64(own.block[problem, faller_row + slot])
         own.residual[problem, slot] -= amount * change
 
 

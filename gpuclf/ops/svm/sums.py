@@ -1,9 +1,12 @@
-"""Weighted sums of a few rows of a table, for many problems at once."""
+"""Weighted sums of a few rows of a matrix, for many problems at once."""
 
 from gpuclf.backend import Array, kernel, namespace, thread, threads
-from gpuclf.ops.svm.records import Terms
+from gpuclf.ops.svm.distances import fill_distances
+from gpuclf.ops.svm.records import Radial, Terms
+from gpuclf.ops.svm.similarity import radial_value
 
 _CPU_COLUMNS = 4096  # neighbouring totals that one CPU thread takes together
+_CPU_RADIAL_COLUMNS = 512  # few enough that their points stay in the fastest cache
 
 
 @kernel
@@ -59,3 +62,29 @@ def sum_terms(table: Array, terms: Terms, offsets: Array | None = None) -> Array
     totals = xp.zeros((terms.count.shape[0], table.shape[1]), dtype=xp.float64)
     add_terms(totals, table, terms, offsets)
     return totals
+
+
+@kernel
+def _add_radial_terms(
+    first: int, last: int, radial: Radial, terms: Terms, run: int, work: Array, totals: Array
+) -> None:
+    """One item is a run of one problem's totals."""
+    runs = (totals.shape[1] + run - 1) // run
+    for item in range(first + thread(), last, threads()):
+        problem = item // runs
+        begin = item % runs * run
+        end = min(begin + run, totals.shape[1])
+        gamma, rounded = radial.gamma[problem], radial.rounded[problem]
+        for term in range(terms.start[problem], terms.start[problem] + terms.count[problem]):
+            fill_distances(radial.columns, radial.group[problem], terms.rows[term], begin, end, work, problem)
+            weight = terms.weights[term]
+            for column in range(begin, end):
+                totals[problem, column] += weight * radial_value(work[problem, column], gamma, rounded)
+
+
+def add_radial_terms(totals: Array, radial: Radial, terms: Terms) -> None:
+    """`add_terms` with no table, for radial values of few features. It needs ``xp.compiled``."""
+    xp, (problems, columns) = namespace(totals), totals.shape
+    run = 1 if xp.wide else min(_CPU_RADIAL_COLUMNS, columns)
+    steps = run * terms.rows.shape[0] / problems
+    _add_radial_terms(problems * -(-columns // run), radial, terms, run, xp.empty_like(totals), totals, steps=steps)

@@ -25,5 +25,5 @@ def more_free_rows_than_a_set_keeps(xp):
     return _fit(xp, 400, 10, gamma=1.0, C=5.0, max_iter=420)
 
 
-def cached_rows(xp):
-    return _fit(xp, 1000, 10, budget=12_000_000, max_iter=120)
+def cached_and_computed_rows(xp):
+    return _fit(xp, 1000, 10, budget=12_000_000, max_iter=40), _fit(xp, 600, 2, budget=4_000_000, max_iter=40)

@@ -40,7 +40,7 @@ def test_each_member_and_candidate_takes_the_steps_of_its_single_fit(features, p
 def test_stored_cached_and_computed_kernel_values_give_the_same_fit(features):
     X, y = noisy_rings(1100, features, shares=(0.5, 0.5))
     stored = gpuclf.SVC().fit(X, y)
-    for budget in (15_000_000, 11_500_000, 1_000_000):  # wide rows: all cached, cached until it is full, none cached
+    for budget in (19_000_000, 12_500_000, 1_000_000):  # wide rows: all cached, cached until it is full, none cached
         with override(budget=budget):
             model = gpuclf.SVC().fit(X, y)
         assert_array_equal(model.n_iter_, stored.n_iter_)
