@@ -47,9 +47,8 @@ def solve_duals(gram: Gram, limit: Array, stop: Stopping) -> tuple[Array, DualRe
         converged = sets.highest - sets.lowest < stop.tol
         duals.running[...] &= ~converged & (duals.steps < duals.most_steps) & (rounds < most_rounds)
         if not bool(xp.any(duals.running)):
-            return duals.coef, DualResults(
-                _intercepts(duals), xp.max(xp.abs(duals.coef), axis=1), duals.steps, converged
-            )
+            largest_coef = xp.max(xp.abs(duals.coef), axis=1)
+            return duals.coef, DualResults(_intercepts(duals), largest_coef, duals.steps, converged)
         changes = optimise_sets(duals, sets, gram.blocks(sets, duals.running), stop.tol, room)
         gram.add_to(duals.residual, changes)
         duals.running[...] &= changes.count > 0  # steps that are lost in rounding would be repeated for ever

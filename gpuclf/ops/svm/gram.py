@@ -71,7 +71,7 @@ def points_at(points: Array, groups: Array, rows: Array) -> Array:
 
 
 class Gram:
-    """The kernel values of some problems, computed each time that they are needed. A row's *key* is ``matrix * r + row``."""
+    """The kernel values of some problems, computed at every use. A row's *key* is ``matrix * r + row``."""
 
     def __init__(self, similarity: Similarity, points: Array, matrices: Matrices) -> None:
         self.similarity, self.points, self.matrices = similarity, points, matrices  # points are [G, r, d] float64
@@ -108,7 +108,7 @@ class Gram:
     def _radial(self) -> Radial:
         """Kernels always take this record, but read it only where there are `computed_features`."""
         shared = (self.matrices.group, self.matrices.gamma, self.matrices.rounded)
-        columns = self.xp.contiguous(self.points[..., :FEW_FEATURES].mT)
+        columns = self.xp.contiguous(self.points[..., : self.computed_features].mT)
         return Radial(columns, *(self.xp.take(table, self.matrices.of_problem) for table in shared))
 
     def _fetched_blocks(self, sets: WorkingSets, running: Array) -> Blocks:
