@@ -41,6 +41,7 @@ _EXPORTS = {
         "learning_curve",
         "validation_curve",
     ],
+    "storage": ["load_pickle", "restore"],
     "sweep": ["load_sweep", "run_sweep"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}

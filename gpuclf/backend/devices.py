@@ -135,6 +135,9 @@ def to_device(array: Any, device: str | Namespace) -> Any:
     return move(array, xp)
 
 
+to_device.__module__ = "gpuclf"  # which is what a pickled FunctionTransformer calls it
+
+
 def csr_matrix_of(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> Any:
     """CuPy's matrix from CuPy's arrays, and SciPy's from any others."""
     if namespace(data).is_cupy:

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclf.backend import Array, host, move, namespace, override, thread_count
+from gpuclf.backend import Array, move, namespace, override, thread_count
 from gpuclf.core.attributes import protect_fitted_attributes
 from gpuclf.core.boundary import wrap_row_methods
 from gpuclf.core.input.features import Accepts, Schema, read_features
 from gpuclf.core.rules import Rule
+from gpuclf.storage import Storable
 
 
 def threads_for(jobs: int | None) -> AbstractContextManager[Any]:
@@ -22,7 +23,7 @@ def threads_for(jobs: int | None) -> AbstractContextManager[Any]:
     return override(threads=min(jobs, thread_count()) if jobs > 0 else max(thread_count() + 1 + jobs, 1))
 
 
-class Estimator(BaseEstimator):
+class Estimator(Storable, BaseEstimator):
     """Parameter checks, input columns and pickling.
 
     What a fit learns is one record of arrays, ``_fitted``; fitted attributes are properties that read it.
@@ -86,9 +87,6 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: move(value, host) for name, value in super().__getstate__().items()}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -36,3 +36,6 @@ __all__ = [
     "roc_curve",
     "specificity_score",
 ]
+
+for _name in __all__:  # so that a pickled scorer names this package, and no module in it
+    globals()[_name].__module__ = __name__

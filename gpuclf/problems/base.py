@@ -30,6 +30,7 @@ from gpuclf.problems.parameters import (
     read_whole,
 )
 from gpuclf.problems.sampling import draw_data, generate_rows, stack_vectors
+from gpuclf.storage import Storable
 
 Box: TypeAlias = tuple[tuple[float, float], tuple[float, float]]
 
@@ -38,7 +39,7 @@ _RAREST_SHARE = 1e-4  # of a class that class_shares draws by rejection
 
 @documented(PROBLEMS)
 @dataclass(frozen=True, kw_only=True)
-class Problem(ABC):
+class Problem(Storable, ABC):
     """A classification problem whose Bayes rule is known exactly.
 
     `gpuclf.problem` gives the built-in ones. For your own, write a subclass with ``class_names``, `generate` and
@@ -148,6 +149,12 @@ class Problem(ABC):
     def _store(self, **values: Any) -> None:
         """Set attributes while a frozen problem is being made."""
         vars(self).update(values)
+
+    def __copy__(self) -> Self:
+        """It shares all that this one holds, where the default would store and restore it."""
+        twin = object.__new__(type(self))
+        twin._store(**vars(self))
+        return twin
 
     def _without(self, *names: str) -> Self:
         """A copy without some of the three parameters that all problems have. It is not checked or read again."""

@@ -20,6 +20,7 @@ from gpuclf.selection.descriptions import SEARCH_DOCS
 from gpuclf.selection.running import Options, interruptibly, run_trials
 from gpuclf.selection.scorers import SINGLE, call_scorer, read_scoring
 from gpuclf.selection.trials import fit_estimator
+from gpuclf.storage import Storable
 
 _REFIT = BOOLEAN | Rule("the key of a score, or a callable", lambda value: isinstance(value, str) or callable(value))
 
@@ -49,7 +50,7 @@ def _of_the_winner(name: str) -> Any:
 
 
 @documented(SEARCH_DOCS)
-class Search(MetaEstimatorMixin, BaseEstimator):
+class Search(MetaEstimatorMixin, Storable, BaseEstimator):
     """Scores candidates by cross-validation and refits the best. A subclass says which candidates."""
 
     estimator: Any

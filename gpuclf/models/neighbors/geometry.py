@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,11 +24,6 @@ class Geometry:
     categories: tuple[int, ...]  # as in a batch
     method: Method
     leaf_size: int
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "spatial" in state:  # pickled by version 0.1.0
-            state["method"] = {None: "auto", True: "tree", False: "tiles"}[state.pop("spatial")]
-        vars(self).update(state)
 
     def index(self, X: Array, present: Array) -> Index:
         """The index over rows ``X[D, n, d]`` for members that hold the rows ``present[D, M|1, n]``."""

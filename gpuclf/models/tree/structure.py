@@ -9,6 +9,7 @@ from gpuclf.models.tree.fitted import FittedTrees
 from gpuclf.models.tree.nodes import Nodes
 from gpuclf.ops.trees.routes import UNSEEN, CategoryOrders
 from gpuclf.ops.trees.words import MISSING, OTHERS, pair
+from gpuclf.storage import Storable
 
 LEAF = -1
 UNDEFINED = -2
@@ -17,7 +18,7 @@ OTHER_CATEGORIES = -3
 
 
 @dataclass(frozen=True)
-class Tree:
+class Tree(Storable):
     """A tree's nodes in breadth-first order, as arrays on the model's device.
 
     A node's children are the consecutive nodes from ``children_left`` to ``children_right``; both are -1 at a

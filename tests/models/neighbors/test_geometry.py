@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,11 +75,3 @@ def test_neighbours_are_the_same_to_the_last_bit_on_another_device(put, strict, 
     model = KNeighborsClassifier(9, metric=metric).fit(put(X), put(np.arange(150) % 2))
     here, there = move((model.kneighbors(put(X)), model.kneighbors(move(X, strict))), host)
     assert_array_equal(here, there)
-
-
-@pytest.mark.parametrize(("algorithm", "spatial"), [("auto", None), ("kd_tree", True), ("brute", False)])
-def test_a_geometry_pickled_by_the_first_release_keeps_its_search(algorithm, spatial):
-    geometry = KNeighborsClassifier(1, algorithm=algorithm).fit([[0.0], [1.0]], [0, 1])._state.geometry
-    released = object.__new__(type(geometry))
-    vars(released).update(metric="euclidean", categories=(), spatial=spatial, leaf_size=30)
-    assert pickle.loads(pickle.dumps(released)) == geometry

@@ -1,0 +1,67 @@
+"""Between the fields of a record and its stored fields, for the few records in which they differ."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+# The multiway branches that are no single category's, numbered as in ``tree_.category``.
+STORED_MISSING, _STORED_OTHERS = -1, -3
+
+
+def _recoded(codes: np.ndarray, changes: dict[int, int]) -> np.ndarray:
+    return np.select([codes == old for old in changes], list(changes.values()), codes).astype(np.int32)
+
+
+def unlink_nodes(fields: dict[str, Any]) -> dict[str, Any]:
+    """What the splits mean, in place of the words that the descent reads."""
+    from gpuclf.ops.trees.routes import unpack_routes  # the kernels are slow to import, and only trees need them
+    from gpuclf.ops.trees.words import MISSING, OTHERS
+
+    forks = unpack_routes(fields.pop("routes"))
+    forks = forks._replace(
+        first_child=forks.first_child.astype(np.int32),
+        feature=forks.feature.astype(np.int32),
+        category=_recoded(forks.category, {MISSING: STORED_MISSING, OTHERS: _STORED_OTHERS}),
+    )
+    return fields | forks._asdict()
+
+
+def link_nodes(fields: dict[str, Any]) -> dict[str, Any]:
+    from gpuclf.ops.trees.routes import Forks, pack_routes
+    from gpuclf.ops.trees.words import MISSING, OTHERS
+
+    forks = Forks(*(fields.pop(name) for name in Forks._fields))
+    forks = forks._replace(
+        first_child=forks.first_child.astype(np.int64),
+        feature=forks.feature.astype(np.int64),
+        category=_recoded(forks.category, {STORED_MISSING: MISSING, _STORED_OTHERS: OTHERS}),
+    )
+    return fields | {"routes": pack_routes(forks)}
+
+
+def _status(number: int) -> Any:
+    return resolve_name("gpuclf.core.batch:Status")(number)
+
+
+def name_status(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"status": _status(fields["status"])}
+
+
+# A dict whose keys are not text is stored as a list, since skops can hold no other keys.
+
+
+def list_members(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"members": [(*place, member) for place, member in fields["members"].items()]}
+
+
+def key_members(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"members": {(data_set, place): member for data_set, place, member in fields["members"]}}
+
+
+def list_messages(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"fold_messages": list(fields["fold_messages"].items())}
+
+
+def key_messages(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"fold_messages": {_status(number): text for number, text in fields["fold_messages"]}}

@@ -1,0 +1,104 @@
+"""Files of every format open, and their models answer as they did."""
+
+import io
+import json
+import pickle
+import pickletools
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import gpuclf
+from gpuclf.storage.forms import FORMAT
+from tests.storage.cases import CASES, DATA
+from tests.storage.comparing import assert_shows
+from tests.storage.write_fixtures import FOLDER, IN_OTHER_FILES, read_fixtures
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+FIXTURES = [read_fixtures(number) for number in range(FORMAT + 1)]
+MENDED = (0, "bagging one-vs-one")  # its probabilities were wrong
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_fixture(number, name):
+        (tmp_path / "model.pkl").write_bytes(FIXTURES[number][name][0])
+        return gpuclf.load_pickle(tmp_path / "model.pkl")
+
+    return open_fixture
+
+
+@pytest.mark.parametrize(
+    ("number", "name"), [(n, name) for n, cases in enumerate(FIXTURES) for name in cases if (n, name) != MENDED]
+)
+def test_a_stored_object_answers_as_it_did_and_again_in_today_s_format(opened, number, name):
+    saved, expected = FIXTURES[number][name]
+    loaded = opened(number, name) if number == 0 else pickle.loads(saved)
+    again = pickle.loads(pickle.dumps(loaded))
+    for made in (loaded, again):
+        assert_shows(CASES[name].observe(made), expected)
+    if hasattr(loaded, "get_params"):
+        assert clone(loaded).get_params().keys() == loaded.get_params().keys()
+
+
+def test_the_fixtures_of_the_first_release_hold_all_its_estimators():
+    words = {word for saved, _ in FIXTURES[0].values() for _, word, _ in pickletools.genops(saved) if type(word) is str}
+    assert "gpuclf.models.features" in words
+    assert len({name for name in words & set(gpuclf.__all__) if name[0].isupper()}) == 22
+
+
+@pytest.mark.parametrize("suffix", ["joblib", "skops"])
+@pytest.mark.parametrize("number", range(FORMAT + 1))
+def test_files_of_joblib_and_skops_open(number, suffix):
+    loaded = gpuclf.load_pickle(str(FOLDER / f"format-{number}.{suffix}"))
+    for name in IN_OTHER_FILES:
+        assert_shows(CASES[name].observe(loaded[name]), FIXTURES[number][name][1])
+
+
+def test_a_skops_file_opens_after_its_class_has_moved(tmp_path):
+    with zipfile.ZipFile(FOLDER / "format-1.skops") as source, zipfile.ZipFile(tmp_path / "moved", "w") as target:
+        assert "gpuclf.models.bayes.mixed" in json.dumps(json.loads(source.read("schema.json")))
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"gpuclf.models.bayes.mixed", b"gpuclf.gone"))
+    assert_shows(CASES["mixed"].observe(gpuclf.load_pickle(tmp_path / "moved")["mixed"]), FIXTURES[1]["mixed"][1])
+
+
+def test_released_trees_refit_with_a_branch_per_category(opened):
+    released, (X, y, queries) = opened(0, "tree frame"), DATA["frame"]
+    assert released.categorical_splits == opened(0, "forest").categorical_splits == "multiway"
+    unordered = dict.fromkeys(X.columns.drop("size"), "category")
+    X, queries = (table.astype(dict.fromkeys(unordered, object)).astype(unordered) for table in (X, queries))
+    assert clone(released).fit(X, y).tree_.n_children.max() > 2
+
+
+def test_released_bags_of_an_estimator_without_probabilities_count_its_predictions(opened):
+    model, queries = opened(*MENDED), DATA["numbers"].queries
+    votes = [np.eye(3)[estimator.predict(queries)] for estimator in model.estimators_]
+    assert_array_equal(model.predict_proba(queries), np.mean(votes, axis=0))
+
+
+@pytest.mark.parametrize("name", ["bagging logistic", "bagging foreign", "one-vs-rest bags"])
+def test_released_bags_gain_the_mean_decision_of_their_estimators(opened, name):
+    model, queries = opened(0, name), DATA["numbers"].queries
+    bags = model.estimators_[0] if name == "one-vs-rest bags" else model
+    decisions = [estimator.decision_function(queries) for estimator in bags.estimators_]
+    assert_allclose(bags.decision_function(queries), np.mean(decisions, axis=0))
+
+
+def test_released_neighbours_keep_their_search(opened):
+    names = ("neighbours", "neighbours gower", "neighbours regressor")
+    assert [opened(0, name)._state.geometry.method for name in names] == ["tree", "auto", "tiles"]
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_any_protocol_and_any_container_opens(opened, tmp_path, protocol):
+    file = io.BytesIO()
+    pickle.dump({"models": [opened(0, "costs")], "note": "kept"}, file, protocol)
+    (tmp_path / "all.pkl").write_bytes(file.getvalue())
+    loaded = gpuclf.load_pickle(tmp_path / "all.pkl")
+    assert loaded["note"] == "kept"
+    assert_shows(CASES["costs"].observe(loaded["models"][0]), FIXTURES[0]["costs"][1])
