@@ -10,7 +10,7 @@ from benchmarks import peers
 from benchmarks.data import Data
 from benchmarks.table import Options, Row, verdict
 from benchmarks.timing import Work, measure
-from gpuclf.backend import host, thread_count
+from gpuclf.backend import host
 
 Make = Callable[..., Any]  # a library's estimator, from its name and its parameters
 
@@ -54,7 +54,7 @@ def _categorical_search(make: Make) -> Any:
 
 
 def _pairs(make: Make) -> Any:
-    return make("OneVsOneClassifier", estimator=make("LogisticRegression"), n_jobs=thread_count())
+    return make("OneVsOneClassifier", estimator=make("LogisticRegression"))
 
 
 def _small_bags(make: Make) -> Any:

@@ -224,7 +224,7 @@ def rows_with_weight(weights: Array) -> tuple[Array, Array]:
     """
     xp = namespace(weights)
     most = max(int(xp.max(xp.count_nonzero(weights, axis=2))), 1)
-    rows = xp.argsort(xp.astype(weights == 0, xp.int64), axis=2, stable=True)[..., :most]
+    rows = xp.argsort(xp.astype(weights == 0, xp.int8), axis=2, stable=True)[..., :most]
     weights = xp.take_along_axis(weights, rows, axis=2)
     return xp.where(weights > 0, rows, rows[..., :1]), weights
 

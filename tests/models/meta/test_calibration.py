@@ -167,3 +167,16 @@ def test_launches_and_waits_do_not_grow_with_data_sets_folds_or_candidates(metho
     assert small.min() > 0
     for more in ({"sets": 8}, {"folds": 6}, {"candidates": 6}):
         assert (count(**more) <= small).all(), more
+
+
+def test_splits_that_hold_out_one_class_each_need_one_calibrator_for_all():
+    X, y = np.arange(12.0)[:, None], np.arange(12) // 6
+    model = g.CalibratedClassifierCV(g.GaussianNB(), cv=[(np.delete(np.arange(12), row), [row]) for row in range(12)])
+    with pytest.raises(ValueError, match="hold out only one class"):
+        model.fit(X, y)
+    assert model.set_params(ensemble=False).fit(X, y).score(X, y) == 1
+
+
+def test_prefit_is_refused_with_its_replacement():
+    with pytest.raises(ValueError, match="FrozenEstimator"):
+        g.CalibratedClassifierCV(cv="prefit").fit([[0], [1]], [0, 1])

@@ -59,7 +59,7 @@ class _Division(NamedTuple):
     held: Array  # [D, M·F, n] the weights of the rows that each split holds out
 
 
-def _divide_by_splitter(batch: Batch, cv: Any, needs_partition: bool) -> _Division:
+def _divide_by_splitter(batch: Batch, cv: Any, averages: bool) -> _Division:
     """A batch of one, divided on the host."""
     xp, y, rows = batch.xp, to_host(batch.y[0, 0, :]), np.arange(batch.n_rows)
     splits = list(check_cv(cv).split(rows[:, None], y))
@@ -69,8 +69,14 @@ def _divide_by_splitter(batch: Batch, cv: Any, needs_partition: bool) -> _Divisi
         np.stack([np.bincount(rows[to_host(part)] if len(part) else rows[:0], minlength=len(rows)) for part in parts])
         for parts in zip(*splits, strict=True)
     )
-    if needs_partition and np.any(test.sum(axis=0) != 1):
+    if not averages and np.any(test.sum(axis=0) != 1):
         raise ValueError("ensemble=False needs a cv that holds every row out exactly once.")
+    # A calibrator that sees one class learns a constant. A few may, as with a rare class, but they must not prevail.
+    if averages and 2 * sum(len(np.unique(y[held > 0])) == 1 for held in test) > len(test):
+        raise ValueError(
+            "Most splits of cv hold out only one class, from which no calibrator can learn. "
+            "Use stratified folds, or ensemble=False to learn from all held-out rows together."
+        )
     train, test = (move(counts[None].astype(np.float64), xp) * batch.row_weights() for counts in (train, test))
     return _Division(replace(batch, weights=train), test)
 
@@ -160,6 +166,11 @@ class CalibratedClassifierCV(Wrapper):
     def _estimator(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
+    def _check_params(self) -> None:
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            raise ValueError("The 'cv' parameter takes no 'prefit'. Wrap the model in sklearn.frozen.FrozenEstimator.")
+        super()._check_params()
+
     def _takes_members(self) -> bool:
         return not _SPLITS.accepts(self.cv)  # a splitter numbers the rows of one fit
 
@@ -182,7 +193,7 @@ class CalibratedClassifierCV(Wrapper):
         if is_frozen(self.estimator) and not self._averages:
             return _Division(batch, batch.row_weights())  # it learns from no row, so all are held out
         if _SPLITS.accepts(self.cv):
-            return _divide_by_splitter(batch, self.cv, needs_partition=not self._averages)
+            return _divide_by_splitter(batch, self.cv, self._averages)
         if (count := self._n_copies(batch.n_classes)) > batch.n_rows:
             raise ValueError(_TOO_FEW_ROWS)
         folds = ordered_member_folds(batch, count)
