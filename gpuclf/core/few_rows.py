@@ -107,7 +107,8 @@ def ask_members(fitted: Fitted, X: Any, answer: Callable[[Any], Array]) -> Array
 
 def pick_member(fitted: Fitted, position: int, candidate: int) -> Fitted:
     """`Fitted.pick` of the fit numbered ``data_set * M + member``."""
-    return fitted.pick(*divmod(position, fitted.status.shape[1]), candidate)
+    data_set, member = divmod(position, fitted.status.shape[1])
+    return fitted.pick(data_set, member, candidate)
 
 
 def member_block_rows(fitted: Fitted, sets: int, width: int) -> int:
