@@ -34,6 +34,12 @@ def wide(features: int, rows: int, test_rows: int) -> Data:
     return Data(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
+@lru_cache(maxsize=1)
+def two_classes(rows: int, test_rows: int) -> Data:
+    X, y = make_classification(rows + test_rows, 28, n_informative=14, random_state=0)
+    return Data(X[:rows], y[:rows], X[rows:], y[rows:])
+
+
 def clustered(rows: int, test_rows: int) -> Data:
     """Twenty clusters whose widths span six orders of magnitude."""
     rng = np.random.default_rng(0)

@@ -22,11 +22,14 @@ class Job(NamedTuple):
     test_rows: int
     timed: str  # "fit", "predict" or "both"
     targets: dict[str, float | None]  # by peer: how many times its speed gpuclf should have
+    grid: dict[str, list[Any]] | None = None  # to search with 5 folds, in place of one fit
 
 
 def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, Callable[[Any], float]]:
     """The work to time, and a function from its result to its accuracy."""
     make = partial(library.make, job.estimator, **job.params)
+    if job.grid:
+        make = partial(library.make, "GridSearchCV", estimator=make(), param_grid=job.grid, cv=5)
     X, y, X_test, y_test = job.source(options.scaled(job.rows), options.scaled(job.test_rows)).on(library.xp)
     fitted = make().fit(X, y) if job.timed == "predict" else None
     run = {
@@ -62,6 +65,8 @@ norway, czech = partial(data.flag, "norway"), partial(data.flag, "czech")
 FOREST = {"n_estimators": 20, "random_state": 0}
 FULL_FOREST = {**FOREST, "max_features": None}
 KNN = {"n_neighbors": 15}
+BOOSTING, ROUNDS = "HistGradientBoostingClassifier", {"early_stopping": False, "random_state": 0}
+BOOSTERS = {SK: 1, "LightGBM": 1, "XGBoost": 1}
 GAUSSIANS = {"Gaussian NB": "GaussianNB", "LDA": "LinearDiscriminantAnalysis", "QDA": "QuadraticDiscriminantAnalysis"}
 EVERY_MODEL = {
     "Tree": ("DecisionTreeClassifier", {"random_state": 0}),
@@ -114,6 +119,22 @@ CPU_JOBS = {
         Job("Multinomial NB fit and predict, sparse 200,000 × 100,000", "MultinomialNB", {}, data.documents, 200_000,
             200_000, "both", {SK: 1}),
     ],
+    "svm": [
+        Job("SVM search, 4 C × 4 gamma, 4,000 × 2", "SVC", {}, norway, 4000, 20_000, "fit", {SK: 8},
+            {"C": [0.1, 1, 10, 100], "gamma": [1, 3, 10, 30]}),
+        Job("One SVM, 20,000 × 2", "SVC", {}, norway, 20_000, 20_000, "fit", {SK: 3, INTELEX: None}),
+    ],
+    "boosting": [
+        Job("Boosting search, 4 max_iter × 3 max_leaf_nodes, 4,000 × 2", BOOSTING, ROUNDS, norway, 4000, 20_000, "fit",
+            {SK: 12}, {"max_iter": [25, 50, 100, 200], "max_leaf_nodes": [7, 15, 31]}),
+        Job("One boosted model, 200,000 × 2", BOOSTING, ROUNDS, norway, 200_000, 100_000, "fit", BOOSTERS),
+        Job("One boosted model, 500,000 × 28", BOOSTING, ROUNDS, data.two_classes, 500_000, 100_000, "fit", BOOSTERS),
+    ],
+    "network": [
+        Job("Network search, (64, 64), 3 alpha, 4,000 × 2", "MLPClassifier",
+            {"hidden_layer_sizes": (64, 64), "random_state": 0}, norway, 4000, 20_000, "fit", {SK: 3},
+            {"alpha": [1e-4, 1e-2, 1.0]}),
+    ],
     "small": [
         Job(f"{title} fit, 1,000 × 2", name, params, norway, 1000, 1000, "fit", {SK: 1})
         for title, (name, params) in EVERY_MODEL.items()
@@ -131,6 +152,10 @@ GPU_JOBS = {
         Job("k-NN, 10,000,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 10**7, 10**7, "both", {}),
         Job("k-NN, 100,000 points and queries × 128", "KNeighborsClassifier", KNN, partial(data.wide, 128), 10**5,
             10**5, "both", {"torch": 1}),
+    ],
+    "gpu-contenders": [
+        Job("One SVM, 100,000 × 2", "SVC", {}, norway, 10**5, 10**5, "fit", {}),
+        Job("One boosted model, 5,000,000 × 28", BOOSTING, ROUNDS, data.two_classes, 5 * 10**6, 10**5, "fit", {}),
     ],
     "gpu-linear": [
         Job(f"{name} fit, 10,000,000 × 16", name, {}, partial(czech, extra_features=14), 10**7, 10**5, "fit",

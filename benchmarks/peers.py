@@ -16,6 +16,7 @@ from gpuclf.backend import Namespace, host, thread_count
 _INTELEX = {
     "RandomForestClassifier": "ensemble",
     "KNeighborsClassifier": "neighbors",
+    "SVC": "svm",
 }
 
 
@@ -32,13 +33,24 @@ def _scikit_learn_classes() -> dict[str, type]:
 
 def scikit_learn(name: str, threads: int | None = None, **params: Any) -> Any:
     """The estimator, on all cores where it can use them."""
-    if name.startswith(("RandomForest", "KNeighbors", "Bagging")):
+    if name.startswith(("RandomForest", "KNeighbors", "Bagging", "GridSearchCV")):
         params["n_jobs"] = threads or thread_count()
     return _scikit_learn_classes()[name](**params)
 
 
 def _intelex(name: str, **params: Any) -> Any:
     return getattr(importlib.import_module(f"sklearnex.{_INTELEX[name]}"), name)(**params)
+
+
+def _lightgbm(_: str, **params: Any) -> Any:
+    """Its defaults are scikit-learn's: 100 rounds of 31 leaves, 255 bins and a learning rate of 0.1."""
+    return importlib.import_module("lightgbm").LGBMClassifier(n_jobs=thread_count(), verbose=-1)
+
+
+def _xgboost(_: str, **params: Any) -> Any:
+    """With scikit-learn's defaults."""
+    growth = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "learning_rate": 0.1, "reg_lambda": 0}
+    return importlib.import_module("xgboost").XGBClassifier(n_estimators=100, n_jobs=thread_count(), **growth)
 
 
 class _KDTreeVote:
@@ -100,6 +112,8 @@ def peer(name: str, xp: Namespace) -> Library | None:
     module, library = {
         "scikit-learn": ("sklearn", Library(name, host, scikit_learn)),
         "intelex": ("sklearnex", Library(name, host, _intelex)),
+        "LightGBM": ("lightgbm", Library(name, host, _lightgbm)),
+        "XGBoost": ("xgboost", Library(name, host, _xgboost)),
         "pykdtree": ("pykdtree", Library(name, host, lambda _, **params: _KDTreeVote(**params))),
         "torch": ("torch", Library(name, xp, lambda _, **params: _TorchVote(**params))),
         "scikit-learn on CuPy": ("sklearn", Library(name, xp, _Dispatched)),
