@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu_check [--device emulated]
 
-Runs the suite on the device, compares a CPU and a GPU sweep row by row, runs the benchmarks, and prints a
+Runs the suite on the device, compares CPU and GPU sweeps row by row, runs the benchmarks, and prints a
 table last. ``--device emulated`` rehearses the first two steps with no GPU, on fewer tests and smaller data.
 """
 
@@ -26,9 +26,9 @@ ROOT = Path(__file__).parents[1]
 KEYS = ["problem", "noise", "label_noise", "n", "extra_features", "replicate", "model"]
 SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier", "excess_log_loss", "excess_brier"]
 # Trees and neighbours decide alike on every device. The others may move a point that lies on a boundary.
-EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn"], 1e-9, 1e-3
+EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn", "boosting"], 1e-9, 1e-3
 SUITE_SECONDS, SWEEP_SECONDS, BENCHMARK_SECONDS = 330, 90, 160
-STUDIES = ["reference"]
+STUDIES = ["reference", "contenders"]
 SMALL_DATA = {"flag": ["czech", "norway"], "n": 200, "n_test": 500}
 
 
@@ -68,7 +68,7 @@ def run_step(arguments: list[str], limit: float | None) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["cuda", "emulated"], default="cuda")
-    parser.add_argument("--sweeps-only", action="store_true", help="only compare the two sweeps")
+    parser.add_argument("--sweeps-only", action="store_true", help="only compare the sweeps")
     options = parser.parse_args()
     emulated = options.device == "emulated"
     try:
