@@ -10,7 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import delayed
 
-from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.backend import Array, map_arrays, move, namespace, to_host
+from gpuclf.backend.tensors import as_tensor, is_tensor, view_tensor
 from gpuclf.core import protocol
 from gpuclf.core.batch import Batch, Fitted, Status
 from gpuclf.core.blocks import score_in_blocks
@@ -82,7 +83,8 @@ def _predict_in_batches(estimator: Any, experiment: Experiment, splits: list[Spl
 def _predict_alone(estimator: Any, experiment: Experiment, split: Split, method: str) -> Any:
     estimator = clone(estimator)
     experiment.fit(estimator, split)
-    answers, y = getattr(estimator, method)(experiment.features(estimator, split.test, split)), experiment.y
+    answers = getattr(estimator, method)(experiment.features(estimator, split.test, split))
+    answers, y = map_arrays(view_tensor, answers), experiment.y
     if method == "predict" or y is None or not hasattr(estimator, "classes_"):
         return answers
     if isinstance(answers, list):  # a table for each output
@@ -173,4 +175,5 @@ def cross_val_predict(
         calls = (delayed(_predict_alone)(estimator, experiment, splits[place], method) for place in left)
         pieces += [_Piece([place], answers) for place, answers in zip(left, one_by_one(options, X, calls), strict=True)]
         rows = np.concatenate([splits[place].test for piece in pieces for place in piece.places])
-        return _in_row_order([piece.answers for piece in pieces], np.argsort(rows))
+        predictions = _in_row_order([piece.answers for piece in pieces], np.argsort(rows))
+        return map_arrays(as_tensor, predictions) if is_tensor(X) else predictions

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
 import gpuclf
 from gpuclf.backend import override
@@ -70,6 +71,16 @@ def test_every_kind_of_answer_to_a_tensor_is_a_tensor_but_text(torch):
     assert [type(result) for result in results] == [torch.Tensor] * 5
     assert boosted.score(tensor, labels) == gpuclf.metrics.accuracy_score(labels, boosted.predict(tensor))
     assert gpuclf.GaussianNB().fit(tensor, np.array(["no", "yes"])[Y]).predict(tensor).dtype.kind == "U"
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+@pytest.mark.parametrize(
+    "model", [gpuclf.GaussianNB(), make_pipeline(gpuclf.StandardScaler(), gpuclf.GaussianNB())], ids=["batch", "alone"]
+)
+def test_out_of_fold_predictions_for_a_tensor_are_a_tensor(torch, model, method):
+    result = gpuclf.cross_val_predict(model, torch.tensor(X), torch.tensor(Y), method=method)
+    assert type(result) is torch.Tensor
+    assert_array_equal(result.numpy(), gpuclf.cross_val_predict(model, X, Y, method=method))
 
 
 def test_a_sparse_tensor_is_refused_by_name(torch):

@@ -441,3 +441,13 @@ def test_a_searchs_score_finds_a_known_class_in_another_spelling(scoring):
     X, y = [[0], [1], [2], [3], [6], [7], [8], [9]], ["no"] * 4 + ["yes"] * 4
     search = g.GridSearchCV(g.GaussianNB(), {}, scoring=scoring, cv=2).fit(X, y)
     assert search.score([[1], [8], [9]], ["no", " yes", "Yes"]) == 1
+
+
+def test_a_fit_parameter_in_any_sparse_format_is_split_like_x():
+    class Annotated(GaussianNB):
+        def fit(self, X, y, notes):
+            assert_array_equal(notes.toarray(), X)
+            return super().fit(X, y)
+
+    scores = g.cross_val_score(Annotated(), X, y, params={"notes": sparse.coo_matrix(X)}, error_score="raise")
+    assert_array_equal(scores, oracle.cross_val_score(GaussianNB(), X, y))
