@@ -79,3 +79,11 @@ def test_only_transform_warns_of_an_array_after_a_data_frame():
     assert scaler.inverse_transform(scaler.transform(table)).tolist() == [[1], [3]]
     with pytest.warns(UserWarning, match="valid feature names"):
         scaler.transform(table.to_numpy())
+
+
+def test_asking_for_no_copy_gives_the_same_values_and_leaves_the_input_alone():
+    X = np.array([[0.0], [4.0]])
+    scaler = StandardScaler().fit(X)
+    close(scaler.transform(X, copy=False), [[-1], [1]], 0)
+    close(scaler.inverse_transform(X, copy=False), [[2], [10]], 0)
+    close(X, [[0], [4]], 0)

@@ -175,12 +175,14 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             parts = map_blocks(xp, block, X.shape[0], block_size(xp, 24 * X.shape[1]))
             return parts[0] if len(parts) == 1 else xp.concat(parts)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any, copy: bool | None = None) -> Array:
         """Standardise: ``(X − mean_) / scale_``.
 
         Parameters
         ----------
         $X
+        copy : bool or None, default=None
+            Accepted as in scikit-learn. X is never written to.
 
         Returns
         -------
@@ -190,12 +192,14 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_is_fitted(self)
         return self._map(X, self._schema, lambda x, mean, scale: (x - mean) / scale)
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: Any, copy: bool | None = None) -> Array:
         """Undo `transform`: ``X · scale_ + mean_``.
 
         Parameters
         ----------
         $X
+        copy : bool or None, default=None
+            Accepted as in scikit-learn. X is never written to.
 
         Returns
         -------

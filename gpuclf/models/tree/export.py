@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 import numpy as np
 
@@ -100,8 +100,8 @@ class TreeText:
         value = self.tree.value[node, 0]
         return f"{value[0]:z.{self.decimals}f}" if self.classes is None else self.classes[predicted_class(value)]
 
-    def weights(self, node: int) -> str:
-        totals = self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
+    def weights(self, node: int, as_shares: bool = False) -> str:
+        totals = self.tree.value[node, 0] * (1 if as_shares else self.tree.weighted_n_node_samples[node])
         return "[" + ", ".join(f"{total:.{self.decimals}f}" for total in totals) + "]"
 
     def walk(self) -> Iterator[tuple[int, int]]:
@@ -220,12 +220,14 @@ def export_graphviz(
     *,
     max_depth: int | None = None,
     feature_names: Sequence[Any] | None = None,
-    class_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | Literal[True] | None = None,
     filled: bool = False,
     impurity: bool = True,
     node_ids: bool = False,
+    proportion: bool = False,
     rotate: bool = False,
     rounded: bool = False,
+    special_characters: bool = False,
     precision: int = 3,
     fontname: str = "helvetica",
 ) -> str | None:
@@ -239,17 +241,22 @@ def export_graphviz(
     max_depth : int or None, default=None
         The deepest nodes to show. None shows all.
     $feature_names
-    $class_names
+    class_names : sequence, True or None, default=None
+        A name for each class, in the order of ``classes_``. None and True take the labels.
     filled : bool, default=False
         Whether to colour each node by its class, or in regression by its mean.
     impurity : bool, default=True
         Whether to show each node's impurity.
     node_ids : bool, default=False
         Whether to show each node's number in ``tree_``.
+    proportion : bool, default=False
+        Whether to show a node's rows as a percentage of all rows, and its classes as shares.
     rotate : bool, default=False
         Whether the tree grows from left to right, and not downwards.
     rounded : bool, default=False
         Whether the boxes have round corners.
+    special_characters : bool, default=False
+        Whether to write ``≤`` for ``<=``.
     precision : int, default=3
         $decimal_places
     fontname : str, default="helvetica"
@@ -267,7 +274,7 @@ def export_graphviz(
     >>> gpuclf.export_graphviz(tree).splitlines()[-2]
     '0 -> 2 [label=" >  4.000"];'
     """
-    text = TreeText(decision_tree, feature_names, class_names, precision, max_depth)
+    text = TreeText(decision_tree, feature_names, None if class_names is True else class_names, precision, max_depth)
     tree, measure = text.tree, "entropy" if text.criterion == "gain_ratio" else text.criterion
     style = ", ".join(word for word, wanted in (("filled", filled), ("rounded", rounded)) if wanted)
     lines = [
@@ -281,15 +288,18 @@ def export_graphviz(
         if text.children(node):
             label.append("(...)" if tree.depth[node] == max_depth else text.feature(node))
         label += [f"{measure} = {tree.impurity[node]:.{precision}f}"] if impurity else []
-        label.append(f"samples = {tree.n_node_samples[node]}")
+        rows = tree.n_node_samples[node]
+        label.append(f"samples = {rows / tree.n_node_samples[0]:.1%}" if proportion else f"samples = {rows}")
         if text.classes is None:
             label.append(f"value = {text.prediction(node)}")
         else:
-            label += [f"value = {text.weights(node)}", f"class = {text.prediction(node)}"]
+            label += [f"value = {text.weights(node, proportion)}", f"class = {text.prediction(node)}"]
         colour = f', fillcolor="{_fill(text, node)}"' if filled else ""
         lines.append(f"{node} [label={quoted(*label)}{colour}];")
         if parent >= 0:
             condition = text.condition(parent, node)
+            if special_characters and condition.startswith("<="):
+                condition = "≤" + condition.removeprefix("<=")
             parts = textwrap.wrap(condition, _LABEL_WIDTH) if condition.startswith("in {") else [condition]
             lines.append(f"{parent} -> {node} [label={quoted(*(' ' + part for part in parts))}];")
     dot = "\n".join([*lines, "}\n"])

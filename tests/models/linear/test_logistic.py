@@ -153,6 +153,13 @@ def test_alpha_is_the_inverse_of_c_and_newton_has_scikit_learns_name():
     close(named.coef_, LogisticRegression(C=0.25, solver="newton").fit(X, y).coef_, 0)
 
 
+def test_scikit_learns_name_for_newton_takes_a_one_hot_matrix():
+    rng = np.random.default_rng(0)
+    level = rng.integers(8, size=200)
+    X, y = sparse.csr_array(np.eye(8)[level]), rng.random(200) < level / 8
+    close(LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(X, y).coef_, optimum(X, y).coef_, 1e-6)
+
+
 @pytest.mark.parametrize("solver", ["liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "sag", "saga"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_scikit_learns_other_solvers_are_names_for_the_default(solver, form):

@@ -118,3 +118,11 @@ def test_mistakes_are_named():
         gpuclf.export_text(gpuclf.DecisionTreeClassifier().fit(X, y), feature_names=["a"])
     with pytest.raises(TypeError, match="estimators_"):
         gpuclf.export_text(gpuclf.RandomForestClassifier(2).fit(X, y))
+
+
+def test_a_graph_takes_the_options_that_tutorials_pass():
+    model = gpuclf.DecisionTreeClassifier().fit([[1], [2], [3], [7]], ["a<=b", "a<=b", "a<=b", "high"])
+    dot = gpuclf.export_graphviz(model, class_names=True, proportion=True, special_characters=True, precision=2)
+    assert "samples = 100.0%\\nvalue = [0.75, 0.25]\\nclass = a<=b" in dot
+    assert "samples = 25.0%\\nvalue = [0.00, 1.00]\\nclass = high" in dot
+    assert '0 -> 1 [label=" ≤ 5.00"];' in dot

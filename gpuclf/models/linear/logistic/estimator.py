@@ -115,12 +115,13 @@ class LogisticRegression(LinearMixin, Classifier):
     random_state : int, numpy.random.RandomState or None, default=None
         Accepted as in scikit-learn. No solver draws random numbers.
     solver : str, default="auto"
-        ``"newton"`` or ``"newton-cholesky"`` suits few features, and takes dense X with up to 5,000 unknowns, where
-        the unknowns number (n_classes − 1) × (n_features + 1). ``"lbfgs"`` suits many, and sparse X.
+        ``"newton"`` suits few features, and takes dense X with up to 5,000 unknowns, where the unknowns number
+        (n_classes − 1) × (n_features + 1). ``"lbfgs"`` suits many, and sparse X.
         ``"gradient_ascent"`` is for teaching. ``"auto"`` takes Newton's method for dense X with up to 64 unknowns,
         and otherwise L-BFGS, which hands a slow fit over to Newton's method. scikit-learn's ``"liblinear"``,
         ``"newton-cd"``, ``"newton-cd-gram"``, ``"newton-cg"``, ``"sag"`` and ``"saga"`` are other names for
-        ``"auto"``. With an L1 term, every name means an active-set Newton method.
+        ``"auto"``, and its ``"newton-cholesky"`` is ``"newton"`` where that takes X, and otherwise ``"auto"``.
+        With an L1 term, every name means an active-set Newton method.
     max_iter : int or None, default=None
         The most steps, after which the fit warns. None is 100 for Newton's method, 500 with an L1 term, 1,000 for
         L-BFGS and 10,000 for gradient ascent.
@@ -228,10 +229,14 @@ class LogisticRegression(LinearMixin, Classifier):
             size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without)
         )
 
+    def _is_free_to_choose(self, unknowns: int, sparse: bool) -> bool:
+        """Whether ``solver`` means "auto". scikit-learn's name for Newton's method does where no Hessian is stored."""
+        return self.solver in _CHOOSING or (self.solver == "newton-cholesky" and (sparse or unknowns > _NEWTON_AT_MOST))
+
     def _choose_solver(self, unknowns: int, sparse: bool) -> str:
         if self._l1_ratio():
             return "active_set"
-        if self.solver in _CHOOSING:
+        if self._is_free_to_choose(unknowns, sparse):
             return "newton" if unknowns <= _NEWTON_BY_DEFAULT and not sparse else "lbfgs"
         if _SOLVERS[self.solver] is Newton and (sparse or unknowns > _NEWTON_AT_MOST):
             raise ValueError(
@@ -254,7 +259,7 @@ class LogisticRegression(LinearMixin, Classifier):
         small = unknowns <= _ACTIVE_SET_STORES and not sparse
         objective = Objective(batch, coordinates, with_hessian=small if l1_ratio else method is Newton)
         max_iter = first_max_iter = method.max_iter if self.max_iter is None else self.max_iter
-        if self.solver in _CHOOSING and name == "lbfgs":  # until it has cost about what Newton's method would
+        if self._is_free_to_choose(unknowns, sparse) and name == "lbfgs":  # until it has cost what Newton's would
             first_max_iter = min(max_iter, 100 + unknowns // 2, 200)
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
             solution = minimise(objective, method(objective, self.tol), _start(objective), first_max_iter)
