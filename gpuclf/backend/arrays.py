@@ -73,6 +73,10 @@ class Namespace:
         """Whether kernels want very many small work items, as a GPU does."""
         return self.is_cupy or settings.current().gpu_shapes
 
+    def without_repeats(self, array: Array) -> Array:
+        """The array with its first axis cut to one item, if that axis is known to be a broadcast."""
+        return array[:1, ...] if (self.is_numpy or self.is_cupy) and array.strides[0] == 0 else array
+
     def contiguous(self, array: Array) -> Array:
         """The array in C order, where the library has memory layouts."""
         return self.module.ascontiguousarray(array) if self.is_numpy or self.is_cupy else array

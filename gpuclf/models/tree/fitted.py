@@ -37,7 +37,9 @@ class FittedTrees(Fitted):
         """``[D * M, B, q]``: where rows end in the uncut trees."""
         xp, (sets, members, trees) = namespace(X), self.roots.shape
         source = xp.arange(sets * members * trees, dtype=xp.int64) // (trees * (members // X.shape[1]))
-        tables, roots = xp.reshape(X, (-1, *X.shape[2:])), xp.reshape(self.roots, (-1,))
+        tables, roots = xp.reshape(xp.without_repeats(X), (-1, *X.shape[2:])), xp.reshape(self.roots, (-1,))
+        if tables.shape[0] < sets * X.shape[1]:  # small bags are data sets of their own, but share their queries
+            source %= tables.shape[0]
         orders = self._orders_of((...,), roots.shape)
         leaves = descend(tables, source, roots, self.nodes.routes, self.multiway, orders)
         return xp.reshape(leaves, (sets * members, trees, -1))
