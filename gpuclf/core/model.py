@@ -57,6 +57,10 @@ class Model(Estimator):
         # A full tree keeps every class's share in about two nodes a row.
         return 8 * size.rows * max(6, 2 * size.classes)
 
+    def _decides_by_class(self) -> bool:
+        """Whether ``decision_function``, if there is one, gives what `Fitted.to_decision` does."""
+        return True
+
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
         """Fit a batch. Path parameters are read from ``path``, all others from ``self``."""
         raise NotImplementedError

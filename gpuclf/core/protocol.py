@@ -25,6 +25,7 @@ __all__ = [
     "check_params",
     "check_params_deeply",
     "check_value",
+    "decides_by_class",
     "domain_of",
     "fit_with_classes",
     "fits_on_host",
@@ -110,6 +111,11 @@ def gives_probabilities(estimator: Any) -> bool:
 def gives_decisions(estimator: Any) -> bool:
     """Whether `Fitted.to_decision` may be scored."""
     return hasattr(estimator, "decision_function")
+
+
+def decides_by_class(estimator: Any) -> bool:
+    """Whether a batch's `Fitted.to_decision` may be returned in place of ``decision_function``."""
+    return as_model(estimator)._decides_by_class()
 
 
 def fits_on_host(model: Model) -> bool:

@@ -168,7 +168,8 @@ def cross_val_predict(
         if np.any(np.bincount(np.concatenate([split.test for split in splits]), minlength=count_rows(X) or 0) != 1):
             raise ValueError("cross_val_predict only works for partitions: cv must hold every row out exactly once.")
         pieces = []
-        if suits_batches(estimator, experiment):
+        by_class = method != "decision_function" or protocol.decides_by_class(estimator)
+        if by_class and suits_batches(estimator, experiment):
             with threads_for(n_jobs):
                 pieces = _predict_in_batches(clone(estimator), experiment, splits, method)
         left = sorted(set(range(len(splits))).difference(*(piece.places for piece in pieces)))

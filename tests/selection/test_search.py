@@ -451,3 +451,12 @@ def test_a_fit_parameter_in_any_sparse_format_is_split_like_x():
 
     scores = g.cross_val_score(Annotated(), X, y, params={"notes": sparse.coo_matrix(X)}, error_score="raise")
     assert_array_equal(scores, oracle.cross_val_score(GaussianNB(), X, y))
+
+
+def test_decisions_by_pair_of_classes_keep_their_columns():
+    X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 4
+    model, options = g.SVC(decision_function_shape="ovo"), {"cv": 2, "method": "decision_function"}
+    expected = np.empty((60, 6))
+    for train, test in oracle.StratifiedKFold(2).split(X, y):
+        expected[test] = model.fit(X[train], y[train]).decision_function(X[test])
+    assert_allclose(g.cross_val_predict(model, X, y, **options), expected)

@@ -181,6 +181,9 @@ class SVC(Classifier):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
 
+    def _decides_by_class(self) -> bool:
+        return self.decision_function_shape == "ovr"
+
     def _seed(self) -> int:
         return 0
 
