@@ -30,6 +30,6 @@ def test_functions_and_classes_share_a_name_only_on_purpose():
     for file, node in TOP_LEVEL:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("__"):
             files[node.name].add(file)
-    two_versions_of_one_step = {"compile_kernel", "sum_chunks", "scan_chunks", "total_left"}
+    two_versions_of_one_step = {"compile_kernel", "sum_chunks", "scan_chunks", "choose_splits"}
     a_metric_and_its_plot = {"confusion_matrix"}
     assert {name for name in files if len(files[name]) > 1} == two_versions_of_one_step | a_metric_and_its_plot

@@ -1,6 +1,12 @@
 """Sums and writes at computed positions."""
 
+from typing import Any
+
 from gpuclf.backend import Array, namespace
+
+# CuPy gives each row of a sum to one block of threads, so long rows are summed in runs first.
+_LONG_ROW = 1 << 15
+_RUN = 1 << 10
 
 
 def scatter_sum(index: Array, values: Array | None, size: int) -> Array:
@@ -36,6 +42,26 @@ def sum_runs(index: Array, values: Array, size: int) -> Array:
     wanted = xp.arange(size, dtype=index.dtype)
     last = xp.maximum(xp.searchsorted(index, wanted, side="right") - 1, 0)
     return xp.where(xp.take(index, last) == wanted, xp.take(values, last), 0)
+
+
+def repeat_numbers(counts: Array, total: int, dtype: Any) -> Array:
+    """``[total]``: 0, 1, 2 and so on, each as often as its count says. Given the total, a GPU is not waited for."""
+    xp = namespace(counts)
+    if xp.is_numpy:
+        return xp.repeat(xp.arange(counts.shape[0], dtype=dtype), counts)
+    places = xp.arange(total, dtype=counts.dtype)
+    return xp.astype(xp.searchsorted(xp.cumulative_sum(counts), places, side="right"), dtype, copy=False)
+
+
+def row_totals(table: Array) -> Array:
+    """``int64`` sums along the last axis of integers or booleans, with all of a GPU at work on even one long row."""
+    xp, length = namespace(table), table.shape[-1]
+    table = xp.astype(table, xp.int8) if table.dtype == xp.bool else table  # the standard sums only numbers
+    if not xp.wide or length < _LONG_ROW:
+        return xp.sum(table, axis=-1, dtype=xp.int64)
+    whole = length - length % _RUN
+    runs = xp.sum(xp.reshape(table[..., :whole], (*table.shape[:-1], -1, _RUN)), axis=-1, dtype=xp.int64)
+    return xp.sum(runs, axis=-1) + xp.sum(table[..., whole:], axis=-1, dtype=xp.int64)
 
 
 def put(target: Array, index: Array, values: Array) -> Array:

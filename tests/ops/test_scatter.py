@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gpuclf.backend import move, to_host
-from gpuclf.ops.scatter import put, scatter_sum
+from gpuclf.backend import move, override, to_host
+from gpuclf.ops.scatter import put, repeat_numbers, row_totals, scatter_sum
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
@@ -36,3 +36,15 @@ def test_put_writes_rows_into_a_copy(either, index):
     expected[index] = values
     assert_array_equal(to_host(put(target, move(np.array(index, np.int64), either), move(values, either))), expected)
     assert_array_equal(to_host(target), before)
+
+
+def test_numbers_are_repeated_as_often_as_their_counts_say(either):
+    assert to_host(repeat_numbers(either.asarray([0, 2, 0, 1, 0]), 3, either.int32)).tolist() == [1, 1, 3]
+
+
+@pytest.mark.parametrize("length", [5, 32_768, 40_001])
+def test_totals_of_rows_are_the_same_in_a_gpu_s_runs(length, xp):
+    table = np.random.default_rng(0).integers(0, 2**40, (2, 1, length))
+    with override(gpu_shapes=True):
+        assert_array_equal(to_host(row_totals(move(table, xp))), table.sum(axis=2))
+        assert_array_equal(to_host(row_totals(move(table % 3 == 0, xp))), np.count_nonzero(table % 3 == 0, axis=2))

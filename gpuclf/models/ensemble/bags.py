@@ -7,8 +7,9 @@ from typing import Any, Self
 from gpuclf.backend import Array
 from gpuclf.core.batch import Batch
 from gpuclf.core.rules import BOOLEAN, N_JOBS, NONE, RANDOM_STATE, Rule, integer, is_integer, number
-from gpuclf.ops.random import bits, uniform
-from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.bootstrap import Urns, count_draws
+from gpuclf.ops.random import bits
+from gpuclf.ops.scatter import row_totals, scatter_sum
 
 BAG_RULES: Mapping[str, Rule] = {
     "n_estimators": integer(1),
@@ -73,14 +74,14 @@ class RowDraws:
         def by_stratum(values: Array | None) -> Array:
             return xp.reshape(scatter_sum(place, values, members * (strata + 1)), (members, -1))[:, :-1]
 
-        sizes = by_stratum(None)
-        heaviest = xp.max(weights, axis=1, keepdims=True)
-        if bool(xp.all((weights == heaviest) | ~present)):
+        sizes = by_stratum(None) if balanced else row_totals(present)[:, None]
+        heaviest = None if batch.weights is None else xp.max(weights, axis=1, keepdims=True)
+        if heaviest is None or bool(xp.all((weights == heaviest) | ~present)):
             tickets, ends = sizes, None
             first = xp.cumulative_sum(sizes, axis=1) - sizes + xp.arange(members, dtype=xp.int64)[:, None] * rows
         else:
             held = xp.astype(xp.ceil(weights / xp.where(heaviest > 0, heaviest, 1.0) * _TICKETS), xp.int64)
-            tickets = by_stratum(held)
+            tickets = by_stratum(held) if balanced else row_totals(held)[:, None]
             ends = xp.cumulative_sum(xp.reshape(xp.take_along_axis(held, order, axis=1), (-1,)))
             first = xp.reshape(xp.cumulative_sum(xp.reshape(tickets, (-1,))), tickets.shape) - tickets
         keeps_all = not model.bootstrap and model.max_samples is None
@@ -92,24 +93,11 @@ class RowDraws:
         xp, rows = self.batch.xp, self.batch.n_rows
         if not self.bootstrap:
             return self._subset(member, keys)
-        quota, first, tickets = (xp.take(a, member, axis=0)[..., None] for a in (self.quota, self.first, self.tickets))
-        draw_number = xp.arange(int(xp.max(quota)), dtype=xp.int64)
-        uneven = bool(xp.any(quota != draw_number.shape[0]))
+        quota, first, tickets = (xp.take(a, member, axis=0) for a in (self.quota, self.first, self.tickets))
         # A class's stream goes by its rank among the classes that the member has.
         stream = xp.cumulative_sum(xp.astype(quota > 0, xp.int64), axis=1)
-        random = uniform(bits(keys[:, None, None], stream), draw_number)
-        random *= xp.astype(tickets, xp.float64)
-        ticket = xp.astype(random, xp.int64)
-        ticket += first
-        if self.ends is not None:
-            ticket = xp.minimum(ticket, first + tickets - 1)
-            ticket = xp.reshape(xp.searchsorted(self.ends, xp.reshape(ticket, (-1,)), side="right"), ticket.shape)
-        count, order = member.shape[0] * rows, xp.reshape(self.order, (-1,))
-        # An empty stratum's first ticket may lie past the end. Its draws are not counted.
-        place = order[xp.minimum(ticket, order.shape[0] - 1) if uneven else ticket]
-        place += xp.arange(0, count, rows, dtype=xp.int64)[:, None, None]
-        counts = scatter_sum(xp.where(draw_number < quota, place, count) if uneven else place, None, count + 1)
-        return xp.reshape(counts[:-1], (-1, rows))
+        urns = Urns(bits(keys[:, None], stream), quota, first, tickets)
+        return count_draws(urns, xp.reshape(self.order, (-1,)), self.ends, rows)
 
     def _subset(self, member: Array, keys: Array) -> Array:
         xp = self.batch.xp

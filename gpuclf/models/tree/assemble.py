@@ -1,63 +1,73 @@
 """From the grower's levels to fitted nodes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from gpuclf.backend import Array, namespace
-from gpuclf.models.tree.nodes import Nodes, first_children
+from gpuclf.backend import Array, map_arrays, namespace
+from gpuclf.models.tree.nodes import Nodes, concat_records, first_children
 from gpuclf.models.tree.regression import NodeTargets
-from gpuclf.ops.scatter import put, scatter_sum
-from gpuclf.ops.trees.records import Level, Splits, SplitSearch
+from gpuclf.ops.scatter import put, repeat_numbers
+from gpuclf.ops.trees.records import Children, Splits, SplitSearch
 from gpuclf.ops.trees.routes import Forks, pack_routes
 from gpuclf.ops.trees.shares import class_fractions
 
 
 class Layer(NamedTuple):
-    """All nodes of one depth."""
+    """What is kept of all places of one depth, vacant ones included. The fields are as in `Level`."""
 
-    nodes: Level
+    tree: Array
+    size: Array
+    totals: Array
     targets: NodeTargets | None  # in regression
 
 
 class SplitNodes(NamedTuple):
-    """The nodes of one depth that were split."""
+    """What is kept of the nodes of one depth for which a split was sought."""
 
-    node: Array  # numbered through all depths
-    splits: Splits
+    node: Array  # its place, counted through all depths
     n_children: Array
-    branch: Array  # of each child
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    branch: Array | None  # of each child, if splits may be multiway
+
+    @classmethod
+    def of(cls, search: SplitSearch, node: Array, splits: Splits, children: Children) -> Self:
+        branch = children.branch if search.has_multiway else None
+        return cls(node, children.count, splits.feature, splits.threshold, splits.missing_left, branch)
 
 
 def assemble(search: SplitSearch, layers: list[Layer], split_nodes: list[SplitNodes], unit: Array) -> Nodes:
     """Layered nodes, for trees in which one count has the weight ``unit[T]``."""
     xp, roots = namespace(unit), unit.shape[0]
-    tree = xp.concat([layer.nodes.tree for layer in layers])
-    size = xp.astype(xp.concat([layer.nodes.size for layer in layers]), xp.int32)
-    totals = xp.concat([layer.nodes.totals for layer in layers])
-    widths = xp.asarray([layer.nodes.size.shape[0] for layer in layers[:-1]], dtype=xp.int64)
-    depth = xp.cumulative_sum(scatter_sum(xp.cumulative_sum(widths), None, tree.shape[0]), dtype=xp.int32)
+    places: Layer = concat_records(layers)
+    count = places.size.shape[0]
+    widths = xp.asarray([layer.size.shape[0] for layer in layers], dtype=xp.int64)
+    depth = repeat_numbers(widths, count, xp.int32)
+    forks = _forks(search, split_nodes, count)
+    if roots + int(xp.sum(forks.n_children)) < count:  # drop the vacant places
+        kept = xp.nonzero((places.size > 0) | (depth == 0))[0]
+        places, depth, forks = map_arrays(lambda field: xp.take(field, kept, axis=0), (places, depth, forks))
+    routes = pack_routes(forks._replace(first_child=first_children(forks.n_children, roots)))
+    tree, size, totals, targets = places
     weight = xp.astype(totals[:, -1], xp.float64) * (unit if roots == 1 else unit[tree])
-    if search.regression:
-        targets = [layer.targets for layer in layers if layer.targets is not None]
-        value = xp.concat([part.mean for part in targets])[:, None]
-        variance = xp.concat([part.variance for part in targets])
-    else:
-        value, variance = class_fractions(totals), None
-    routes = pack_routes(_forks(search, split_nodes, tree.shape[0], roots))
-    return Nodes(routes, xp.astype(tree, xp.int32), depth, size, weight, value, variance)
+    value, variance = (class_fractions(totals), None) if targets is None else (targets.mean[:, None], targets.variance)
+    return Nodes(routes, xp.astype(tree, xp.int32), depth, xp.astype(size, xp.int32), weight, value, variance)
 
 
-def _forks(search: SplitSearch, split_nodes: list[SplitNodes], count: int, roots: int) -> Forks:
+def _forks(search: SplitSearch, split_nodes: list[SplitNodes], count: int) -> Forks:
+    """Of all places, without their first children."""
     xp = namespace(search.multiway)
     n_children, category = xp.zeros(count, dtype=xp.int32), xp.zeros(count, dtype=xp.int32)
     feature, threshold = xp.zeros(count, dtype=xp.int64), xp.zeros(count, dtype=xp.float64)
     multiway, missing_left = xp.zeros(count, dtype=xp.bool), xp.zeros(count, dtype=xp.bool)
     if split_nodes:
-        node = xp.concat([part.node for part in split_nodes])
-        n_children = put(n_children, node, xp.concat([part.n_children for part in split_nodes]))
-        feature = put(feature, node, xp.concat([part.splits.feature for part in split_nodes]))
-        threshold = put(threshold, node, xp.concat([part.splits.threshold for part in split_nodes]))
-        missing_left = put(missing_left, node, xp.concat([part.splits.missing_left for part in split_nodes]))
+        split: SplitNodes = concat_records(split_nodes)
+        n_children = put(n_children, split.node, split.n_children)
+        feature = put(feature, split.node, split.feature)
+        threshold = put(threshold, split.node, split.threshold)
+        missing_left = put(missing_left, split.node, split.missing_left)
+        if split.branch is not None:
+            category = xp.concat([category[: count - split.branch.shape[0]], xp.astype(split.branch, xp.int32)])
     if search.has_multiway:
         multiway = search.multiway[feature]
-        category = xp.concat([category[:roots], *(xp.astype(part.branch, xp.int32) for part in split_nodes)])
-    return Forks(n_children, first_children(n_children, roots), feature, multiway, threshold, missing_left, category)
+    return Forks(n_children, None, feature, multiway, threshold, missing_left, category)

@@ -18,7 +18,7 @@ from gpuclf.core.batch import Batch
 from gpuclf.models.tree.weights import FIXED_POINT_BITS
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.trees.ordering import sort_columns
+from gpuclf.ops.trees.ordering import sort_columns, with_bins
 from gpuclf.ops.trees.records import Columns
 from gpuclf.ops.trees.routes import UNSEEN, CategoryOrders
 from gpuclf.ops.trees.segments import gather
@@ -155,4 +155,5 @@ def _replace_features(shared: Columns, data_set: Array, features: np.ndarray, ow
     def merge(common: Array, each: Array) -> Array:
         return xp.take(xp.concat([xp.take(common, data_set, axis=0), each], axis=1), move(source, xp), axis=1)
 
-    return shared._replace(values=merge(shared.values, own.values), ranks=merge(shared.ranks, own.ranks))
+    values, ranks = merge(shared.values, own.values), merge(shared.ranks, own.ranks)
+    return with_bins(shared._replace(values=values, ranks=ranks))

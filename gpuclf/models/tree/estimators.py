@@ -18,6 +18,7 @@ from gpuclf.docstrings import documented
 from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.fit import fit_trees, one_tree_each
+from gpuclf.models.tree.memory import tree_bytes
 from gpuclf.models.tree.pruning import pruning_path
 from gpuclf.models.tree.settings import CLASSIFICATION_RULES, REGRESSION_RULES, TreeSettings
 from gpuclf.models.tree.stopping import PATH_PARAMS
@@ -40,8 +41,7 @@ class TreeModel(Model):
         return PATH_PARAMS
 
     def _member_bytes(self, size: MemberSize) -> float:
-        # The nodes of one full tree: up to two a row, each with every class's share. Growing has its own budget.
-        return size.rows * max(48, 16 * size.classes)
+        return tree_bytes(size)
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, categorical=self.categorical_features)

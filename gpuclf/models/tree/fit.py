@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, thread_count
+from gpuclf.backend import Array, Namespace, batch_size, map_blocks, move, namespace, thread_count
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.categories import order_categories
 from gpuclf.models.tree.fitted import NO_WEIGHT, FittedTrees
 from gpuclf.models.tree.grow import TreeData, grow
+from gpuclf.models.tree.memory import growing_bytes
 from gpuclf.models.tree.nodes import TreeGroup, extract, join
 from gpuclf.models.tree.regression import out_of_range_targets
 from gpuclf.models.tree.settings import CRITERIA, TreeSettings
 from gpuclf.models.tree.stopping import NO_LIMIT, cut, loosest, stops_for
 from gpuclf.models.tree.weights import IntegerWeights, as_integers
+from gpuclf.ops.scatter import row_totals
 from gpuclf.ops.trees.chunks import chunk_length
 from gpuclf.ops.trees.criteria import SQUARES, entropy_table
 from gpuclf.ops.trees.ordering import sort_columns
@@ -27,6 +29,8 @@ from gpuclf.ops.trees.routes import CategoryOrders
 
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
+_CPU_SORTING_COST = 5  # a CPU sorts in kernels
+_CPU_BLOCK_BYTES = 48 << 20  # larger blocks of trees take more memory, and are no faster
 _WORTH_SHARING = 50_000  # samples times drawn features, from which a CPU gives each thread its own trees
 
 
@@ -83,12 +87,18 @@ def _weights_of(batch: Batch) -> Array:
     return xp.ones((1, 1, batch.n_rows), dtype=xp.int64) if batch.weights is None else batch.weights
 
 
+def _scans_in_kernels(xp: Namespace, settings: TreeSettings) -> bool:
+    """Whether kernels find every split, and so count its sides."""
+    return xp.compiled and settings.splitter.reads_sorted and not any(settings.multiway)
+
+
 def _plan_fit(batch: Batch, settings: TreeSettings, bags: Bags) -> _FitPlan:
     xp = batch.xp
-    pays_to_presort = batch.n_features <= _SORTING_COST * settings.n_drawn
-    presorted = xp.compiled and settings.splitter.reads_sorted and not any(settings.multiway) and pays_to_presort
+    # A regression tree's float sums follow the order of its samples, so every device must choose alike for it.
+    sorting_cost = _SORTING_COST if xp.wide or batch.classes is None else _CPU_SORTING_COST
+    presorted = _scans_in_kernels(xp, settings) and batch.n_features <= sorting_cost * settings.n_drawn
     columns = batch.once(("columns", presorted), lambda: sort_columns(batch.X, presorted))
-    population, failure = xp.count_nonzero(_weights_of(batch) > 0, axis=2), NO_WEIGHT
+    population, failure = row_totals(_weights_of(batch) > 0), NO_WEIGHT
     if batch.classes is None and (size := float(xp.max(sizes := out_of_range_targets(batch)))):
         failure = f"The largest target must lie between 1e-150 and 1e150 in size; got {size:g}. Rescale y."
         failure += f" In another fit: {NO_WEIGHT}" if bool(xp.any(population == 0)) else ""
@@ -108,20 +118,13 @@ def _emptied(bags: Bags, batch: Batch, failed: Array) -> Bags:
 
 
 def _trees_per_block(plan: _FitPlan) -> int:
-    batch, settings, columns = plan.batch, plan.settings, plan.columns
-    xp, drawn, classes = batch.xp, settings.n_drawn, batch.n_classes
-    # Working bytes for each row of a tree.
-    state = 200 + 24 * classes  # its weight, its tag and its share of the nodes
-    lists = 16 * batch.n_features if columns.presorted else 64 * drawn  # two lists a feature, or a sort's temporaries
-    ends = 16 * settings.n_cuts
-    chunk_totals = 4 * drawn * (1 + columns.has_missing) * (classes + 1) if xp.wide else 0
-    branch_totals = 48 * drawn * classes if any(settings.multiway) or not settings.splitter.reads_sorted else 0
-    per_tree = batch.n_rows * (state + lists + ends + chunk_totals + branch_totals)
-    if settings.orders_categories:  # its own columns, and the tables that order its categories
-        per_feature = 64 * batch.n_rows + 48 * classes * (max(batch.categories) + 1)
-        per_tree += 32 * batch.n_features * batch.n_rows + per_feature * int(np.count_nonzero(batch.categories))
+    batch, xp = plan.batch, plan.batch.xp
+    per_tree = growing_bytes(batch, plan.settings, plan.columns)
     most = batch_size(xp, per_tree)
-    if xp.is_numpy and plan.n_trees * batch.n_rows * drawn > _WORTH_SHARING:
+    if not xp.is_numpy:
+        return most
+    most = min(most, max(1, int(_CPU_BLOCK_BYTES // per_tree)))
+    if plan.n_trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING:
         return min(most, -(-plan.n_trees // thread_count()))
     return most
 
@@ -173,10 +176,13 @@ def _split_search(plan: _FitPlan, data_set: Array, population: Array, weights: I
         regression=regression,
         multiway=xp.asarray(settings.multiway),
         has_multiway=any(settings.multiway),
-        chunk_length=chunk_length(xp, plan.n_trees * settings.n_drawn, batch.n_rows),
+        chunk_length=chunk_length(xp, plan.n_trees, batch.n_rows),
         packed=False,
+        in_place=_scans_in_kernels(xp, settings) and not xp.wide and not plan.columns.presorted,
     )
-    return search._replace(packed=settings.splitter.reads_packed and can_pack(search, batch.n_classes, weights.total))
+    if settings.splitter.reads_packed and can_pack(search, batch.n_classes, weights.counts, weights.total):
+        return search._replace(packed=True, in_place=True)
+    return search
 
 
 def _share_of(counts: Array, fraction: float) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.models.tree.assemble import Layer, SplitNodes, assemble
 from gpuclf.models.tree.nodes import Nodes, impurity_of
-from gpuclf.models.tree.regression import centre_targets
+from gpuclf.models.tree.regression import NodeTargets, centre_targets
 from gpuclf.models.tree.settings import TreeSettings
 from gpuclf.models.tree.splitters import Splitter
 from gpuclf.models.tree.splitters.multiway import prefer_multiway
@@ -16,8 +16,10 @@ from gpuclf.models.tree.weights import IntegerWeights
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import put
 from gpuclf.ops.trees.ordering import shuffle_features
-from gpuclf.ops.trees.partition import partition_samples, start_trees
+from gpuclf.ops.trees.partition import partition_samples
+from gpuclf.ops.trees.picking import pick_nodes
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, select
+from gpuclf.ops.trees.roots import start_trees
 from gpuclf.ops.trees.shares import class_fractions
 
 
@@ -45,28 +47,33 @@ def grow(settings: TreeSettings, search: SplitSearch, data: TreeData, stops: Sto
         targets = None
         if search.regression:
             samples, level, targets = centre_targets(samples, level, data.targets)
-        layers.append(Layer(level, targets))
-        chosen = xp.nonzero(_may_split(layers[-1], depth, stops, settings.criterion, weights.total))[0]
+        layers.append(Layer(level.tree, level.size, level.totals, targets))
+        may_split = _may_split(level, targets, depth, stops, settings.criterion, weights.total)
+        chosen, nodes = pick_nodes(level, may_split, search.chunk_length)
         if chosen.shape[0] == 0:
             break
-        nodes, splitter = select(level, chosen), splitter.for_nodes(chosen)
-        splits, found = _find_splits(splitter, search, samples, nodes, settings.n_drawn)
-        if found.shape[0] == 0:
-            break
-        if found.shape[0] < chosen.shape[0]:
-            chosen, nodes, splits = chosen[found], select(nodes, found), select(splits, found)
-            splitter = splitter.for_nodes(found)
+        splitter = splitter.for_nodes(chosen)
+        splits = _find_splits(splitter, search, samples, nodes, settings.n_drawn)
+        if not search.moves_by_kernels:
+            found = xp.nonzero(splits.feature != NO_FEATURE)[0]
+            if found.shape[0] == 0:
+                break
+            if found.shape[0] < chosen.shape[0]:
+                chosen, nodes, splits = chosen[found], select(nodes, found), select(splits, found)
+                splitter = splitter.for_nodes(found)
         final = depth + 1 == deepest and not search.regression  # whose leaves need their samples for their means
         samples, children = partition_samples(search, samples, nodes, splits, final=final)
-        split_nodes.append(SplitNodes(chosen + above, splits, children.count, children.branch))
+        split_nodes.append(SplitNodes.of(search, chosen + above, splits, children))
         above += level.size.shape[0]
         level, splitter = children.nodes, splitter.for_children(search, splits, children)
+    del samples  # the largest arrays, which need not add to the peak
     grown = assemble(search, layers, split_nodes, weights.unit)
     return _fill_empty_leaves(grown) if splitter.leaves_empty_nodes else grown
 
 
-def _may_split(layer: Layer, depth: int, stops: Stops, criterion: str, root_weight: Array) -> Array:
-    level, targets = layer
+def _may_split(
+    level: Level, targets: NodeTargets | None, depth: int, stops: Stops, criterion: str, root_weight: Array
+) -> Array:
     xp, may = namespace(level.size), level.mixed
     if stops.max_depth is not None:
         may = may & (depth < at_nodes(stops.max_depth, level.tree))
@@ -83,24 +90,20 @@ def _may_split(layer: Layer, depth: int, stops: Stops, criterion: str, root_weig
     return may
 
 
-def _find_splits(
-    splitter: Splitter, search: SplitSearch, samples: Samples, nodes: Level, n_drawn: int
-) -> tuple[Splits, Array]:
-    """Each node's split, and the nodes that have one.
+def _find_splits(splitter: Splitter, search: SplitSearch, samples: Samples, nodes: Level, n_drawn: int) -> Splits:
+    """Each node's split, if it has one.
 
     A node that finds none among its drawn features tries twice as many more, until none are left.
     """
     xp, features, tried = namespace(nodes.key), search.columns.values.shape[1], n_drawn
     splits = _split_among(splitter, search, samples, nodes, shuffle_features(nodes.key, features, tried))
-    found = xp.nonzero(splits.feature != NO_FEATURE)[0]
-    while found.shape[0] < nodes.key.shape[0] and tried < features:
-        failed = xp.nonzero(splits.feature == NO_FEATURE)[0]
+    while tried < features and (failed := xp.nonzero(splits.feature == NO_FEATURE)[0]).shape[0]:
         some, more = select(nodes, failed), min(3 * tried, features)
         drawn = xp.contiguous(shuffle_features(some.key, features, more)[:, tried:])
         again = _split_among(splitter.for_nodes(failed), search, samples, some, drawn)
         splits = Splits(*(put(old, failed, new) for old, new in zip(splits, again, strict=True)))
-        found, tried = xp.nonzero(splits.feature != NO_FEATURE)[0], more
-    return splits, found
+        tried = more
+    return splits
 
 
 def _split_among(splitter: Splitter, search: SplitSearch, samples: Samples, nodes: Level, drawn: Array) -> Splits:

@@ -147,11 +147,11 @@ def join(groups: Sequence[TreeGroup]) -> tuple[Nodes, Array | None, Array]:
         ends.append(None if own_ends is None else own_ends + first_node)
         roots.append(xp.arange(first_node, first_node + n_trees, dtype=xp.int64))
         first_node, first_tree = first_node + nodes.n_nodes, first_tree + n_trees
-    return _concat(parts), _concat(ends), xp.concat(roots)
+    return concat_records(parts), concat_records(ends), xp.concat(roots)
 
 
-def _concat(parts: Sequence[Any]) -> Any:
+def concat_records(parts: Sequence[Any]) -> Any:
     """Arrays, or records of them, end to end. What is None in one part is None in all."""
     if isinstance(parts[0], tuple):
-        return type(parts[0])(*map(_concat, zip(*parts, strict=True)))
+        return type(parts[0])(*map(concat_records, zip(*parts, strict=True)))
     return None if parts[0] is None else namespace(parts[0]).concat(parts)

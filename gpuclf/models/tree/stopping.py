@@ -1,7 +1,6 @@
 """Stopping rules. One tree grown under the loosest rules is cut to give each candidate's tree."""
 
 import math
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.nodes import Nodes
 from gpuclf.models.tree.pruning import IMPURITY_SLACK, prune
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.trees.ends import first_stops
 from gpuclf.ops.trees.segments import gather
 
 PATH_PARAMS = frozenset({"max_depth", "min_samples_split", "min_impurity", "min_impurity_decrease", "ccp_alpha"})
@@ -125,19 +125,11 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
         stop = stop | (gains_too_little(decrease[:, None], risk[:, None], least) & (least > 0))
     if max_leaves:
         stop = ~_best_first(nodes, trees, xp.where(stop, -math.inf, decrease[:, None]), max_leaves)
-    layers, parents = nodes.layers(), nodes.parents()
+    layers = nodes.layers()
     if stops.ccp_alpha is not None:
         alpha = xp.broadcast_to(at_nodes(stops.ccp_alpha, nodes.tree), stop.shape)
-        stop = prune(stop, risk, alpha, layers, parents)
-
-    # Below a node that stops, `stopped` holds its number; elsewhere it holds -1.
-    own = xp.arange(nodes.n_nodes, dtype=xp.int32)[:, None]
-    stopped = [xp.where(stop[layers[0], :], own[layers[0], :], -1)]
-    for above, layer in pairwise(layers):
-        inherited = xp.take(stopped[-1], parents[layer] - above.start, axis=0)
-        stopped.append(xp.where(stop[layer, :] & (inherited < 0), own[layer, :], inherited))
-    ends = xp.concat(stopped)
-    return xp.where(ends < 0, own, ends)
+        stop = prune(stop, risk, alpha, layers, nodes.parents())
+    return first_stops(stop, nodes.routes, layers)
 
 
 def _best_first(nodes: Nodes, trees: int, priority: Array, max_leaves: int) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.scatter import row_totals
 from gpuclf.ops.trees.criteria import MOST_EXACT_WEIGHT
 
 FIXED_POINT_BITS = 60  # a tree's total then fits in int64, with room for rounding up
@@ -28,7 +29,7 @@ def as_integers(weights: Array, population: Array) -> IntegerWeights:
     xp = namespace(weights)
     small = xp.minimum(xp.maximum(_SMALL_PER_ROW * population, _SMALL_TOTAL), MOST_EXACT_WEIGHT)
     if weights.dtype == xp.int64:
-        total = xp.sum(weights, axis=1)
+        total = row_totals(weights)
         return IntegerWeights(weights, xp.ones(total.shape, dtype=xp.float64), total, total <= small)
     heaviest = xp.max(weights, axis=1, keepdims=True)
     relative = weights / xp.where(heaviest > 0, heaviest, 1.0)
@@ -42,4 +43,4 @@ def as_integers(weights: Array, population: Array) -> IntegerWeights:
         relative = xp.where(whole, weights, relative)
     counts = xp.astype(xp.ceil(relative), xp.int64)
     unit = xp.where(whole, 1.0, safe_divide(heaviest, scale))
-    return IntegerWeights(counts, unit[:, 0], xp.sum(counts, axis=1), whole[:, 0])
+    return IntegerWeights(counts, unit[:, 0], row_totals(counts), whole[:, 0])

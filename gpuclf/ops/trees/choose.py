@@ -5,7 +5,8 @@ from typing import Any
 
 from numpy import int64
 
-from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend import helper, kernel, namespace, thread, threads
+from gpuclf.ops.trees.chunks import chunks_in
 from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, exact_score, exact_term, float_score, float_term
 from gpuclf.ops.trees.lanes import (
     Cuts,
@@ -21,22 +22,26 @@ from gpuclf.ops.trees.lanes import (
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Splits, SplitSearch
 from gpuclf.ops.trees.words import MISSING, rank_of
 
+_GROUP = 128  # chunks; a power of two
+
 
 def choose_chunks(scan: Scan, cuts: Cuts) -> Cuts:
     """The best cut of each lane of each node, from those of its chunks. The first wins a tie."""
     if scan.chunks.are_whole_nodes:
         return cuts
-    count = scan.features.shape[0]
+    xp, count, stride = namespace(scan.features), scan.features.shape[0], 1
+    # So that no GPU thread walks all chunks of a long node, each group's best first moves to the head of its group.
+    while xp.wide and stride * _GROUP * scan.chunks.length < scan.search.columns.values.shape[2]:
+        _choose_in_groups(scan.chunks.n_chunks * scan.n_lanes, scan, cuts, stride)
+        stride *= _GROUP
     best = empty_cuts(scan, count)
-    _choose_chunks(count * scan.n_lanes, scan, cuts, best)
+    _choose_chunks(count * scan.n_lanes, scan, cuts, stride, best)
     return best
 
 
-def choose_lanes(scan: Scan, cuts: Cuts) -> tuple[Array, Splits]:
-    """Each node's best lane, the first on a tie, and its split. The caller fills in ``left_totals``."""
+def empty_splits(scan: Scan) -> Splits:
     xp, (count, width) = namespace(scan.features), scan.nodes.totals.shape
-    lanes = xp.empty(count, dtype=xp.int64)
-    splits = Splits(
+    return Splits(
         gain=xp.empty(count, dtype=xp.float64),
         feature=xp.empty(count, dtype=xp.int64),
         threshold=xp.empty(count, dtype=xp.float64),
@@ -44,42 +49,61 @@ def choose_lanes(scan: Scan, cuts: Cuts) -> tuple[Array, Splits]:
         left_size=xp.empty(count, dtype=xp.int64),
         left_totals=xp.empty((count, width), dtype=xp.int64),
     )
-    _choose_lanes(count, scan, cuts, lanes, splits, steps=30)
-    return lanes, splits
 
 
 @kernel
-def _choose_chunks(first: int, last: int, scan: Scan, cuts: Cuts, best: Cuts) -> None:
+def _choose_in_groups(first: int, last: int, scan: Scan, cuts: Cuts, stride: int) -> None:
+    """One item is one lane of one chunk. If it heads a group of chunks ``stride`` apart, it takes their best cut."""
+    lanes = cuts.score.shape[1]
+    for item in range(first + thread(), last, threads()):
+        head = item // lanes
+        lane = item - head * lanes
+        node = scan.chunks.node[head]
+        if (head - scan.chunks.first[node]) & (stride * _GROUP - 1) == 0:
+            end = min(head + stride * _GROUP, _past_last_chunk(scan, node))
+            _take_best(cuts, lane, head, end, stride, cuts, head)
+
+
+@kernel
+def _choose_chunks(first: int, last: int, scan: Scan, cuts: Cuts, stride: int, best: Cuts) -> None:
     """One item is one lane of one node."""
     lanes = cuts.score.shape[1]
     for item in range(first + thread(), last, threads()):
         node = item // lanes
-        lane = item - node * lanes
-        head = scan.chunks.first[node]
-        winner = head
-        highest = cuts.score[head, lane]
-        for chunk in range(head + 1, head + (scan.nodes.size[node] + scan.chunks.length - 1) // scan.chunks.length):
-            if cuts.score[chunk, lane] > highest:
-                highest = cuts.score[chunk, lane]
-                winner = chunk
-        set_cut(best, node, lane, highest, cuts.left_size[winner, lane], cuts.left_weight[winner, lane])
+        _take_best(cuts, item - node * lanes, scan.chunks.first[node], _past_last_chunk(scan, node), stride, best, node)
 
 
-@kernel
-def _choose_lanes(first: int, last: int, scan: Scan, cuts: Cuts, lanes: Array, splits: Splits) -> None:
-    """One item is one node."""
-    for node in range(first + thread(), last, threads()):
-        lane, gain = _best_lane(scan, cuts, node)
-        left_size = cuts.left_size[node, lane]
-        lanes[node] = lane
-        splits.gain[node] = gain
-        splits.left_size[node] = left_size
-        if left_size > 0:
-            _describe_split(scan, node, lane, left_size, splits)
-        else:
-            splits.feature[node] = NO_FEATURE
-            splits.threshold[node] = 0.0
-            splits.missing_left[node] = False
+@helper
+def _past_last_chunk(scan: Scan, node: int) -> Any:
+    return scan.chunks.first[node] + chunks_in(scan.nodes.size[node], scan.chunks.length)
+
+
+@helper
+def _take_best(cuts: Cuts, lane: int, head: int, end: int, stride: int, out: Cuts, row: int) -> None:
+    """Set a row of ``out`` to a lane's first best cut among the chunks ``head:end:stride``."""
+    winner = head
+    highest = cuts.score[head, lane]
+    for chunk in range(head + stride, end, stride):
+        if cuts.score[chunk, lane] > highest:
+            highest = cuts.score[chunk, lane]
+            winner = chunk
+    set_cut(out, row, lane, highest, cuts.left_size[winner, lane], cuts.left_weight[winner, lane])
+
+
+@helper
+def choose_lane(scan: Scan, cuts: Cuts, node: int, splits: Splits) -> Any:
+    """A node's best lane, the first on a tie. Fills in its split, but for ``left_totals``."""
+    lane, gain = _best_lane(scan, cuts, node)
+    left_size = cuts.left_size[node, lane]
+    splits.gain[node] = gain
+    splits.left_size[node] = left_size
+    if left_size > 0:
+        _describe_split(scan, node, lane, left_size, splits)
+    else:
+        splits.feature[node] = NO_FEATURE
+        splits.threshold[node] = 0.0
+        splits.missing_left[node] = False
+    return lane
 
 
 @helper
@@ -141,5 +165,5 @@ def _describe_split(scan: Scan, node: int, lane: int, left_size: int, splits: Sp
     splits.feature[node] = feature
     splits.threshold[node] = threshold
     # With none to learn from, missing values follow the majority.
-    follows_majority = 2 * left_size > size and count_missing(scan.lists, which, start, size) == 0
-    splits.missing_left[node] = rotation > 0 or follows_majority
+    has_missing = scan.search.columns.has_missing and count_missing(scan.lists, which, start, size) > 0
+    splits.missing_left[node] = rotation > 0 if has_missing else 2 * left_size > size

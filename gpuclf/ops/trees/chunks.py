@@ -26,11 +26,11 @@ class Chunks(NamedTuple):
         return self.length == WHOLE
 
 
-def chunk_length(xp: Namespace, lists: int, rows: int) -> int:
-    """Chunks cost a counting pass, which pays on a CPU only when there are fewer lists than threads."""
+def chunk_length(xp: Namespace, trees: int, rows: int) -> int:
+    """Chunks cost a counting pass, which pays on a CPU only when there are fewer trees than threads."""
     if xp.wide:
         return _GPU_CHUNK
-    return _CPU_CHUNK if rows > 2 * _CPU_CHUNK and lists < thread_count() else WHOLE
+    return _CPU_CHUNK if rows > 2 * _CPU_CHUNK and trees < thread_count() else WHOLE
 
 
 def cut_nodes(size: Array, length: int) -> Chunks:
@@ -39,26 +39,36 @@ def cut_nodes(size: Array, length: int) -> Chunks:
     if length == WHOLE:
         each = xp.arange(size.shape[0], dtype=xp.int64)
         return Chunks(length, node=each, size=size, first=each)
-    counts = (size + (length - 1)) // length
+    counts = chunks_in(size, length)
     ends = xp.cumsum(counts)
-    count = int(ends[-1])
-    chunks = Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first=ends - counts)
-    _describe_chunks(count, size, ends, chunks, steps=20)
+    return list_chunks(size, ends - counts, int(ends[-1]), length)
+
+
+def list_chunks(size: Array, first: Array, count: int, length: int) -> Chunks:
+    """`cut_nodes`, given each node's ``first`` chunk and the ``count`` of all."""
+    xp = namespace(size)
+    chunks = Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first)
+    _describe_chunks(count, size, chunks, steps=20)
     return chunks
 
 
+@helper
+def chunks_in(size: Any, length: int) -> Any:
+    return (size + (length - 1)) // length
+
+
 @kernel
-def _describe_chunks(first: int, last: int, size: Array, ends: Array, chunks: Chunks) -> None:
+def _describe_chunks(first: int, last: int, size: Array, chunks: Chunks) -> None:
     """One item finds one chunk's node, by bisection, and its size."""
     for chunk in range(first + thread(), last, threads()):
         node = 0
-        high = ends.shape[0] - 1
+        high = size.shape[0] - 1
         while node < high:
-            middle = (node + high) >> 1
-            if ends[middle] > chunk:
-                high = middle
+            middle = (node + high + 1) >> 1
+            if chunks.first[middle] > chunk:
+                high = middle - 1
             else:
-                node = middle + 1
+                node = middle
         chunks.node[chunk] = node
         chunks.size[chunk] = min(size[node] - (chunk - chunks.first[node]) * chunks.length, chunks.length)
 

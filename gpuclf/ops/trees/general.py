@@ -10,6 +10,7 @@ from typing import Any
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.ops.trees.choose import choose_lane, empty_splits
 from gpuclf.ops.trees.chunks import chunk_places
 from gpuclf.ops.trees.criteria import SQUARES, exact_score, exact_term, float_score, float_term, round_score
 from gpuclf.ops.trees.lanes import (
@@ -46,9 +47,11 @@ def scan_chunks(scan: Scan, cuts: Cuts) -> None:
     _scan_chunks(chunks.n_chunks * scan.n_lanes, scan, cuts, steps=2, sizes=chunks.size, scratch=width)
 
 
-def total_left(scan: Scan, cuts: Cuts, lanes: Array, splits: Splits) -> None:
-    """Fill in ``splits.left_totals``, for the cuts of the chosen ``lanes[N]``."""
-    _total_left(lanes.shape[0], scan, cuts, lanes, splits, steps=30)
+def choose_splits(scan: Scan, cuts: Cuts) -> Splits:
+    """Each node's split, from the best cut of each of its lanes."""
+    splits = empty_splits(scan)
+    _choose_splits(scan.features.shape[0], scan, cuts, splits, steps=60)
+    return splits
 
 
 @kernel
@@ -90,10 +93,11 @@ def _scan_chunks(first: int, last: int, scan: Scan, cuts: Cuts, scratch: Array) 
 
 
 @kernel
-def _total_left(first: int, last: int, scan: Scan, cuts: Cuts, lanes: Array, splits: Splits) -> None:
+def _choose_splits(first: int, last: int, scan: Scan, cuts: Cuts, splits: Splits) -> None:
     """One item is one node."""
     for node in range(first + thread(), last, threads()):
-        total_first(scan, node, lanes[node], cuts.left_size[node, lanes[node]], splits.left_totals, node)
+        lane = choose_lane(scan, cuts, node, splits)
+        total_first(scan, node, lane, cuts.left_size[node, lane], splits.left_totals, node)
 
 
 @helper
@@ -136,6 +140,8 @@ def best_cut(scan: Scan, node: int, which: int, rotation: int, begin: int, end: 
     is_exact = scan.search.limits.exact[scan.nodes.tree[node]]
     if scan.search.criterion == SQUARES and not is_exact:  # constant arguments spare the loop its tests of them
         return _walk_lane(scan, node, which, rotation, begin, end, left, own, False, SQUARES)
+    if scan.search.criterion == SQUARES and rotation == 0:
+        return _walk_lane(scan, node, which, 0, begin, end, left, own, True, SQUARES)
     return _walk_lane(scan, node, which, rotation, begin, end, left, own, is_exact, scan.search.criterion)
 
 

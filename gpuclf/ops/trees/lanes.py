@@ -40,7 +40,7 @@ class Cuts(NamedTuple):
 
     score: Array  # -inf if no cut is allowed, and then the other fields are 0
     left_size: Array
-    left_weight: Array  # the sum of `Samples.weights`, which are packed totals in a packed search
+    left_weight: Array  # in a packed search, the packed totals
 
 
 def empty_cuts(scan: Scan, count: int) -> Cuts:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, namespace, thread, threads
 from gpuclf.ops.random import bits, draw
 from gpuclf.ops.scatter import put
-from gpuclf.ops.trees.records import Columns, Level, Samples, SplitSearch
+from gpuclf.ops.trees.buckets import sort_in_buckets
+from gpuclf.ops.trees.records import BIN_BITS, Columns, Level, Samples, SplitSearch
 from gpuclf.ops.trees.segments import read_column, samples_in
 from gpuclf.ops.trees.words import MISSING, pair
 
@@ -47,7 +48,17 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
     values, ranks = zip(*map_blocks(xp, rank, flat.shape[0], most), strict=True)
     shape = (sets, features, rows)
     values = xp.concat(values) if presorted else flat
-    return Columns(xp.reshape(values, shape), xp.reshape(xp.concat(ranks), shape), presorted, has_missing)
+    ranks = xp.concat(ranks)
+    return with_bins(Columns(xp.reshape(values, shape), xp.reshape(ranks, shape), presorted, has_missing))
+
+
+def with_bins(columns: Columns) -> Columns:
+    """With the bins that ``screening.py`` reads, if it can be used. A row's bins lie together, in few cache lines."""
+    xp, rows = namespace(columns.ranks), columns.ranks.shape[2]
+    if not xp.compiled or xp.wide or columns.presorted or columns.has_missing:
+        return columns
+    bin_of_rank = xp.astype((xp.arange(rows, dtype=xp.int64) << BIN_BITS) // rows, xp.uint8)
+    return columns._replace(bins=xp.contiguous(xp.permute_dims(bin_of_rank[columns.ranks], (0, 2, 1))))
 
 
 class Ordered(NamedTuple):
@@ -62,6 +73,8 @@ def order_samples(search: SplitSearch, samples: Samples, nodes: Level, features:
     xp, columns = namespace(features), search.columns
     if columns.presorted:
         return Ordered(samples.lists, nodes.start)
+    if xp.compiled and not xp.wide:
+        return Ordered(*sort_in_buckets(search, samples, nodes, features))
     held = samples_in(samples, nodes)
     ranks = read_column(columns.ranks, search, samples, nodes, xp.maximum(features, 0).T, held)
     highest = columns.ranks.shape[2]  # stands for `MISSING` in the keys, which it would overflow

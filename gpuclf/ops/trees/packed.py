@@ -1,8 +1,12 @@
 """The packed scan: the steps of ``general.py`` for exact Gini trees of up to three classes, with the same results.
 
+A packed entry carries all that the scan needs, so the scan reads nothing else. Below its rank, it has::
+
+    row << 10  |  label << 8  |  weight
+
 Three label totals fit in one word, 21 bits each. A sample's weight, shifted to its label's field, is then all that
-there is to move and to add up, and a CPU scores a run of cuts in vector registers. The samples are presorted and
-have no missing values, so a lane is a feature.
+there is to add up, and a CPU scores a run of cuts in vector registers. The samples are presorted and have no missing
+values, so a lane is a feature.
 """
 
 from math import inf
@@ -11,32 +15,47 @@ from typing import Any
 from numpy import float64, int32, int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.ops.trees.bounds import ROUNDING, excess_of, largest_excess, least_product
+from gpuclf.ops.trees.choose import choose_lane, empty_splits
 from gpuclf.ops.trees.chunks import chunk_places
 from gpuclf.ops.trees.criteria import SQUARES, squares_score, squares_term
 from gpuclf.ops.trees.lanes import Cuts, Scan, places_to_scan, set_cut, total_before
-from gpuclf.ops.trees.records import Splits, SplitSearch
-from gpuclf.ops.trees.words import rank_of, sample_of
+from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
+from gpuclf.ops.trees.words import low_half, rank_of, sample_of, with_sample
 
 _CLASSES = 3
+_LABEL_SHIFT = 8
+_ROW_SHIFT = 10
+_MOST_WEIGHT = (1 << _LABEL_SHIFT) - 1
+_LABEL = (1 << (_ROW_SHIFT - _LABEL_SHIFT)) - 1
+_MOST_ROWS = 1 << (32 - _ROW_SHIFT)
 _FIELD_BITS = 21
 _FIELD = (1 << _FIELD_BITS) - 1
-_RUN_BITS = 7
+_RUN_BITS = 6
 _RUN = 1 << _RUN_BITS  # cuts that are scored together
 _VECTOR = 8  # doubles in the widest register
 _SCORE_BITS = 63 - _RUN_BITS
 
 
-def can_pack(search: SplitSearch, labels: int, total_weight: Array) -> bool:
-    """Whether trees with ``total_weight[T]`` may take this scan."""
-    xp, columns = namespace(total_weight), search.columns
+def can_pack(search: SplitSearch, labels: int, weights: Array, total_weight: Array) -> bool:
+    """Whether trees with ``weights[T, n]``, which sum to ``total_weight[T]``, may take this scan."""
+    xp, columns = namespace(weights), search.columns
     if xp.wide:  # a GPU's short chunks are quicker without the trip through scratch
         return False
-    fits = search.criterion == SQUARES and labels <= _CLASSES and columns.presorted and not columns.has_missing
-    return fits and bool(xp.all(search.limits.exact)) and int(xp.max(total_weight)) <= _FIELD
+    if search.criterion != SQUARES or not columns.presorted or columns.has_missing:
+        return False
+    fits = labels <= _CLASSES and weights.shape[1] <= _MOST_ROWS and bool(xp.all(search.limits.exact))
+    return fits and int(xp.max(total_weight)) <= _FIELD and int(xp.max(weights)) <= _MOST_WEIGHT
 
 
-def pack_weights(labels: Array, weights: Array) -> Array:
-    return weights << (_FIELD_BITS * labels)
+def list_packed_roots(search: SplitSearch, labels: Array, weights: Array, roots: Level) -> Samples:
+    """The samples of roots that lie end to end, from ``labels`` and ``weights``, both ``[T, n]``."""
+    xp, (trees, rows), features = namespace(weights), weights.shape, search.columns.ranks.shape[1]
+    notes = xp.astype(labels, xp.int16) << _LABEL_SHIFT | xp.astype(weights, xp.int16)  # narrow, to stay in the cache
+    lists = xp.empty((features, int(xp.sum(roots.size))), dtype=xp.int64)
+    _list_present_rows(trees * features, search, notes, roots, lists, steps=rows)
+    unread = xp.empty(0, dtype=xp.int64)
+    return Samples(lists, unread, unread, unread, marks=xp.zeros((trees, rows), dtype=xp.bool))
 
 
 def sum_chunks(scan: Scan) -> Array:
@@ -48,13 +67,45 @@ def sum_chunks(scan: Scan) -> Array:
 
 
 def scan_chunks(scan: Scan, cuts: Cuts) -> None:
-    """Fill in the best cut of each lane of each chunk."""
-    _scan_packed_chunks(scan.chunks.n_chunks * scan.n_lanes, scan, cuts, steps=2, sizes=scan.chunks.size, scratch=_RUN)
+    """Fill in the best cut of each lane of each chunk, or none where an earlier lane's is as good."""
+    _scan_packed_chunks(scan.chunks.n_chunks, scan, cuts, steps=scan.n_lanes, sizes=scan.chunks.size, scratch=_RUN)
 
 
-def total_left(scan: Scan, cuts: Cuts, lanes: Array, splits: Splits) -> None:
-    """Fill in ``splits.left_totals``, for the cuts of the chosen ``lanes[N]``."""
-    _unpack_left(lanes.shape[0], cuts, lanes, splits, steps=4)
+def choose_splits(scan: Scan, cuts: Cuts) -> Splits:
+    """Each node's split, from the best cut of each of its lanes."""
+    splits = empty_splits(scan)
+    _choose_packed_splits(scan.features.shape[0], scan, cuts, splits, steps=30)
+    return splits
+
+
+@helper
+def packed_row(entry: Any) -> Any:
+    return low_half(entry) >> _ROW_SHIFT
+
+
+@helper
+def packed_amount(entry: Any) -> Any:
+    """What a sample adds to packed totals."""
+    return (entry & _MOST_WEIGHT) << (_FIELD_BITS * ((entry >> _LABEL_SHIFT) & _LABEL))
+
+
+@kernel
+def _list_present_rows(first: int, last: int, search: SplitSearch, notes: Array, roots: Level, lists: Array) -> None:
+    """One item is one list of one tree. ``notes[T, n]`` are the label and the weight of each row's entries."""
+    for item in range(first + thread(), last, threads()):
+        tree = item // lists.shape[0]
+        feature = item - tree * lists.shape[0]
+        data_set = search.limits.data_set[tree]
+        place = roots.start[tree]
+        end = place + roots.size[tree]
+        position = 0
+        while place < end:
+            entry = search.columns.ranks[data_set, feature, position]
+            row = sample_of(entry)
+            note = int64(notes[tree, row])
+            lists[feature, place] = with_sample(entry, row << _ROW_SHIFT | note)
+            place += int64(note & _MOST_WEIGHT > 0)  # the next row overwrites an absent one
+            position += 1
 
 
 @kernel
@@ -69,34 +120,37 @@ def _sum_packed_chunks(first: int, last: int, scan: Scan, sums: Array) -> None:
         totals = 0
         if which >= 0 and end < scan.nodes.size[node]:
             for place in range(scan.start[node] + begin, scan.start[node] + end):
-                totals += scan.samples.weights[sample_of(scan.lists[which, place])]
+                totals += packed_amount(scan.lists[which, place])
         sums[0, lane, chunk] = totals
 
 
 @kernel
 def _scan_packed_chunks(first: int, last: int, scan: Scan, cuts: Cuts, scratch: Array) -> None:
-    """One item is the best cut in one lane of one chunk."""
-    lanes = cuts.score.shape[1]
-    for item in range(first + thread(), last, threads()):
-        chunk = item // lanes
-        lane = item - chunk * lanes
+    """One item is one chunk."""
+    for chunk in range(first + thread(), last, threads()):
         node, begin, end = places_to_scan(scan, chunk)
-        which = scan.features[node, lane]
-        score = -inf
-        left_size = 0
-        left = 0
-        if which >= 0 and begin < end:
-            left = total_before(scan, node, lane, chunk, 0)
-            score, left_size, left = _best_packed_cut(scan, node, which, begin, end, left, scratch, thread())
-        set_cut(cuts, chunk, lane, score, left_size, left)
+        to_beat = 0.0
+        for lane in range(cuts.score.shape[1]):
+            which = scan.features[node, lane]
+            score = -inf
+            left_size = 0
+            left = 0
+            if which >= 0 and begin < end:
+                left = total_before(scan, node, lane, chunk, 0)
+                score, left_size, left = _best_packed_cut(
+                    scan, node, which, begin, end, left, to_beat, scratch, thread()
+                )
+                to_beat = max(to_beat, score)
+            set_cut(cuts, chunk, lane, score, left_size, left)
 
 
 @kernel
-def _unpack_left(first: int, last: int, cuts: Cuts, lanes: Array, splits: Splits) -> None:
+def _choose_packed_splits(first: int, last: int, scan: Scan, cuts: Cuts, splits: Splits) -> None:
     """One item is one node."""
     labels = splits.left_totals.shape[1] - 1
     for node in range(first + thread(), last, threads()):
-        count0, count1, count2 = _unpack(cuts.left_weight[node, lanes[node]])
+        lane = choose_lane(scan, cuts, node, splits)
+        count0, count1, count2 = _unpack(cuts.left_weight[node, lane])
         splits.left_totals[node, 0] = count0
         splits.left_totals[node, 1] = count1
         splits.left_totals[node, 2] = count2  # with two classes this cell is the weight's, which is set next
@@ -141,27 +195,52 @@ def _bid(whole_score: float, step: int, allowed: bool) -> Any:
 
 
 @helper
+def _is_hopeless(before: int, moved: int, whole: int, to_beat: float) -> Any:
+    """Whether no cut within a run can score ``to_beat``, from the packed totals before it, in it and in the node."""
+    left0, left1, left2 = _unpack_floats(before)
+    run0, run1, run2 = _unpack_floats(moved)
+    all0, all1, all2 = _unpack_floats(whole)
+    left, run, weight = left0 + left1 + left2, run0 + run1 + run2, all0 + all1 + all2
+    most = squares_term(largest_excess(excess_of(left0, all0, left, weight), run0, all0, run, weight))
+    most += squares_term(largest_excess(excess_of(left1, all1, left, weight), run1, all1, run, weight))
+    most += squares_term(largest_excess(excess_of(left2, all2, left, weight), run2, all2, run, weight))
+    # The gain to beat, times the weight, so that nothing is divided.
+    needed = (to_beat - ROUNDING * weight) * weight - (squares_term(all0) + squares_term(all1) + squares_term(all2))
+    return most < needed * least_product(left, run, weight)
+
+
+@helper
 def _best_packed_cut(
-    scan: Scan, node: int, which: int, begin: int, end: int, before: int, scratch: Array, own: int
+    scan: Scan, node: int, which: int, begin: int, end: int, before: int, to_beat: float, scratch: Array, own: int
 ) -> Any:
-    """The best cut after one of the places ``begin:end``, as the fields of `Cuts`, given the totals before them."""
+    """The best cut after one of the places ``begin:end``, as the fields of `Cuts`, given the totals before them.
+
+    It must score more than ``to_beat``.
+    """
     labels = scan.nodes.totals.shape[1] - 1
     start = scan.start[node]
     min_rows = scan.search.limits.min_rows[scan.nodes.tree[node]]
     min_weight = float64(scan.search.limits.min_weight[scan.nodes.tree[node]])
-    all0 = float64(scan.nodes.totals[node, 0])
-    all1 = float64(scan.nodes.totals[node, 1])
-    all2 = float64(scan.nodes.totals[node, 2]) if labels == _CLASSES else 0.0
+    whole = scan.nodes.totals[node, 0] | scan.nodes.totals[node, 1] << _FIELD_BITS
+    whole |= scan.nodes.totals[node, 2] << 2 * _FIELD_BITS if labels == _CLASSES else 0
+    all0, all1, all2 = _unpack_floats(whole)
     scale = _whole_scale(scan.nodes.totals[node, labels])
     running = before
-    best_score = 0
+    best_score = to_beat
     best_size = 0
     best_left = 0
     for run in range(begin, end, _RUN):
-        # First the totals to the left of each cut of the run, which depend on each other.
         size = min(_RUN, end - run)
+        if size == _RUN and run > 0:
+            moved = 0
+            for step in range(_RUN):
+                moved += packed_amount(scan.lists[which, start + run + step])
+            if _is_hopeless(running, moved, whole, best_score):
+                running += moved
+                continue
+        # First the totals to the left of each cut of the run, which depend on each other.
         for step in range(size):
-            running += scan.samples.weights[sample_of(scan.lists[which, start + run + step])]
+            running += packed_amount(scan.lists[which, start + run + step])
             scratch[own, step] = running
         # Then their scores, in whole vectors where the lists allow it: a remainder would cost more than all the rest.
         padded = min((size + _VECTOR - 1) & -_VECTOR, scan.lists.shape[1] - 1 - start - run)
@@ -177,9 +256,9 @@ def _best_packed_cut(
             is_heavy = (left0 + left1 + left2 >= min_weight) & (right0 + right1 + right2 >= min_weight)
             allowed = differs & is_heavy & (step < size) & (run + step + 1 >= min_rows)
             highest = max(highest, _bid(score * scale, step, allowed))
-        if highest >> _RUN_BITS > best_score:
+        if float64(highest >> _RUN_BITS) > best_score * scale:
             step = _RUN - 1 - (highest & (_RUN - 1))
-            best_score = highest >> _RUN_BITS
+            best_score = float64(highest >> _RUN_BITS) / scale
             best_size = run + step + 1
             best_left = scratch[own, step]
-    return float64(best_score) / scale if best_score > 0 else -inf, best_size, best_left
+    return best_score if best_size > 0 else -inf, best_size, best_left

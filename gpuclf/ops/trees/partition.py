@@ -1,53 +1,36 @@
-"""Giving the roots their samples, and each node's samples to its children."""
+"""Giving each node's samples to its children."""
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import namespace
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.branches import branch_of
-from gpuclf.ops.trees.packed import pack_weights
-from gpuclf.ops.trees.presorted import list_roots, partition_presorted
-from gpuclf.ops.trees.records import Children, Level, Samples, Spare, Splits, SplitSearch
+from gpuclf.ops.trees.children import make_children
+from gpuclf.ops.trees.in_place import divide_packed, divide_unsorted
+from gpuclf.ops.trees.presorted import move_presorted
+from gpuclf.ops.trees.records import Children, Level, Samples, Splits, SplitSearch, is_mixed
 from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, low_half, pair
-
-
-def start_trees(
-    search: SplitSearch, labels: Array, weights: Array, keys: Array, n_labels: int
-) -> tuple[Samples, Level]:
-    """The samples and the roots of trees with ``labels`` and ``weights``, both ``[T, n]``, and ``keys[T]``.
-
-    A row of weight zero is in no node. Growing overwrites the weights.
-    """
-    xp, (trees, rows) = namespace(weights), weights.shape
-    tree = xp.arange(trees, dtype=xp.int64)
-    cell = labels if trees == 1 else labels + (tree * n_labels)[:, None]
-    amounts = xp.reshape(scatter_sum(cell, weights, trees * n_labels), (trees, -1))
-    totals = xp.concat([amounts, xp.sum(amounts, axis=1, keepdims=True)], axis=1)
-    present = weights > 0
-    size = xp.count_nonzero(present, axis=1)
-    if search.packed:
-        tags, weights = xp.empty(0, dtype=xp.int64), pack_weights(labels, weights)
-    else:
-        tags = xp.reshape(pair(labels, xp.arange(rows, dtype=xp.int64)), (-1,))
-    weights, present = xp.reshape(weights, (-1,)), xp.reshape(present, (-1,))
-    if search.columns.presorted:
-        start = tree * rows
-        lists, spare_lists = list_roots(search, present, start, size)
-        spare = Spare(spare_lists, xp.empty_like(tags), xp.empty_like(weights), xp.empty(trees * rows, dtype=xp.int32))
-        samples = Samples(lists, tags, weights, amounts=weights, spare=spare)
-    else:
-        start = xp.cumulative_sum(size) - size
-        samples = Samples(xp.nonzero(present)[0][None, :], tags, weights, amounts=weights)
-    return samples, Level(tree, keys, start, size, totals, _is_mixed(totals))
 
 
 def partition_samples(
     search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, *, final: bool
 ) -> tuple[Samples, Children]:
-    """Split every node given. With ``final``, the children's samples will not be read, and need not move."""
-    if search.columns.presorted:
-        return partition_presorted(search, samples, nodes, splits, final=final)
-    return _regroup(search, samples, nodes, splits)
+    """Split the nodes. Each must have a split, unless ``search.moves_by_kernels``.
+
+    With ``final``, the children's samples will not be read, and need not move.
+    """
+    if not search.moves_by_kernels:
+        return _regroup(search, samples, nodes, splits)
+    children, moves = make_children(search, samples, nodes, splits)
+    if final:
+        return samples, children
+    if search.packed:
+        divide_packed(samples, nodes, moves)
+    elif search.in_place:
+        divide_unsorted(search, samples, nodes, splits, moves)
+    else:
+        samples = move_presorted(search, samples, nodes, splits, moves)
+    return samples, children
 
 
 def _regroup(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits) -> tuple[Samples, Children]:
@@ -75,11 +58,6 @@ def _regroup(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits
     size = scatter_sum(child, None, parent.shape[0])
     totals = total_by_group(samples, held.number, child, parent.shape[0], nodes.totals.shape[1] - 1)
     keys, start = bits(nodes.key[parent], sibling), xp.cumulative_sum(size) - size
-    level = Level(nodes.tree[parent], keys, start, size, totals, _is_mixed(totals))
+    level = Level(nodes.tree[parent], keys, start, size, totals, is_mixed(totals))
     lists = low_half(xp.sort(pair(child, held.number), stable=False))[None, :]
     return samples._replace(lists=lists), Children(level, parent, branch, count)
-
-
-def _is_mixed(totals: Array) -> Array:
-    xp = namespace(totals)
-    return xp.max(totals[:, :-1], axis=1) < totals[:, -1]

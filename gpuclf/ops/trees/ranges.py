@@ -4,8 +4,7 @@ from math import inf
 from typing import Any
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
-from gpuclf.ops.trees.choose import choose_lanes
-from gpuclf.ops.trees.general import best_cut, total_first, total_left
+from gpuclf.ops.trees.general import best_cut, choose_splits, total_first
 from gpuclf.ops.trees.lanes import (
     NO_LIST,
     Cuts,
@@ -38,8 +37,7 @@ def splits_at(search: SplitSearch, samples: Samples, nodes: Level, features: Arr
         cuts, thresholds = empty_cuts(scan, features.shape[0]), xp.zeros(features.shape, dtype=xp.float64)
         items, width = features.shape[0] * scan.n_lanes, nodes.totals.shape[1]
         _cut_at_fractions(items, scan, fractions, thresholds, cuts, sizes=nodes.size, scratch=width)
-        lanes, splits = choose_lanes(scan, cuts)
-        total_left(scan, cuts, lanes, splits)
+        splits = choose_splits(scan, cuts)
     else:
         thresholds, splits = _portable_splits_at(search, samples, nodes, features, fractions)
     slot = xp.argmax(xp.astype(features == splits.feature[:, None], xp.int8), axis=1, keepdims=True)

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple, TypeVar
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, Namespace, namespace
+from gpuclf.ops.trees.chunks import Chunks
 
 NO_FEATURE = -1
+BIN_BITS = 8
 
 R = TypeVar("R", bound=tuple)
 
@@ -16,6 +18,7 @@ class Columns(NamedTuple):
     ranks: Array  # [D, d, n]. If presorted, entries in ascending order; otherwise each row's rank
     presorted: bool  # whether trees keep every feature's samples in order, or sort what each node draws
     has_missing: bool
+    bins: Array = None  # [D, n, d] uint8 ranks, scaled down to `BIN_BITS`, where features can be screened
 
 
 class Limits(NamedTuple):
@@ -38,7 +41,13 @@ class SplitSearch(NamedTuple):
     multiway: Array  # [d] whether a feature splits into a branch per category
     has_multiway: bool
     chunk_length: int
-    packed: bool  # whether labels are packed into the weights; see ``packed.py``
+    packed: bool  # whether entries carry their samples' labels and weights; see ``packed.py``
+    in_place: bool  # whether each node's samples are divided where they lie; see ``in_place.py``
+
+    @property
+    def moves_by_kernels(self) -> bool:
+        """Whether kernels make the partition. They take the children's totals from `Splits`."""
+        return self.columns.presorted or self.in_place
 
 
 class Spare(NamedTuple):
@@ -54,10 +63,11 @@ class Samples(NamedTuple):
     """The samples of a batch of trees. A node owns the same segment of every list."""
 
     lists: Array  # if presorted, [d, E] entries that ascend within each node; otherwise [1, E] samples' numbers
-    tags: Array  # [E] by number; not kept in a packed search
+    tags: Array  # [E] by number. This and the next two are empty in a packed search
     weights: Array  # [E] by number
     amounts: Array  # [E] what a sample adds to its label's total: its weight, or its weighted residual
-    spare: Spare | None = None  # only presorted samples need it
+    spare: Spare | None = None  # if presorted, and not packed
+    marks: Array = None  # [T, n] if packed: a bit that is the same for all rows of a node
 
 
 class Level(NamedTuple):
@@ -69,6 +79,7 @@ class Level(NamedTuple):
     size: Array
     totals: Array  # [N, K + 1] the amount of each label, then the weight
     mixed: Array  # whether the targets differ
+    chunks: Chunks | None = None  # of all these nodes, if they are cut already
 
 
 class Splits(NamedTuple):
@@ -78,13 +89,17 @@ class Splits(NamedTuple):
     feature: Array  # or `NO_FEATURE`
     threshold: Array  # of no meaning for a multiway feature
     missing_left: Array
-    # Only the partition of presorted samples reads these two. The other counts the children itself.
+    # Only the partitions by kernels read these two. That in array code counts the children itself.
     left_size: Array
     left_totals: Array  # [N, K + 1]
 
 
 class Children(NamedTuple):
-    """The next level. A node's children are consecutive, and in the order of their parents."""
+    """The next level. A node's children are consecutive, and in the order of their parents.
+
+    A node without a split has a count of 0, but still two places. They are *vacant*: their size is 0. So no one need
+    wait for a GPU to say how many children there are.
+    """
 
     nodes: Level
     parent: Array  # [children]
@@ -92,10 +107,20 @@ class Children(NamedTuple):
     count: Array  # [parents] int32
 
 
+def empty_level(xp: Namespace, count: int, width: int) -> Level:
+    tree, key, start, size = [xp.empty(count, dtype=xp.int64) for _ in range(4)]
+    return Level(tree, key, start, size, xp.empty((count, width), dtype=xp.int64), xp.empty(count, dtype=xp.bool))
+
+
+def is_mixed(totals: Array) -> Array:
+    """``[N]``: whether more than one label has weight."""
+    return namespace(totals).max(totals[:, :-1], axis=1) < totals[:, -1]
+
+
 def select(record: R, index: Array) -> R:
-    """Some of the nodes that a record of arrays ``[N, ...]`` describes."""
-    xp = namespace(index)
-    return type(record)(*[field[index] if field.ndim == 1 else xp.take(field, index, axis=0) for field in record])
+    """Some of the nodes that a record of arrays ``[N, ...]`` describes. Their chunks must be cut afresh."""
+    xp, fields = namespace(index), record[:-1] if isinstance(record, Level) else record
+    return type(record)(*[field[index] if field.ndim == 1 else xp.take(field, index, axis=0) for field in fields])
 
 
 def prefer(best: Splits, other: Splits, better: Array) -> Splits:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.scatter import repeat_numbers, scatter_sum
 from gpuclf.ops.trees.records import Level, Samples, SplitSearch
 from gpuclf.ops.trees.words import label_of, row_of, sample_of
 
@@ -21,10 +21,7 @@ def lay_end_to_end(start: Array, size: Array) -> tuple[Array, Array, Array]:
     xp = namespace(size)
     offsets = xp.cumulative_sum(size, include_initial=True)
     places = xp.arange(int(offsets[-1]), dtype=xp.int64)
-    if xp.is_numpy:
-        segment = xp.repeat(xp.arange(size.shape[0], dtype=xp.int64), size)
-    else:
-        segment = xp.searchsorted(offsets, places, side="right") - 1
+    segment = repeat_numbers(size, places.shape[0], xp.int64)
     return segment, places + (start - offsets[:-1])[segment], offsets[:-1]
 
 

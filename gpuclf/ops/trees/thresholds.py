@@ -2,12 +2,13 @@
 
 from gpuclf.backend import Array, namespace
 from gpuclf.ops.trees import general, packed
-from gpuclf.ops.trees.choose import choose_chunks, choose_lanes
+from gpuclf.ops.trees.choose import choose_chunks
 from gpuclf.ops.trees.chunks import cut_nodes, running_total
 from gpuclf.ops.trees.lanes import Scan, empty_cuts
 from gpuclf.ops.trees.ordering import order_samples
 from gpuclf.ops.trees.portable_scan import portable_splits
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
+from gpuclf.ops.trees.screening import screen_features
 
 
 def best_splits(search: SplitSearch, samples: Samples, nodes: Level, features: Array) -> Splits:
@@ -21,20 +22,17 @@ def best_splits(search: SplitSearch, samples: Samples, nodes: Level, features: A
         lists = order_samples(search, samples, nodes, features).lists
         return portable_splits(search, samples, nodes, features, lists, xp.ones(lists.shape, dtype=xp.bool))
     steps = packed if search.packed else general
-    scan = start_scan(search, samples, nodes, features)
+    scan = start_scan(search, samples, nodes, screen_features(search, samples, nodes, features))
     cuts = empty_cuts(scan, scan.chunks.n_chunks)
     steps.scan_chunks(scan, cuts)
-    cuts = choose_chunks(scan, cuts)
-    lanes, splits = choose_lanes(scan, cuts)
-    steps.total_left(scan, cuts, lanes, splits)
-    return splits
+    return steps.choose_splits(scan, choose_chunks(scan, cuts))
 
 
 def start_scan(search: SplitSearch, samples: Samples, nodes: Level, features: Array) -> Scan:
     """Order the nodes' samples, cut them into chunks, and total what lies before each chunk."""
     xp = namespace(features)
     ordered = order_samples(search, samples, nodes, features)
-    chunks = cut_nodes(nodes.size, search.chunk_length)
+    chunks = nodes.chunks or cut_nodes(nodes.size, search.chunk_length)
     ways = 2 if search.columns.has_missing else 1
     unread = xp.empty((1, 1, 1), dtype=xp.int64)
     scan = Scan(search, samples, nodes, chunks, features, ways, ordered.lists, ordered.start, before=unread)

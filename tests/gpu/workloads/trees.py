@@ -60,6 +60,17 @@ def a_packed_tree_in_chunks(xp):
         return _arrays(gpuclf.DecisionTreeClassifier(max_depth=3, random_state=4).fit(X, y, weights), X)
 
 
+def features_that_are_screened(xp):
+    X, y, _ = _table(600, 12, np.float32)
+    X, y = move((np.nan_to_num(X), y), xp)
+    return _arrays(gpuclf.DecisionTreeClassifier(max_features=2, max_depth=3, random_state=6).fit(X, y), X)
+
+
+def a_root_of_more_chunks_than_a_group(xp):
+    X, y, _ = move(_table(4200, 2, np.float64), xp)
+    return _arrays(gpuclf.DecisionTreeClassifier(max_depth=1, random_state=7).fit(X, y), X[:10])
+
+
 def a_stump_on_more_rows_than_a_block(xp):
     X, y, _ = move(_table(1500, 2, np.float32), xp)
     forest = gpuclf.RandomForestClassifier(2, max_depth=2, random_state=3).fit(X, y)

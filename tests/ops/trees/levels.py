@@ -11,8 +11,8 @@ from gpuclf.backend import host, move
 from gpuclf.ops.trees.chunks import WHOLE
 from gpuclf.ops.trees.criteria import GAIN_RATIO, SQUARES, TABLE_UNIT, entropy_table
 from gpuclf.ops.trees.ordering import sort_columns
-from gpuclf.ops.trees.partition import start_trees
 from gpuclf.ops.trees.records import NO_FEATURE, Limits, SplitSearch
+from gpuclf.ops.trees.roots import start_trees
 
 
 class Route(NamedTuple):
@@ -22,6 +22,7 @@ class Route(NamedTuple):
     presorted: bool = True
     chunk_length: int = WHOLE
     packed: bool = False
+    in_place: bool = False
 
 
 ROUTES = {
@@ -29,6 +30,7 @@ ROUTES = {
     "presorted": Route(),
     "presorted-chunks": Route(chunk_length=7),
     "sorted-when-drawn": Route(presorted=False),
+    "sorted-when-drawn-in-place": Route(presorted=False, in_place=True),
     "sorted-when-drawn-chunks": Route(presorted=False, chunk_length=7),
 }
 each_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
@@ -67,6 +69,7 @@ def roots(rows, route, xp, *, criterion=SQUARES, exact=True, min_rows=1, min_wei
         has_multiway=any(multiway),
         chunk_length=route.chunk_length,
         packed=route.packed,
+        in_place=route.packed or route.in_place,
     )
     labels, weights, keys = move((np.tile(rows.y, (trees, 1)), rows.weights.copy(), np.arange(trees)), xp)
     return search, *start_trees(search, labels, weights, keys, rows.classes)

@@ -29,8 +29,10 @@ def test_a_rank_is_the_number_of_smaller_values(gaps, either):
 
 
 @pytest.mark.parametrize("gpu_shapes", [False, True])
-def test_each_node_s_samples_are_sorted_by_each_feature_that_it_drew(gpu_shapes, either):
-    rows = made_up(2)
+@pytest.mark.parametrize("count", [40, 300])
+def test_each_node_s_samples_are_sorted_by_each_feature_that_it_drew(gpu_shapes, count, either):
+    rows = made_up(2, rows=count)
+    rows.weights[0] *= np.abs(rows.X[:, 0]) % 2 < 0.3  # ranks in clusters, which crowd the buckets
     features = np.random.default_rng(0).integers(0, 3, (5, 2))
     search, samples, level = roots(rows, ROUTES["portable"], either)
     with override(gpu_shapes=gpu_shapes):

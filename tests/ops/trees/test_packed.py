@@ -3,10 +3,14 @@ import pytest
 
 from gpuclf.backend import host
 from gpuclf.ops.trees.chunks import WHOLE
+from gpuclf.ops.trees.ordering import shuffle_features
 from gpuclf.ops.trees.packed import can_pack
+from gpuclf.ops.trees.partition import partition_samples
+from gpuclf.ops.trees.picking import pick_nodes
 from gpuclf.ops.trees.thresholds import best_splits
+from gpuclf.ops.trees.words import rank_of
 from tests.contracts.table import assert_same
-from tests.ops.trees.levels import Route, assert_best, drawn_features, every_gap, made_up, roots
+from tests.ops.trees.levels import Route, Rows, assert_best, drawn_features, every_gap, made_up, roots
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -25,7 +29,30 @@ def test_the_packed_scan_finds_the_best_split_as_the_general_one_does(classes, l
 
 def test_only_totals_that_fit_their_fields_are_packed():
     search, *_ = roots(made_up(0, gaps=False), Route(), host)
-    assert can_pack(search, 3, np.array([2**21 - 1]))
-    assert not can_pack(search, 3, np.array([5, 2**21]))
-    assert not can_pack(search, 4, np.array([5]))
-    assert not can_pack(roots(made_up(0), Route(), host)[0], 3, np.array([5]))
+    light, few = np.array([[255, 0]]), np.array([5])
+    assert can_pack(search, 3, light, np.array([2**21 - 1]))
+    assert not can_pack(search, 3, light, np.array([5, 2**21]))
+    assert not can_pack(search, 4, light, few)
+    assert not can_pack(search, 3, light + 1, few)
+    assert not can_pack(search, 3, np.broadcast_to(1, (1, 2**22 + 1)), few)
+    assert not can_pack(roots(made_up(0), Route(), host)[0], 3, light, few)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_packed_levels_have_the_general_ones_splits_and_order(classes):
+    """The rows are many and their labels follow a feature, so that most runs of cuts are passed over."""
+    rng = np.random.default_rng(classes)
+    X = rng.normal(size=(3000, 3)).round(2)
+    y = np.digitize(X[:, 0] + rng.normal(size=3000), [0, 1][: classes - 1])
+    rows = Rows(X, y, rng.choice([0, 1, 2, 255], (2, 3000), p=[0.3, 0.4, 0.299, 0.001]), classes)
+
+    def levels(packed):
+        search, samples, level = roots(rows, Route(packed=packed), host)
+        for _ in range(8):
+            _, nodes = pick_nodes(level, level.mixed, WHOLE)
+            splits = best_splits(search, samples, nodes, shuffle_features(nodes.key, 3, 3))
+            samples, (level, *_) = partition_samples(search, samples, nodes, splits, final=False)
+            spans = zip(level.start[level.mixed], level.size[level.mixed], strict=True)
+            yield splits, rank_of(np.hstack([samples.lists[:, start : start + size] for start, size in spans]))
+
+    assert_same(list(levels(True)), list(levels(False)), tolerance=0)

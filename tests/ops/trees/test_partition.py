@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
 from gpuclf.backend import host, move
 from gpuclf.ops.random import draw
 from gpuclf.ops.trees.partition import partition_samples
-from gpuclf.ops.trees.records import select
+from gpuclf.ops.trees.records import NO_FEATURE, select
 from gpuclf.ops.trees.thresholds import best_splits
 from gpuclf.ops.trees.words import MISSING, label_of, rank_of, row_of, sample_of
 from tests.ops.trees.levels import ROUTES, each_route, goes_left, made_up, roots, totals
@@ -53,6 +54,20 @@ def test_every_level_holds_the_rows_that_the_splits_above_it_send_there(route, o
         assert_array_equal(children.count, 2)
         assert_array_equal(children.nodes.key, draw(keys[children.parent], children.branch))
     assert ways == {False, True}
+
+
+@pytest.mark.parametrize("route", ["presorted", "presorted-chunks", "sorted-when-drawn-in-place"])
+def test_a_node_without_a_split_leaves_two_vacant_places(route, xp):
+    rows = made_up(6, trees=3)
+    search, samples, level = roots(rows, ROUTES[route], xp)
+    splits = best_splits(search, samples, level, xp.asarray([[2], [0], [NO_FEATURE]]))
+    samples, children = move(partition_samples(search, samples, level, splits, final=False), host)
+    assert children.count[1:].tolist() == [2, 0]
+    assert (children.nodes.size[4:].tolist(), children.nodes.mixed[4:].tolist()) == ([0, 0], [False, False])
+    splits = move(splits, host)
+    left = goes_left(rows.X[:, 0], splits.threshold[1], splits.missing_left[1])
+    for child, side in ((2, left), (3, ~left)):
+        assert_holds(samples, children.nodes, child, rows, side & (rows.weights[1] > 0))
 
 
 def test_a_multiway_split_has_a_child_for_each_category_present(either):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from gpuclf.backend import move, to_host
+from gpuclf.backend import move, override, to_host
 from gpuclf.ops.trees.criteria import ENTROPY, GAIN_RATIO, SQUARES
 from gpuclf.ops.trees.thresholds import best_splits
-from tests.ops.trees.levels import Rows, assert_best, drawn_features, each_route, every_gap, made_up, roots
+from tests.ops.trees.levels import Route, Rows, assert_best, drawn_features, each_route, every_gap, made_up, roots
 
 
 @each_route
@@ -16,6 +16,15 @@ def test_no_division_of_the_rows_beats_the_split_found(route, criterion, exact, 
         features, options = drawn_features(rows), {"criterion": criterion, "exact": exact, **limits}
         splits = best_splits(*roots(rows, route, on, **options), move(features, on))
         assert_best(splits, rows, features, every_gap, **options)
+
+
+def test_the_first_best_of_very_many_chunks_is_found_in_groups(xp):
+    y = np.repeat([0, 1, 0], 17_000)
+    rows = Rows(np.tile(np.arange(51_000.0)[:, None], 3), y, np.ones((2, len(y)), dtype=np.int64), 2)
+    rows.weights[1, :300] = 0
+    with override(gpu_shapes=True):
+        splits = best_splits(*roots(rows, Route(chunk_length=2), xp), xp.asarray([[2], [1]]))
+    assert to_host(splits.threshold).tolist() == [16_999.5, 33_999.5]
 
 
 @each_route

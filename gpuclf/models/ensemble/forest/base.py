@@ -10,7 +10,8 @@ import numpy as np
 from gpuclf.backend import Array, batch_size, namespace, slices, to_host
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier
-from gpuclf.core.batch import Batch, Fitted, Path
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
+from gpuclf.core.foreign import count_estimators
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
@@ -20,6 +21,7 @@ from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, TreeModel
 from gpuclf.models.tree.fit import Bags, fit_trees
 from gpuclf.models.tree.fitted import FittedTrees
+from gpuclf.models.tree.memory import forest_bytes
 from gpuclf.models.tree.settings import CLASSIFICATION_RULES, TreeSettings
 
 
@@ -36,6 +38,9 @@ class Forest(BaggedModel, TreeModel):
 
     def _path_params(self) -> frozenset[str]:
         return super()._path_params() | {"n_estimators"}
+
+    def _member_bytes(self, size: MemberSize) -> float:
+        return forest_bytes(size, count_estimators(self))
 
     def _draw_bags(self, draws: RowDraws, member: Array, bag: Array) -> tuple[Array, Array]:
         """The weights ``[T, n]`` and the seeds of some members' trees."""

@@ -1,0 +1,43 @@
+"""Where rows end in trees that are cut short."""
+
+from collections.abc import Sequence
+
+from numpy import int64
+
+from gpuclf.backend import Array, kernel, namespace, thread, threads
+from gpuclf.ops.trees.routes import Routes, first_child_of
+from gpuclf.ops.trees.segments import lay_end_to_end
+
+
+def first_stops(stop: Array, routes: Routes, layers: Sequence[slice]) -> Array:
+    """``[N, C]`` int32: the first node on the way down to each that has ``stop[N, C]``, or else the node itself.
+
+    ``layers`` are the nodes of each depth.
+    """
+    xp, (count, cuts) = namespace(stop), stop.shape
+    own = xp.arange(count, dtype=xp.int32)[:, None]
+    if xp.compiled:
+        ends, stop = xp.empty((count, cuts), dtype=xp.int32), xp.contiguous(stop)
+        ends[layers[0], :] = own[layers[0], :]
+        for layer in layers[:-1]:
+            _hand_down(layer.stop - layer.start, layer.start, stop, routes, ends, steps=2 * cuts)
+        return ends
+    parts = [xp.broadcast_to(own[layers[0], :], (layers[0].stop, cuts))]
+    for layer in layers[:-1]:
+        n_children = xp.astype(routes.n_children[layer], xp.int64)
+        parent, child, _ = lay_end_to_end(first_child_of(routes.link[layer]), n_children)
+        has_stopped = xp.take(stop[layer, :] | (parts[-1] != own[layer, :]), parent, axis=0)
+        parts.append(xp.where(has_stopped, xp.take(parts[-1], parent, axis=0), xp.take(own, child, axis=0)))
+    return xp.concat(parts)
+
+
+@kernel
+def _hand_down(first: int, last: int, above: int, stop: Array, routes: Routes, ends: Array) -> None:
+    """One item gives the children of one node their ends. There are so many nodes ``above`` the first item's."""
+    for item in range(first + thread(), last, threads()):
+        node = above + item
+        eldest = first_child_of(routes.link[node])
+        for child in range(eldest, eldest + routes.n_children[node]):
+            for cut in range(ends.shape[1]):
+                end = int64(ends[node, cut])
+                ends[child, cut] = end if stop[node, cut] | (end != node) else child

@@ -1,0 +1,13 @@
+"""What a forest asks of a GPU, in the job that ``python -m benchmarks counts forest`` reports."""
+
+import gpuclf
+from tests.emulator.counting import counted
+
+
+def test_a_forest_takes_few_launches_and_one_wait_a_level(emulated):
+    X, y = gpuclf.flag("norway").sample(20_000, seed=0, device="cuda")
+    with counted() as counts:
+        forest = gpuclf.RandomForestClassifier(4, max_features=None, random_state=0).fit(X, y)
+    levels = max(tree.get_depth() for tree in forest) + 1
+    assert counts.total["launches"] <= 1_100
+    assert levels <= counts.total["waits"] <= min(levels + 12, 50)
