@@ -23,7 +23,8 @@ from gpuclf.models.boosting.weights import (
 )
 from gpuclf.ops.boosting.gradients import WeighedRows, differentiate, empty_derivatives
 from gpuclf.ops.boosting.grower import RoundGrower
-from gpuclf.ops.boosting.records import MISSING_BIN, Saplings, TreeTerms, hessian_in
+from gpuclf.ops.boosting.records import MISSING_BIN, GrownTrees, Saplings, TreeTerms, hessian_in
+from gpuclf.ops.boosting.runs import RunState, boost_whole_runs, suits_whole_runs
 from gpuclf.ops.random import bits
 from gpuclf.ops.trees.segments import gather
 
@@ -40,16 +41,6 @@ class _Runs(NamedTuple):
     rounds: Array  # [G, U] the most
     grows: Array  # [G, 1, C] whether the class gets trees
     keys: Array | None  # [T] for the draws of features, if there are any
-
-
-class _GrownRound(NamedTuple):
-    """What is kept of one round's trees, each field ``[T, N]``."""
-
-    first_child: Array
-    feature: Array
-    last_left_bin: Array
-    missing_left: Array
-    value: Array
 
 
 def fit_boosted_trees(batch: Batch, path: Path) -> BoostedTrees:
@@ -104,15 +95,19 @@ def fit_boosted_trees(batch: Batch, path: Path) -> BoostedTrees:
 
 def _boost_runs(
     grower: RoundGrower, rows: WeighedRows, runs: _Runs, watch: StoppingWatch, most: int
-) -> tuple[list[_GrownRound], Array]:
+) -> tuple[list[GrownTrees], Array]:
     """The trees of each round, and ``[G, U]`` the number of rounds that each run took."""
     xp, (members, rates), trees = grower.xp, runs.rates.shape, runs.grows.shape[2]
     scores = xp.zeros((members * rates, runs.start.shape[1], grower.rows), dtype=xp.float64)
     scores += xp.repeat(xp.maximum(runs.start, _ABSENT_SCORE), rates, axis=0)[..., None]
     rate = xp.repeat(xp.reshape(runs.rates, (-1, 1)), trees, axis=0)
     derivatives = empty_derivatives(scores, trees)
+    if not watch.is_on and runs.keys is None and suits_whole_runs(grower, members * rates):
+        state = RunState(rows, scores, derivatives, xp.reshape(runs.rates, (-1,)), xp.reshape(runs.rounds, (-1,)))
+        grows = xp.reshape(xp.repeat(runs.grows, rates, axis=1), (-1,))
+        return boost_whole_runs(grower, state, grows, most), runs.rounds
     running, lengths = xp.ones((members, rates), dtype=xp.bool), xp.zeros((members, rates), dtype=xp.int64)
-    grown: list[_GrownRound] = []
+    grown: list[GrownTrees] = []
     while len(grown) < most or watch.is_on:  # the watch also scores the last round
         derivatives = differentiate(rows, scores, xp.reshape(running, (-1,)), derivatives)
         running = running & (len(grown) < runs.rounds)
@@ -124,7 +119,7 @@ def _boost_runs(
         nodes = grower.grow(derivatives.pairs, xp.reshape(running[..., None] & runs.grows, (-1,)), keys)
         values = rate * _newton_steps(nodes, grower.terms)
         grower.add_values(nodes, values, scores)
-        grown.append(_GrownRound(nodes.first_child, nodes.feature, nodes.last_left_bin, nodes.missing_left, values))
+        grown.append(GrownTrees(nodes.first_child, nodes.feature, nodes.last_left_bin, nodes.missing_left, values))
         lengths = lengths + xp.astype(running, xp.int64)
     return grown, lengths
 
@@ -159,10 +154,10 @@ def _tree_keys(seeds: Array, grows: Array, rates: int) -> Array:
     return xp.reshape(xp.repeat(keys, rates, axis=1), (-1,))
 
 
-def _join_rounds(grown: list[_GrownRound], table: Array, edges: Array) -> tuple[Array, BoostedNodes]:
+def _join_rounds(grown: list[GrownTrees], table: Array, edges: Array) -> tuple[Array, BoostedNodes]:
     """``[T · rounds]`` roots and the nodes of `BoostedTrees`, with thresholds in place of bins."""
     xp, trees = namespace(table), table.shape[0]
-    joined = _GrownRound(*(xp.concat(parts, axis=1) for parts in zip(*grown, strict=True)))
+    joined = GrownTrees(*(xp.concat(parts, axis=1) for parts in zip(*grown, strict=True)))
     offsets = np.cumsum([0] + [one.value.shape[1] for one in grown])
     starts = xp.arange(trees, dtype=xp.int64)[:, None] * int(offsets[-1]) + move(offsets, xp)
     edge = (table[:, None] * edges.shape[1] + joined.feature) * MISSING_BIN + joined.last_left_bin

@@ -15,7 +15,7 @@ from gpuclf.ops.boosting.arithmetic import LEAST_EXPONENT, log_near_one, series_
 from gpuclf.ops.classwise import add_votes, one_hot
 
 WORST_LOSS = 1000.0  # that one row counts for, so that a sum with 2**52 units of weight cannot overflow
-_CPU_BLOCK_ROWS = 1024
+CPU_BLOCK_ROWS = 1024
 _GPU_LOSS_ROWS = 16  # for each atomic add, all of which go to one element
 
 
@@ -48,7 +48,7 @@ def differentiate(rows: WeighedRows, scores: Array, changed: Array, previous: De
     xp, (runs, classes, count) = namespace(scores), scores.shape
     if not xp.compiled:
         return _portable_derivatives(rows, scores, previous.pairs.shape[0] // runs)
-    block = 1 if xp.wide else _CPU_BLOCK_ROWS
+    block = 1 if xp.wide else CPU_BLOCK_ROWS
     steps = 4 * classes * min(block, count)
     _differentiate_blocks(runs * -(-count // block), rows, scores, changed, block, previous, steps=steps)
     return previous
@@ -62,7 +62,7 @@ def total_losses(rows: WeighedRows, scores: Array, at: Derivatives) -> Array:
         own = xp.take_along_axis(scores, y[:, None, :], axis=1)[:, 0, :]
         loss = xp.minimum(series_log(at.total, roots=3) + (at.highest - own), WORST_LOSS)
         return xp.sum(xp.astype(weights * loss, xp.int64), axis=1)
-    block = _GPU_LOSS_ROWS if xp.wide else _CPU_BLOCK_ROWS
+    block = _GPU_LOSS_ROWS if xp.wide else CPU_BLOCK_ROWS
     out = xp.zeros((runs, 1), dtype=xp.int64)
     _add_losses(runs * -(-count // block), rows, scores, at, block, out, steps=4 * min(block, count))
     return out[:, 0]
@@ -116,28 +116,33 @@ def _fill_softmax_terms(scores: Array, run: int, begin: int, end: int, out: Deri
             out.total[run, row] += power
 
 
+@helper
+def differentiate_rows(rows: WeighedRows, scores: Array, run: int, begin: int, end: int, out: Derivatives) -> None:
+    """`differentiate` for one block of rows in one run."""
+    _fill_softmax_terms(scores, run, begin, end, out)
+    trees = out.pairs.shape[0] // scores.shape[0]
+    member = run // (scores.shape[0] // rows.y.shape[0])
+    count_bits = rows.count_bits[member]
+    for place in range(trees):
+        tree = run * trees + place
+        label = scores.shape[1] - trees + place
+        for row in range(begin, end):
+            weight = rows.weights[member, row]
+            p = out.powers[run, label, row] / out.total[run, row]
+            hessian = int64(weight * (p * (1.0 - p))) + 1
+            out.pairs[tree, 2 * row] = int64(weight * (p - (1.0 if rows.y[member, row] == label else 0.0)))
+            out.pairs[tree, 2 * row + 1] = (hessian << count_bits) + 1 if weight > 0 else 0
+
+
 @kernel
 def _differentiate_blocks(
     first: int, last: int, rows: WeighedRows, scores: Array, changed: Array, block: int, out: Derivatives
 ) -> None:
     """One item is one block of rows in one run."""
-    trees = out.pairs.shape[0] // scores.shape[0]
     for item in range(first + thread(), last, threads()):
         run, begin, end = _block_of_run(scores, block, item)
-        if not changed[run]:
-            continue
-        _fill_softmax_terms(scores, run, begin, end, out)
-        member = run // (scores.shape[0] // rows.y.shape[0])
-        count_bits = rows.count_bits[member]
-        for place in range(trees):
-            tree = run * trees + place
-            label = scores.shape[1] - trees + place
-            for row in range(begin, end):
-                weight = rows.weights[member, row]
-                p = out.powers[run, label, row] / out.total[run, row]
-                hessian = int64(weight * (p * (1.0 - p))) + 1
-                out.pairs[tree, 2 * row] = int64(weight * (p - (1.0 if rows.y[member, row] == label else 0.0)))
-                out.pairs[tree, 2 * row + 1] = (hessian << count_bits) + 1 if weight > 0 else 0
+        if changed[run]:
+            differentiate_rows(rows, scores, run, begin, end, out)
 
 
 @kernel

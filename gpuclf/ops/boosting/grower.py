@@ -5,9 +5,11 @@ A GPU                      Three launches a turn, for all trees together. It nev
 A CPU, few and long trees  The same, with each tree's rows in stripes so that all threads have work
 Any other CPU job          One launch a round, in which a thread takes a tree through all its turns
 =========================  ========================================================================
+
+``runs.py`` takes the last way further, to many rounds in one launch.
 """
 
-from gpuclf.backend import Array, kernel, namespace, slices, thread, thread_count, threads
+from gpuclf.backend import Array, helper, kernel, namespace, slices, thread, thread_count, threads
 from gpuclf.ops.boosting.cuts import search_feature, search_features, total_root, total_roots
 from gpuclf.ops.boosting.histograms import RowLists, count_single_rows, count_stripe, count_stripes
 from gpuclf.ops.boosting.leaves import pick_leaf, pick_leaves
@@ -27,7 +29,7 @@ from gpuclf.ops.random import bits
 
 _FIRST_ROOM = 64  # leaves. A high limit is seldom reached, so more room is made only once a tree fills this
 _STEPS_WORTH_STRIPES = 6_000_000  # in one tree. A smaller one takes less time than waking threads at each turn
-_LAUNCH_STEPS = 500_000_000  # about half a second of one CPU thread
+LAUNCH_STEPS = 500_000_000  # about half a second of one CPU thread
 _STRIPE_ROWS = 1 << 14  # the fewest that repay joining a part of a histogram
 
 
@@ -49,7 +51,7 @@ class RoundGrower:
         if self.keeps_lists:
             workers = thread_count()
             is_balanced = self.trees % workers == 0 or self.trees > 2 * workers
-            self.takes_whole_trees = self.tree_steps < (_LAUNCH_STEPS if is_balanced else _STEPS_WORTH_STRIPES)
+            self.takes_whole_trees = self.tree_steps < (LAUNCH_STEPS if is_balanced else _STEPS_WORTH_STRIPES)
             if not (self.takes_whole_trees or is_balanced):
                 self.stripes = max(1, min(workers, self.rows // _STRIPE_ROWS))
             self.lists = self._empty_lists()
@@ -67,11 +69,11 @@ class RoundGrower:
     def grow(self, pairs: Array, active: Array, keys: Array | None) -> Saplings:
         """The ``active[T]`` trees for ``pairs[T, 2n]``. ``keys[T]`` seed the draws of features, if there are any."""
         while True:
-            job = RoundInput(self.bins, self.terms, pairs, active, keys is not None, self._draw_features(keys))
+            job = self.round_input(pairs, active, keys)
             if not self.xp.compiled:
                 nodes, self.leaf_of = grow_in_array_code(job, self.leaves)
             else:
-                state = self._new_frontier(active)
+                state = self.new_frontier(active)
                 (self._grow_tree_by_tree if self.takes_whole_trees else self._grow_turn_by_turn)(job, state)
                 nodes = state.nodes
             if self.leaves == self.max_leaves or not bool(self.xp.any(nodes.mass[:, -1] > 0)):
@@ -90,6 +92,9 @@ class RoundGrower:
             found = xp.take_along_axis(values, xp.astype(self.leaf_of, xp.int64, copy=False), axis=1)
             scores[:, classes - self.trees // runs :, :] += xp.reshape(found, (runs, -1, rows))
 
+    def round_input(self, pairs: Array, active: Array, keys: Array | None) -> RoundInput:
+        return RoundInput(self.bins, self.terms, pairs, active, keys is not None, self._draw_features(keys))
+
     def _draw_features(self, keys: Array | None) -> Array:
         xp, shape = self.xp, (self.trees, 2 * self.leaves - 1, self.features)
         if keys is None:
@@ -97,7 +102,7 @@ class RoundGrower:
         lots = xp.reshape(bits(keys[:, None], xp.arange(shape[1] * shape[2], dtype=xp.int64)), shape)
         return lots <= xp.sort(lots, axis=2)[..., self.n_drawn - 1 : self.n_drawn]
 
-    def _new_frontier(self, active: Array) -> Frontier:
+    def new_frontier(self, active: Array) -> Frontier:
         xp, by_node, by_feature = self.xp, (self.trees, 2 * self.leaves - 1), (self.trees, 2, self.features)
         left_gradient, left_mass, depth, slot = xp.zeros((4, *by_node), dtype=xp.int64)
         root = xp.where(active, 0, NO_NODE)
@@ -116,7 +121,7 @@ class RoundGrower:
 
     def _grow_tree_by_tree(self, job: RoundInput, state: Frontier) -> None:
         words = self.leaves * self.features * HISTOGRAM_WORDS
-        for some in slices(self.trees, thread_count() * (_LAUNCH_STEPS // self.tree_steps)):
+        for some in slices(self.trees, thread_count() * (LAUNCH_STEPS // self.tree_steps)):
             count = some.stop - some.start
             _grow_whole_trees(count, job, state, self.lists, some.start, steps=self.tree_steps, scratch=words)
 
@@ -144,6 +149,21 @@ class RoundGrower:
         return int(sizes.sum() + sizes.min(axis=1).sum() * self.features) // 2
 
 
+@helper
+def grow_whole_tree(job: RoundInput, state: Frontier, lists: RowLists, histograms: Array, line: int, tree: int) -> None:
+    """All the turns of one tree, whose histograms are ``histograms[line]``."""
+    turn = 0
+    while state.parent[tree] != NO_NODE:
+        count_stripe(job, state, lists, histograms, line, tree, 0, turn)
+        if turn == 0:
+            total_root(job, state, histograms, line, tree, 1)
+        if state.counted[tree] != NO_NODE:
+            for feature in range(job.bins.used.shape[1]):
+                search_feature(job, state, histograms, line, tree, feature, turn)
+        pick_leaf(job.terms, state, tree, turn)
+        turn += 1
+
+
 @kernel
 def _grow_whole_trees(
     first: int, last: int, job: RoundInput, state: Frontier, lists: RowLists, offset: int, scratch: Array
@@ -151,30 +171,25 @@ def _grow_whole_trees(
     """One item is one tree, whose histograms are the scratch."""
     own = thread()
     for item in range(first + thread(), last, threads()):
-        tree = offset + item
-        turn = 0
-        while state.parent[tree] != NO_NODE:
-            count_stripe(job, state, lists, scratch, own, tree, 0, turn)
-            if turn == 0:
-                total_root(job, state, scratch, own, tree, 1)
-            if state.counted[tree] != NO_NODE:
-                for feature in range(job.bins.used.shape[1]):
-                    search_feature(job, state, scratch, own, tree, feature, turn)
-            pick_leaf(job.terms, state, tree, turn)
-            turn += 1
+        grow_whole_tree(job, state, lists, scratch, own, offset + item)
+
+
+@helper
+def add_leaf_values(nodes: Saplings, values: Array, lists: RowLists, scores: Array, tree: int, stripe: int) -> None:
+    """Add the value of each of a tree's leaves to the scores of its rows in one stripe."""
+    trees_in_run = values.shape[0] // scores.shape[0]
+    run = tree // trees_in_run
+    label = scores.shape[1] - trees_in_run + tree - run * trees_in_run
+    for node in range(1, values.shape[1]):
+        if nodes.mass[tree, node] > 0 and nodes.first_child[tree, node] == 0:
+            value = values[tree, node]
+            for place in range(lists.begin[tree, stripe, node], lists.end[tree, stripe, node]):
+                scores[run, label, lists.rows[tree, place]] += value
 
 
 @kernel
 def _add_to_listed_rows(first: int, last: int, nodes: Saplings, values: Array, lists: RowLists, scores: Array) -> None:
     """One item is one stripe of one tree."""
-    trees_in_run = values.shape[0] // scores.shape[0]
     for item in range(first + thread(), last, threads()):
         tree = item // lists.begin.shape[1]
-        stripe = item - tree * lists.begin.shape[1]
-        run = tree // trees_in_run
-        label = scores.shape[1] - trees_in_run + tree - run * trees_in_run
-        for node in range(1, values.shape[1]):
-            if nodes.mass[tree, node] > 0 and nodes.first_child[tree, node] == 0:
-                value = values[tree, node]
-                for place in range(lists.begin[tree, stripe, node], lists.end[tree, stripe, node]):
-                    scores[run, label, lists.rows[tree, place]] += value
+        add_leaf_values(nodes, values, lists, scores, tree, item - tree * lists.begin.shape[1])

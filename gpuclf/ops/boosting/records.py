@@ -58,6 +58,16 @@ class Saplings(NamedTuple):
     missing_left: Array  # 1 or 0
 
 
+class GrownTrees(NamedTuple):
+    """What is kept of one round's trees, each field ``[T, N]``."""
+
+    first_child: Array
+    feature: Array
+    last_left_bin: Array
+    missing_left: Array
+    value: Array  # what a node adds to the scores
+
+
 class BinCuts(NamedTuple):
     """Each feature's best cut in the two newest nodes of each tree. Each field is ``[T, 2, d]``, by ``node % 2``."""
 

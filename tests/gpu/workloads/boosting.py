@@ -21,3 +21,13 @@ def stripes_of_one_tree_with_early_stopping(xp):
     ):
         model.fit(X, y)
     return model.decision_function(X), model.train_score_, model.validation_score_
+
+
+def whole_runs_over_several_launches(xp):
+    """Three folds at two rates, one of which wants fewer rounds."""
+    X, y = gpuclf.flag("czech").sample(200, seed=0, device=xp)
+    grid = [{"learning_rate": [0.1], "max_iter": [2, 5]}, {"learning_rate": [0.5], "max_iter": [3]}]
+    model = gpuclf.HistGradientBoostingClassifier(max_leaf_nodes=4, min_samples_leaf=5)
+    search = gpuclf.GridSearchCV(model, grid, scoring="neg_log_loss", cv=3, refit=False)
+    with mock.patch("gpuclf.ops.boosting.runs.LAUNCH_STEPS", 80_000):
+        return search.fit(X, y).cv_results_["mean_test_score"]

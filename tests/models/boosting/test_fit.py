@@ -42,6 +42,24 @@ def test_every_device_and_way_of_working_gives_the_same_bits(xp, strict):
             assert_array_equal(ours, theirs, strict=True)
 
 
+def test_whole_runs_give_the_trees_of_one_round_at_a_time(monkeypatch):
+    batch = batch_of(host)
+    batch.weights[0, 0] *= batch.y[0, 0] > 0  # this member lacks a class
+    common = {"max_leaf_nodes": 6, "min_samples_leaf": 12, "l2_regularization": 0.3}
+    path = Path.over(
+        [HistGradientBoostingClassifier(learning_rate=rate, max_iter=most, **common) for rate, most in [(1, 7), (2, 4)]]
+    )
+    found, expected = [], []
+    with monkeypatch.context() as patch:
+        patch.setattr("gpuclf.ops.boosting.runs.LAUNCH_STEPS", 200_000)  # three rounds
+        patch.delattr("gpuclf.ops.boosting.grower.RoundGrower.grow")
+        map_arrays(found.append, path.fit(batch))
+    monkeypatch.setattr("gpuclf.ops.boosting.runs._SHORT_ROUND", 0)
+    map_arrays(expected.append, path.fit(batch))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
 def count(xp, sets=2, folds=3, **params):
     batch = batch_of(xp, sets, folds)
     with xp.active(), counted() as counts:
