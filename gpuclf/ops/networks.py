@@ -30,6 +30,7 @@ class Products:
 
     def __init__(self) -> None:
         self._results: dict[Hashable, np.ndarray] = {}
+        self._ones: dict[int, Array] = {}
 
     def __call__(self, name: Hashable, left: Array, right: Array) -> Array:
         if type(left) is not np.ndarray:
@@ -44,6 +45,13 @@ class Products:
         transposed = self._memory("transposed", right.mT.shape)
         transposed[...] = right.mT
         return left @ transposed
+
+    def row_sums(self, values: Array) -> Array:
+        """``[..., a]`` from ``[..., a, b]``. A product with ones is quicker than a sum."""
+        xp, rows = namespace(values), values.shape[-1]
+        if rows not in self._ones:
+            self._ones[rows] = xp.ones(rows, dtype=xp.float64)
+        return values @ self._ones[rows]
 
     def _memory(self, name: Hashable, shape: tuple[int, ...]) -> np.ndarray:
         if (name, shape) not in self._results:

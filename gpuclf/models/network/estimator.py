@@ -65,7 +65,10 @@ class NetworkFit(LogFit):
             return "The network was still improving after max_iter epochs. Increase max_iter or learning_rate_init."
         if not np.isinf(to_host(self.losses)).any():
             return OUT_OF_RANGE
-        return "The network's weights or gradients overflowed. Lower learning_rate_init or alpha, or standardize X."
+        return (
+            "The network's weights or gradients overflowed. Lower learning_rate_init or alpha, standardize X, "
+            "or scale up a tiny sample_weight."
+        )
 
 
 @documented()
@@ -109,8 +112,9 @@ class MLPClassifier(Classifier):
     epsilon : float, default=1e-8
         Added to the divisor of Adam's step.
     standardize : bool or "auto", default="auto"
-        Whether to train on standardised features, as after a `StandardScaler`. ``"auto"`` does so if X is far from
-        unit size: if some feature's root mean square is above 20, or no feature's standard deviation reaches 0.02.
+        Whether to train on standardised features, as after a `StandardScaler`. ``"auto"`` does so if some feature is
+        far from unit size: with a root mean square above 20, a mean of over 10 standard deviations, or a standard
+        deviation below 0.05. A feature that is mostly zeros may have a smaller one, unless all features do.
     learning_rate, power_t, momentum, nesterovs_momentum, max_fun : as in scikit-learn
         They belong to its other solvers. With Adam they have no effect, there or here.
     verbose, warm_start : bool, default=False

@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 # Initial weights and learning rates suit features of about unit size. Outside these limits a network learns little.
 _LARGEST_SIZE = 20.0  # the root mean square of any feature
-_LEAST_SPREAD = 0.02  # the standard deviation of the feature that varies most
+_LEAST_SPREAD = 0.05  # the standard deviation of the feature that varies most, and of any that is not mostly zeros
+_LARGEST_OFFSET = 10.0  # the mean of any feature, in its standard deviations
 
 _SHUFFLE_STREAM = 1 << 44  # apart from the counters of the initial weights
 _PLACE_BITS = 32  # the other 31 bits of a sort key are random
@@ -37,12 +38,15 @@ def choose_units(batch: Batch, standardize: bool | str) -> tuple[FeatureUnits, A
     xp, shape = batch.xp, (batch.n_sets, batch.n_members, 1, batch.n_features)
     moments, good = column_moments(batch.X, batch.weights, "diagonal").usable()
     mean, variance = moments.mean, safe_divide(moments.scatter, moments.weight)
+    varies = variance > (1e-15 * mean) ** 2  # by more than rounding
     if standardize == "auto":
-        too_large = xp.max(mean**2 + variance, axis=-1) > _LARGEST_SIZE**2
-        chosen = too_large | (xp.max(variance, axis=-1) < _LEAST_SPREAD**2)
+        square, narrow = mean**2 + variance, variance < _LEAST_SPREAD**2
+        # A rare flag or an image's edge has a small spread but the right units.
+        mostly_zeros = 4 * safe_divide(moments.magnitude, moments.weight) ** 2 < square
+        hard_to_see = varies & ((narrow & ~mostly_zeros) | (mean**2 > _LARGEST_OFFSET**2 * variance))
+        chosen = xp.any((square > _LARGEST_SIZE**2) | hard_to_see, axis=-1) | xp.all(narrow, axis=-1)
     else:
         chosen = xp.full((1, 1, 1), bool(standardize))
-    varies = variance > (1e-15 * mean) ** 2  # by more than rounding
     scale = 1 / xp.sqrt(xp.where(chosen[..., None] & varies, variance, 1.0))
     units = FeatureUnits(*(xp.broadcast_to(a, shape) for a in (xp.where(chosen[..., None], mean, 0.0), scale)))
     return units, xp.broadcast_to(chosen, shape[:3]), xp.broadcast_to(good[..., None], shape[:3])

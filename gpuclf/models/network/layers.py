@@ -23,6 +23,11 @@ class Activation(NamedTuple):
     gain: float = 6.0  # initial weights are uniform within ±√(gain / (inputs + outputs)), after Glorot and Bengio
 
 
+class Layers(NamedTuple):
+    weights: list[Array]  # each [N, outputs, inputs]
+    biases: list[Array]  # each [N, outputs, 1]
+
+
 def _tanh(values: Array, biases: Array) -> Array:
     return namespace(values).tanh(values + biases)
 
@@ -70,11 +75,11 @@ class Architecture:
     def size(self) -> int:
         return self.n_weights + sum(self.widths[1:])
 
-    def unpack(self, parameters: Array) -> tuple[list[Array], list[Array]]:
-        """Each layer's weights ``[N, outputs, inputs]`` and biases ``[N, outputs, 1]``, from ``[N, size]``."""
+    def unpack(self, parameters: Array) -> Layers:
+        """From ``[N, size]``. On NumPy and CuPy the parts are views."""
         xp, layers = namespace(parameters), len(self.widths) - 1
         parts = [xp.reshape(parameters[:, span], shape) for span, shape in self._parts]
-        return parts[:layers], parts[layers:]
+        return Layers(parts[:layers], parts[layers:])
 
     def initial_parameters(self, seeds: Array, present: Array, trained: Array) -> Array:
         """``[N, size]`` from ``seeds[N]``, given the ``[N, K]`` classes that are present and outputs that are trained.
@@ -98,17 +103,15 @@ class Architecture:
         weights, biases = self.unpack(parameters)
         return forward(inputs, weights, biases, self.activation, Products())[-1] + biases[-1]
 
-    def backpropagate(
-        self, parameters: Array, inputs: Array, targets: Targets, product: Products
-    ) -> tuple[Array, Array]:
+    def backpropagate(self, layers: Layers, inputs: Array, targets: Targets, product: Products) -> tuple[Array, Array]:
         """The gradient ``[N, size]`` of the log loss on ``inputs[N, d, b]``, and each row's part of that loss."""
-        xp, (weights, biases) = namespace(parameters), self.unpack(parameters)
+        xp, (weights, biases) = namespace(inputs), layers
         *values, scores = forward(inputs, weights, biases, self.activation, product)
         errors, losses = softmax_errors(scores, biases[-1], targets)
-        ones, by_weight, by_bias = xp.ones(inputs.shape[-1], dtype=xp.float64), [], []
+        by_weight, by_bias = [], []
         for layer in reversed(range(len(weights))):
             by_weight.append(xp.reshape(product.along_rows(errors, values[layer]), (inputs.shape[0], -1)))
-            by_bias.append(errors @ ones)
+            by_bias.append(product.row_sums(errors))
             if layer > 0:
                 errors = ACTIVATIONS[self.activation].backward(
                     product("errors", weights[layer].mT, errors), values[layer]

@@ -1,7 +1,7 @@
 """Training many networks side by side with Adam, each until its own stopping rule ends it.
 
 There is one network for each member and candidate, N = D·M·P in all. Each epoch takes those that are still running, so
-one that has stopped stays as it is and costs nothing. On a CPU they go in groups that fit the cache, one to a thread.
+one that has stopped stays as it is and costs nothing. On a CPU they go in groups sized to the cache, one to a thread.
 """
 
 import math
@@ -18,6 +18,8 @@ from gpuclf.ops.networks import AdamState, AdamStep, Products, Targets, adam_upd
 from gpuclf.ops.scatter import put
 
 _WORTH_THREADS = 2_000_000  # multiplications in a forward pass; with fewer, threads only wait for the interpreter
+# A step holds the interpreter's lock as long for one network as for many, so threads take larger groups.
+_THREADED_GROUP_FACTOR = 2
 _SCORE_ROUNDING = 1e-12  # so that the order of a sum of weights picks no epoch
 _LARGEST_SQUARES = 1e60  # a network whose squared weights add up to more has diverged
 
@@ -105,9 +107,10 @@ class Trainer:
         xp, count = self.xp, chosen.shape[0]
         rows = min(self.schedule.batch_size, self.examples.rows.shape[1])
         most = block_size(xp, step_bytes(self.architecture, rows))
-        if xp.is_numpy and count * self.architecture.size * rows > _WORTH_THREADS:  # equal shares for the threads
-            rounds = -(-count // (most * thread_count()))
-            most = -(-count // (rounds * thread_count()))
+        workers = thread_count() if xp.is_numpy else 1
+        if workers > 1 and count * self.architecture.size * rows > _WORTH_THREADS:  # equal shares for the threads
+            rounds = -(-count // (_THREADED_GROUP_FACTOR * most * workers))
+            most = -(-count // (rounds * workers))
         parts = map_blocks(xp, lambda some: self._epoch(state, chosen[some], epoch), count, most)
         if len(parts) == 1:
             return parts[0]
@@ -128,11 +131,14 @@ class Trainer:
         constants = (architecture.n_weights, schedule.beta_1, schedule.beta_2, schedule.epsilon)
 
         squares, row_losses, product = self._squared_weights(state), [], Products()
+        layers = architecture.unpack(state.parameters)
         for step, inputs in enumerate(features.minibatches(rows)):
             targets = Targets(labels[step, ...], shares[step, ...], networks.trained)
-            gradient, losses = architecture.backpropagate(state.parameters, inputs, targets, product)
+            gradient, losses = architecture.backpropagate(layers, inputs, targets, product)
             state = adam_update(state, gradient, AdamStep(rates[step, :], penalties[step, :], *constants))
             row_losses.append(losses)
+            if not xp.compiled:  # the kernel updates the parameters in place, under the layers' views
+                layers = architecture.unpack(state.parameters)
 
         step_losses = xp.sum(xp.stack(row_losses), axis=2) + 0.5 * penalties * squares
         loss = safe_divide(xp.sum(sizes * step_losses, axis=0), xp.sum(sizes, axis=0))

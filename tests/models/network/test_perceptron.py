@@ -118,6 +118,19 @@ def test_running_out_of_epochs_warns():
         assert network(n_iter_no_change=np.inf, tol=9).fit(*blobs()).n_iter_ == 6
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(0.001, 0), (0.1, 15), (1, 19)])
+def test_one_feature_in_awkward_units_is_learned_beside_ordinary_ones(scale, offset):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = X[:, 0] > 0
+    X[:, 0] = X[:, 0] * scale + offset
+    assert network((12,), max_iter=25).fit(X, y).score(X, y) > 0.95
+
+
+def test_rare_flags_and_constants_leave_ordinary_features_as_they_are():
+    X = np.c_[np.random.default_rng(0).normal(size=1000), np.arange(1000) == 0, np.full(1000, 0.3)]
+    assert not network(max_iter=1).fit(X, X[:, 0] > 0).standardized_
+
+
 @pytest.mark.parametrize("params", [{"learning_rate_init": 1e40}, {"learning_rate_init": 1e308}, {"alpha": 1e300}])
 def test_a_network_that_overflows_is_refused(params, put):
     X, y = blobs()
