@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.classwise import safe_divide, small_product
 from gpuclf.ops.rows import columns, project
 
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -54,7 +54,7 @@ class FullGaussians:
     def log_likelihood(self, X: Array) -> Array:
         """``[D, M|1, P, K, q]``."""
         z = project(self.whitener, X, self.centre[:, :, 0, 0, :])
-        z -= self.whitener @ (self.mean - self.centre)[..., None]
+        z -= small_product(self.whitener, (self.mean - self.centre)[..., None])
         z *= z
         return self.log_peak[..., None] + _minus_half_sum(z)
 
@@ -62,4 +62,4 @@ class FullGaussians:
 def _minus_half_sum(squares: Array) -> Array:
     """Along the features of ``[..., d, q]``. A product is quicker than a sum, and includes the factor."""
     xp = namespace(squares)
-    return (xp.full((1, squares.shape[-2]), -0.5, dtype=xp.float64) @ squares)[..., 0, :]
+    return small_product(xp.full((1, squares.shape[-2]), -0.5, dtype=xp.float64), squares)[..., 0, :]

@@ -5,7 +5,9 @@ Rows come last because NumPy and CuPy both reduce a short last axis slowly.
 
 import math
 
-from gpuclf.backend import Array, kernel, namespace, thread, threads
+import numpy as np
+
+from gpuclf.backend import Array, is_array, kernel, namespace, thread, threads
 
 # Scores that are equal on paper differ by rounding, in a way that depends on the order of their sums and so on the
 # device. A score ties with the highest if it falls short by at most _TIE_GAP + _TIE_SHARE * |highest|.
@@ -106,14 +108,41 @@ def one_hot(codes: Array, n_classes: int) -> Array:
 
 def safe_log(values: Array) -> Array:
     """The logarithm, with ``log 0 = -inf`` and no warning."""
-    xp = namespace(values)
-    return xp.where(values > 0, xp.log(xp.where(values > 0, values, 1.0)), -math.inf)
+    xp, positive = namespace(values), values > 0
+    return xp.where(positive, xp.log(xp.where(positive, values, 1.0)), -math.inf)
+
+
+@kernel
+def _divide_each(first: int, last: int, top: Array, bottom: Array, out: Array) -> None:
+    """One item is one quotient."""
+    for item in range(first + thread(), last, threads()):
+        out[item] = top[item] / bottom[item] if bottom[item] != 0 else 0.0
 
 
 def safe_divide(top: Array, bottom: Array) -> Array:
     """The quotient, and 0 where ``bottom`` is 0."""
     xp = namespace(bottom)
-    return xp.where(bottom != 0, top / xp.where(bottom != 0, bottom, 1.0), 0.0)
+    # On a CPU, calling a kernel takes longer than the four array calls that it saves.
+    if not (xp.wide and xp.compiled and is_array(top) and top.dtype == bottom.dtype == xp.float64):
+        nonzero = bottom != 0
+        return xp.where(nonzero, top / xp.where(nonzero, bottom, 1.0), 0.0)
+    shape = np.broadcast_shapes(top.shape, bottom.shape)
+    operands = (xp.reshape(xp.broadcast_to(operand, shape), (-1,)) for operand in (top, bottom))
+    out = xp.empty(math.prod(shape), dtype=xp.float64)
+    _divide_each(out.shape[0], *operands, out)
+    return xp.reshape(out, shape)
+
+
+def small_product(left: Array, right: Array) -> Array:
+    """``left @ right``, where an operand that is broadcast along the leading axes is small.
+
+    CuPy broadcasts through tables of pointers, which take up to a dozen launches to build. A copy takes one.
+    """
+    xp = namespace(left)
+    if xp.wide:
+        lead = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        left, right = (xp.broadcast_to(operand, (*lead, *operand.shape[-2:])) for operand in (left, right))
+    return left @ right
 
 
 def softmax(scores: Array) -> Array:

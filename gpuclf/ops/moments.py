@@ -29,17 +29,18 @@ class Moments(NamedTuple):
 
     def centre(self) -> Array:
         """``[..., 1, d]``: the mean over all classes."""
-        rough = self._average(self.mean)
-        return rough + self._average(self.mean - rough)  # the second round makes a constant exact
+        xp, shares = namespace(self.mean), self.shares()
+        rough = xp.sum(shares * self.mean, axis=-2, keepdims=True)
+        return rough + xp.sum(shares * (self.mean - rough), axis=-2, keepdims=True)  # this makes a constant exact
 
     def variance(self) -> Array:
         """``[..., 1, d]``: the variance over all classes, from diagonal scatter."""
-        return self._average(safe_divide(self.scatter, self.weight) + (self.mean - self.centre()) ** 2)
+        squares = safe_divide(self.scatter, self.weight) + (self.mean - self.centre()) ** 2
+        return namespace(squares).sum(self.shares() * squares, axis=-2, keepdims=True)
 
-    def _average(self, values: Array) -> Array:
-        xp = namespace(values)
-        shares = safe_divide(self.weight, xp.sum(self.weight, axis=-2, keepdims=True))
-        return xp.sum(shares * values, axis=-2, keepdims=True)
+    def shares(self) -> Array:
+        """Each class's share of the weight, in the shape of ``weight``."""
+        return safe_divide(self.weight, namespace(self.weight).sum(self.weight, axis=-2, keepdims=True))
 
     @np.errstate(all="ignore")
     def usable(self) -> tuple["Moments", Array]:

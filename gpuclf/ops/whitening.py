@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from gpuclf.backend import Array, batch_size, namespace, slices
 from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.jacobi import jacobi_eigh, suits_jacobi
 
 ROUNDING = 1e-14  # an eigenvalue this far below the largest is rounding error
 _SOLVER_BYTES = 8 << 10  # cuSOLVER's workspace for each matrix of a batch, however small the matrix
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
-    """``linalg.eigh`` of ``[..., d, d]``, in batches whose workspace stays within the memory budget."""
+    """``linalg.eigh`` of finite ``[..., d, d]``, in batches whose workspace stays within the memory budget."""
+    if suits_jacobi(matrices):
+        return jacobi_eigh(matrices)
     xp, (*lead, size, _) = namespace(matrices), matrices.shape
     count = math.prod(lead)
     most = batch_size(xp, _SOLVER_BYTES + 24 * size * size) if xp.wide and count > 1 else count

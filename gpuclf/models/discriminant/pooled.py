@@ -26,8 +26,7 @@ _LEAST_VARIANCE = 1e-6
 def _variance_between(moments: Moments) -> Array:
     """``[D, M|1, 1, d]``: the variance of the class means, or 0 where they differ only by rounding."""
     xp, centre = namespace(moments.mean), moments.centre()
-    shares = safe_divide(moments.weight, xp.sum(moments.weight, axis=-2, keepdims=True))
-    variance = shares.mT @ (moments.mean - centre) ** 2
+    variance = moments.shares().mT @ (moments.mean - centre) ** 2
     return xp.where(variance > (1e-14 * centre) ** 2, variance, 0.0)
 
 

@@ -38,6 +38,8 @@ def ledoit_wolf_amount(norm: Array, trace: Array, fourth_powers: Array, weight: 
 def shrink(covariance: Array, moments: Moments, batch: Batch, path: Path) -> Array:
     """``[D, M|1, P, K|1, d, d]``: ``covariance[D, M|1, K|1, d, d]`` under each candidate's ``shrinkage``."""
     xp = batch.xp
+    if not any(model.shrinkage for model in path.models):
+        return xp.broadcast_to(covariance[:, :, None, ...], (*covariance.shape[:2], path.length, *covariance.shape[2:]))
     shrunk = _towards_sphere(covariance[:, :, None, ...], fixed_amounts(xp, path)[..., None])
     if not any_automatic(path):
         return shrunk

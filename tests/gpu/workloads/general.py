@@ -13,3 +13,10 @@ def best_classes_with_ties(xp):
     rng = np.random.default_rng(0)
     shapes = [(2, 3, 4, 70), (200, 3, 1), (1, 500)]
     return [classwise.best_class(move(rng.integers(0, 3, shape).astype(float), xp)) for shape in shapes]
+
+
+def quotients_with_zeros(xp):
+    rng = np.random.default_rng(0)
+    shapes = [((3, 1, 50), (4, 1)), ((), (7,)), ((5,), (5,)), ((), ())]
+    pairs = [move(tuple(np.asarray(rng.integers(-1, 2, shape), float) for shape in pair), xp) for pair in shapes]
+    return [xp.reshape(classwise.safe_divide(*pair), (-1,)) for pair in pairs]

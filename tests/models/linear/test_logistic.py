@@ -204,3 +204,15 @@ def test_defaults_reach_the_optimum_on_many_heavy_tailed_features(put, classes, 
     assert model.solver_ == "lbfgs"
     residual = (np.eye(classes)[y] - to_host(model.predict_proba(put(X))))[:, int(classes == 2) :]
     assert np.abs(residual.T @ X - to_host(model.coef_)).max() < 1e-2  # at the optimum, Σ (y − p) x = coef
+
+
+def test_members_that_differ_only_in_their_labels_share_a_long_path():
+    X, y = blobs()
+    X, strengths = X[:, :2], [0.01, 0.1, 1.0, 10.0, 100.0]
+    targets = np.stack([y == 0, y == 1]).astype(np.int64)
+    batch = Batch(X[None], targets[None], None, np.zeros((1, 1), dtype=np.int64), np.arange(2))
+    fitted = Path.over([LogisticRegression(C=C, tol=1e-9) for C in strengths]).fit(batch)
+    proba = fitted.to_proba(fitted.scores(X[None, None]))
+    for member, target in enumerate(targets):
+        for step, C in enumerate(strengths):
+            close(proba[0, member, step].T, optimum(X, target, C=C).predict_proba(X), 1e-6)

@@ -16,7 +16,7 @@ from gpuclf.core.batch import Batch
 from gpuclf.core.posterior import scored_classes
 from gpuclf.core.weighting import class_totals
 from gpuclf.models.linear.logistic.spread import measure
-from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.classwise import safe_divide, small_product
 from gpuclf.ops.whitening import eigh, whiten
 
 
@@ -45,21 +45,22 @@ class Coordinates:
             spread = spread + (mean[..., :, None] * mean[..., None, :] if decorrelate else mean**2)
             mean = xp.zeros_like(mean)
         weight = xp.where(good[..., None], class_totals(batch), 0.0)[:, :, None, :, None]
-        classes = xp.maximum(xp.sum(xp.astype(weight > 0, xp.float64), axis=-2, keepdims=True), 1.0)
-        whole = xp.minimum(safe_divide(alpha[..., None, None], xp.sum(weight, axis=-2, keepdims=True)), 1e300)
+        present, total = weight > 0, xp.sum(weight, axis=-2, keepdims=True)
+        classes = xp.maximum(xp.sum(xp.astype(present, xp.float64), axis=-2, keepdims=True), 1.0)
+        whole = xp.minimum(safe_divide(alpha[..., None, None], total), 1e300)
         if l1_ratio:
-            contrasts, strength = _own_rows(weight > 0), (1 - l1_ratio) * whole
+            contrasts, strength = _own_rows(present), (1 - l1_ratio) * whole
         else:  # two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one
-            contrasts, strength = _contrasts(weight > 0), xp.where(classes == 2, 2 * whole, whole)
+            contrasts, strength = _contrasts(present), xp.where(classes == 2, 2 * whole, whole)
 
         # Where all classes are equally likely, the loss curves by the covariance over the number of classes.
         variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
         root = xp.sqrt(variance / classes + strength)
         scale = safe_divide(xp.astype(variance > 0, xp.float64), root)
-        one = xp.ones_like(scale[..., :1])
-        penalty = xp.concat([strength * scale * scale, 0 * one], axis=-1)
-        lasso = xp.concat([xp.minimum(l1_ratio * whole * scale, 1e100), 0 * one], axis=-1) if l1_ratio else None
-        scale = xp.concat([scale, one * xp.sqrt(classes) * float(fit_intercept)], axis=-1)
+        zero = xp.zeros_like(scale[..., :1])
+        penalty = xp.concat([strength * scale * scale, zero], axis=-1)
+        lasso = xp.concat([xp.minimum(l1_ratio * whole * scale, 1e100), zero], axis=-1) if l1_ratio else None
+        scale = xp.concat([scale, zero + xp.sqrt(classes) if fit_intercept else zero], axis=-1)
         basis, share = None, penalty
         if decorrelate:
             identity = xp.eye(batch.n_features + 1, dtype=xp.float64)
@@ -68,14 +69,14 @@ class Coordinates:
             basis = whiten(curvature).basis
             values, vectors = eigh((basis.mT * penalty) @ basis)
             basis, share = basis @ vectors, xp.maximum(values[..., None, :], 0.0)
-        priors = safe_divide(weight, xp.sum(weight, axis=-2, keepdims=True))
+        priors = safe_divide(weight, total)
         entropy = 1e-300 - xp.sum(priors * xp.log(xp.where(priors > 0, priors, 1.0)), axis=-2, keepdims=True)
         return cls(weight, contrasts, mean, scale, penalty, lasso, basis, share, entropy, good, outliers)
 
     def start(self) -> Array:
         """The best point that ignores the features."""
         xp = namespace(self.scale)
-        logs = xp.where(self.weight > 0, safe_log(self.weight), 0.0)
+        logs = xp.log(xp.where(self.weight > 0, self.weight, 1.0))
         held_at_zero = xp.all(self.contrasts == 0, axis=-1, keepdims=True)
         intercept = self.contrasts.mT @ (logs - xp.sum(xp.where(held_at_zero, logs, 0.0), axis=-2, keepdims=True))
         is_intercept = xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1
@@ -83,7 +84,7 @@ class Coordinates:
 
     def coefficients(self, point: Array) -> Array:
         """``[D, M|1, P, K, d + 1]``: each class's slopes on the centred features, then its offset."""
-        xp, coef = namespace(point), self.contrasts @ (point * self.scale)
+        xp, coef = namespace(point), small_product(self.contrasts, point * self.scale)
         if self.lasso is None:
             return coef
         # Softmax ignores what all classes share. Where no L1 term settles that, they sum to 0, as contrasts do.
@@ -95,14 +96,17 @@ class Coordinates:
 
     def precondition(self, gradient: Array, loss: Array | None = None) -> Array:
         """The gradient over the rough Hessian. As a fit grows sure of its rows, their curvature falls with the loss."""
-        loss_ratio = 1.0 if loss is None else namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
-        curvature = loss_ratio + (1 - loss_ratio) * self.share
-        return gradient / curvature if self.basis is None else (gradient @ self.basis / curvature) @ self.basis.mT
+        along = gradient if self.basis is None else gradient @ self.basis
+        if loss is not None:
+            loss_ratio = namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
+            along = along / (loss_ratio + (1 - loss_ratio) * self.share)
+        return along if self.basis is None else along @ self.basis.mT
 
     def absent_classes(self) -> Array:
         """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
         xp = namespace(self.weight)
-        return (self.weight == 0) & xp.any(self.weight > 0, axis=-2, keepdims=True)
+        absent = self.weight == 0
+        return absent & ~xp.all(absent, axis=-2, keepdims=True)
 
 
 def _own_rows(present: Array) -> Array:

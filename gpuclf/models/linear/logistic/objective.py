@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
-
-import numpy as np
 
 from gpuclf.backend import Array, batch_size, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.models.linear.logistic.coordinates import Coordinates
-from gpuclf.ops.classwise import safe_divide, softmax
-from gpuclf.ops.moments import class_shares
+from gpuclf.ops.classwise import safe_divide, small_product, softmax
+from gpuclf.ops.log_loss import LabelledRows, LossTerms, class_pairs, loss_terms
 from gpuclf.ops.rows import (
     accumulate,
     columns,
@@ -45,8 +44,16 @@ class _Block(NamedTuple):
     """Some training rows, ready for use."""
 
     design: Array  # [D, M|1, d + 1, b] centred features, then ones; or a CSR matrix as it is
-    targets: Array  # [D|1, M|1, 1, K, b] class indicators times weights
+    labelled: LabelledRows
     weights: Array | None  # [D|1, M|1, 1, 1, b]
+
+
+class _HessianParts(NamedTuple):
+    """What the Hessians at all points share. A point has c rows."""
+
+    couplings: Array  # [D, M, 1, c², pairs] (eₖ − eₗ)(eₖ − eₗ)ᵀ in those rows, for each pair of classes
+    units: Array  # [D, M, P, d + 1, d + 1] from sums of x xᵀ to means in the point's columns
+    penalty: Array  # [D, M, P, size, size]
 
 
 def _dense_products(values: Array, design: Array) -> Array:
@@ -63,9 +70,8 @@ class Objective:
         xp = self.xp = batch.xp
         self.batch, self.coordinates, self.with_hessian = batch, coordinates, with_hessian
         self.per_weight = safe_divide(xp.ones((), dtype=xp.float64), xp.sum(coordinates.weight, axis=-2, keepdims=True))
-        absent = coordinates.absent_classes()
-        self.absent_offset = -1e30 * xp.astype(absent, xp.float64) if bool(xp.any(absent)) else None
-        self.pairs = move(np.stack(np.triu_indices(batch.n_classes, 1)), xp) if with_hessian else None
+        self.gradient_scale = self.per_weight * coordinates.scale
+        self.absent_offset = -1e30 * xp.astype(coordinates.absent_classes(), xp.float64)
 
         members, width = batch.n_sets * batch.n_members, row_width(batch.X) + 1
         fits, classes = members * coordinates.scale.shape[2], batch.n_classes
@@ -80,6 +86,7 @@ class Objective:
         # Keeping the blocks costs one member about as much memory as its data.
         keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
         self.kept: dict[int, _Block] | None = {} if keep else None
+        self.kept_factors: tuple[Array, ...] | None = None
 
     def subsampled(self, stride: int) -> "Objective":
         """An estimate of this objective from every ``stride``-th row."""
@@ -97,11 +104,11 @@ class Objective:
         sums = self._sparse_sums if is_sparse(self.batch.X) else self._dense_sums
         loss, gradient, *grams = reduce_blocks(xp, sums(point * coordinates.scale), self.blocks, self.result_bytes)
         penalty_gradient = coordinates.penalty * point
-        loss = self.per_weight * loss + 0.5 * xp.sum(penalty_gradient * point, axis=(-2, -1), keepdims=True)
+        loss = self.per_weight * loss + 0.5 * dot_points(penalty_gradient, point)
         if coordinates.lasso is not None:
             loss += xp.sum(coordinates.lasso * xp.abs(point), axis=(-2, -1), keepdims=True)
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)
-        return Evaluation(point, loss, self.per_weight * coordinates.scale * gradient + penalty_gradient, hessian)
+        return Evaluation(point, loss, self.gradient_scale * gradient + penalty_gradient, hessian)
 
     def _block(self, rows: slice) -> _Block:
         if self.kept is not None and rows.start in self.kept:
@@ -116,7 +123,11 @@ class Objective:
             if weights is not None:  # an absent row must not overflow
                 design = xp.where(weights[..., 0, :] > 0, design, 0.0)
             design = xp.concat([design, xp.ones_like(design[..., :1, :])], axis=-2)
-        block = _Block(design, class_shares(batch.y, batch.weights, batch.n_classes, rows)[1][:, :, None, ...], weights)
+        shape = (batch.n_sets, batch.n_members, batch.n_rows)
+        tables = (xp.broadcast_to(batch.y, shape)[..., rows], batch.row_weights()[..., rows])
+        labels, row_weights = (xp.reshape(table, (shape[0] * shape[1], -1), copy=True) for table in tables)
+        offsets = xp.reshape(self.absent_offset, (-1, batch.n_classes))
+        block = _Block(design, LabelledRows(labels, row_weights, offsets), weights)
         if self.kept is not None:
             self.kept[rows.start] = block
         return block
@@ -132,8 +143,7 @@ class Objective:
 
     def probabilities(self, coef: Array, rows: slice) -> Array:
         """``[D, M|1, P, K, b]``."""
-        scores = self.coordinates.contrasts @ self.scores(coef, rows)
-        return softmax(scores if self.absent_offset is None else scores + self.absent_offset)
+        return softmax(self.coordinates.contrasts @ self.scores(coef, rows) + self.absent_offset)
 
     def weighted_sums(self, values: Array, rows: slice) -> Array:
         """``[D, M|1, P, c, d + 1]``: Σ w v x over a block of centred rows x, for each v of ``[D, M|1, P, c, b]``."""
@@ -158,41 +168,43 @@ class Objective:
         total, centre = sum_rows(values)[..., None], self.coordinates.centre[:, :, None, None, :]
         return self.xp.concat([accumulate(values, block.design) - total * centre, total], axis=-1)
 
-    def _softmax(self, scores: Array, block: _Block) -> tuple[Array, Array, Array]:
-        """From ``scores[..., K, b]``, which it overwrites: the summed loss, p, and p times the weights."""
-        xp = self.xp
-        if self.absent_offset is not None:
-            scores += self.absent_offset
-        scores -= xp.max(scores, axis=-2, keepdims=True)
-        p = xp.exp(scores)
-        norm = xp.sum(p, axis=-2, keepdims=True)
-        p *= 1 / norm
-        scores -= xp.log(norm)
-        log_p, targets = (xp.reshape(a, (*a.shape[:3], 1, -1)) for a in (scores, block.targets))
-        return -inner(log_p, targets), p, p if block.weights is None else p * block.weights
+    def _loss_terms(self, scores: Array, block: _Block) -> tuple[Array, LossTerms]:
+        """From ``scores[..., K, b]``, which it may overwrite: the summed loss, and each row's terms."""
+        terms = loss_terms(scores, block.labelled, self.with_hessian)
+        weights = self.xp.reshape(block.labelled.weights, (*scores.shape[:2], 1, -1))
+        return inner(terms.losses, weights)[..., None], terms
+
+    def _factors(self, block: _Block) -> tuple[Array, ...]:
+        """A block's x and x xᵀ, as ``[D, M|1, d + 1, b]`` and ``[D, M|1, (d + 1)², b]``."""
+        if self.kept_factors is not None:
+            return self.kept_factors
+        xp, x = self.xp, block.design
+        squares = xp.reshape(x[..., :, None, :] * x[..., None, :, :], (*x.shape[:2], -1, x.shape[-1]))
+        if len(self.blocks) > 1:
+            return x, squares
+        # An only block has the memory to keep them, in the layout that a product along the rows needs.
+        self.kept_factors = tuple(xp.contiguous(factor.mT).mT for factor in (x, squares))
+        return self.kept_factors
 
     def _dense_sums(self, coef: Array) -> Callable[[slice], tuple[Array, ...]]:
         xp, contrasts = self.xp, self.coordinates.contrasts
-        by_class = contrasts @ coef
+        by_class = small_product(contrasts, coef)
         lead, width = by_class.shape[:3], by_class.shape[-1]
         flat = xp.reshape(by_class, (*lead[:2], -1, width))
 
         def sums(rows: slice) -> tuple[Array, ...]:
-            block = self._block(rows)
-            count = rows.stop - rows.start
-
-            loss, p, expected = self._softmax(xp.reshape(flat @ block.design, (*lead, -1, count)), block)
-            gradient = contrasts.mT @ _dense_products(expected - block.targets, block.design)  # Σ w (p − y) x
-            if self.pairs is None:
-                return loss, gradient
-            both = xp.take(expected, self.pairs[0, :], axis=-2) * xp.take(p, self.pairs[1, :], axis=-2)
-            if width >= both.shape[2] * both.shape[3]:
-                weighted = both[..., None, :] * block.design[:, :, None, None, ...]
-                return loss, gradient, _dense_products(weighted, block.design)
+            block, count = self._block(rows), rows.stop - rows.start
+            loss, terms = self._loss_terms(xp.reshape(flat @ block.design, (*lead, -1, count)), block)
             # With few features it is cheaper to form x xᵀ, which all candidates and pairs share.
-            squares = xp.reshape(block.design[..., :, None, :] * block.design[..., None, :, :], (*lead[:2], -1, count))
-            grams = inner(xp.reshape(both, (*lead[:2], -1, count)), squares)
-            return loss, gradient, xp.reshape(grams, (*lead, -1, width))
+            is_narrow = width <= terms.pairs.shape[2] * terms.pairs.shape[3]
+            design, squares = self._factors(block) if is_narrow else (block.design, None)
+            gradient = small_product(contrasts.mT, _dense_products(terms.errors, design))  # Σ w (p − y) x
+            if not self.with_hessian:
+                return loss, gradient
+            if squares is None:
+                weighted = terms.pairs[..., None, :] * design[:, :, None, None, ...]
+                return loss, gradient, _dense_products(weighted, design)
+            return loss, gradient, xp.reshape(_dense_products(terms.pairs, squares), (*lead, -1, width))
 
         return sums
 
@@ -207,28 +219,28 @@ class Objective:
             scores = project(slopes, block.design) + intercept
             if block.weights is not None:
                 scores = xp.where(block.weights > 0, scores, 0.0)
-            loss, _, expected = self._softmax(contrasts @ scores, block)
-            return loss, self._sparse_products(contrasts.mT @ (expected - block.targets), block)
+            loss, terms = self._loss_terms(contrasts @ scores, block)
+            return loss, self._sparse_products(contrasts.mT @ terms.errors, block)
 
         return sums
 
+    @cached_property
+    def _hessian_parts(self) -> _HessianParts:
+        xp, coordinates = self.xp, self.coordinates
+        contrasts, count = coordinates.contrasts, coordinates.contrasts.shape[-1]
+        one, other = xp.unstack(move(class_pairs(self.batch.n_classes), xp))
+        gap = (xp.take(contrasts, one, axis=-2) - xp.take(contrasts, other, axis=-2)).mT
+        penalty = xp.concat([coordinates.penalty] * count, axis=-1)
+        return _HessianParts(
+            couplings=xp.reshape(gap[..., :, None, :] * gap[..., None, :, :], (*gap.shape[:3], count * count, -1)),
+            units=self.gradient_scale.mT * coordinates.scale,
+            penalty=penalty * xp.eye(penalty.shape[-1], dtype=xp.float64),
+        )
+
     def _hessian(self, grams: Array) -> Array:
         """From Σ w pₖ pₗ x xᵀ for each pair of classes, since diag(p) − p pᵀ = Σ pₖ pₗ (eₖ − eₗ)(eₖ − eₗ)ᵀ."""
-        xp, coordinates = self.xp, self.coordinates
-        assert self.pairs is not None
-        lead, width, count = grams.shape[:3], grams.shape[-1], coordinates.contrasts.shape[-1]
-        gap = xp.take(coordinates.contrasts, self.pairs[0, :], axis=-2) - xp.take(
-            coordinates.contrasts, self.pairs[1, :], axis=-2
-        )
-        outer = xp.reshape(gap[..., :, None] * gap[..., None, :], (*gap.shape[:-1], count * count))
-        blocks = xp.reshape(
-            outer.mT @ xp.reshape(grams, (*lead, -1, width * width)), (*lead, count, count, width, width)
-        )
-        blocks = (
-            blocks
-            * (self.per_weight * coordinates.scale.mT)[..., None, None, :, :]
-            * coordinates.scale[..., None, None, :, :]
-        )
-        size = count * width
-        hessian = xp.reshape(xp.moveaxis(blocks, -3, -2), (*lead, size, size))
-        return hessian + xp.eye(size, dtype=xp.float64) * xp.concat([coordinates.penalty] * count, axis=-1)
+        xp, parts = self.xp, self._hessian_parts
+        lead, width, count = grams.shape[:3], grams.shape[-1], self.coordinates.contrasts.shape[-1]
+        blocks = small_product(parts.couplings, xp.reshape(grams, (*lead, -1, width * width)))
+        blocks = xp.reshape(blocks, (*lead, count, count, width, width)) * parts.units[..., None, None, :, :]
+        return xp.reshape(xp.moveaxis(blocks, -3, -2), parts.penalty.shape) + parts.penalty

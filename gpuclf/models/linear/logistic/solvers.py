@@ -11,7 +11,8 @@ from typing import ClassVar, NamedTuple
 from gpuclf.backend import Array, namespace
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.whitening import ROUNDING, eigh
+from gpuclf.ops.newton import NewtonSystems, newton_step
+from gpuclf.ops.whitening import ROUNDING
 
 
 class Solver(ABC):
@@ -108,23 +109,17 @@ class Newton(Solver):
 
     def __init__(self, objective: Objective, tol: float) -> None:
         super().__init__(objective, tol)
-        self.damping = self.xp.zeros((), dtype=self.xp.float64)
+        self.damping = self.xp.zeros((*objective.coordinates.scale.shape[:3], 1, 1), dtype=self.xp.float64)
 
     def propose(self, here: Evaluation) -> Array:
-        xp = self.xp
-        # A far outlier's curvature must not pass the other directions off as rounding error.
-        scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(here.hessian), 1.0))[..., None, :]
-        values, vectors = eigh(here.hessian * scale * scale.mT)
-        values = values[..., None, :] + self.damping
-        inverse = xp.where(values > ROUNDING * xp.maximum(values[..., -1:], 1.0), 1 / values, 0.0)
-        gradient = xp.reshape(here.gradient, scale.shape) * scale
-        return -xp.reshape((gradient @ vectors * inverse) @ vectors.mT * scale, here.point.shape)
+        gradient = self.xp.reshape(here.gradient, (*here.gradient.shape[:3], 1, -1))
+        return self.xp.reshape(newton_step(NewtonSystems(here.hessian, gradient, self.damping)), here.point.shape)
 
     def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
         self.damping = self.xp.where(accepted, self.damping / 10, 10 * self.damping + 1e-5)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
-        settled = (dot_points(step, step) <= self.tol) | (-dot_points(here.gradient, step) <= 1e-18)
+        settled = (dot_points(step, step) <= self.tol) | (dot_points(here.gradient, step) >= -1e-18)
         return super().converged(here, step) & settled
 
     def final_point(self, point: Array, step: Array) -> Array:
@@ -142,20 +137,20 @@ class Solution(NamedTuple):
 def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: int) -> Solution:
     """Iterate from ``here`` until every member has converged. One that has is left as it is."""
     xp = objective.xp
-    answer, done = here.point, xp.zeros_like(here.loss, dtype=xp.bool)
-    iterations = xp.zeros_like(here.loss, dtype=xp.int64)
+    running, iterations = xp.ones_like(here.loss, dtype=xp.bool), xp.zeros_like(here.loss, dtype=xp.int64)
+    last_step = xp.zeros_like(here.point)
     for iteration in range(max_iter + 1):
         step = solver.propose(here)
-        answer = xp.where(done, answer, solver.final_point(here.point, step))
-        done = done | solver.converged(here, step)
-        if iteration == max_iter or bool(xp.all(done)):
+        last_step = xp.where(running, step, last_step)
+        running = running & ~solver.converged(here, step)
+        if iteration == max_iter or not bool(xp.any(running)):
             break
-        iterations += xp.astype(~done, xp.int64)
-        trial = objective(xp.where(done, here.point, here.point + step))
-        accepted = _lowers(here, trial, step, objective.coordinates.lasso) & ~done
+        iterations = xp.where(running, iteration + 1, iterations)
+        trial = objective(xp.where(running, here.point + step, here.point))
+        accepted = _lowers(here, trial, step, objective.coordinates.lasso) & running
         solver.observe(here, trial, accepted)
         here = Evaluation(*(xp.where(accepted, new, old) for new, old in zip(trial, here, strict=True)))
-    return Solution(answer, here.loss, done, iterations)
+    return Solution(solver.final_point(here.point, last_step), here.loss, ~running, iterations)
 
 
 def _lowers(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None) -> Array:

@@ -1,0 +1,30 @@
+"""The counts of ``python -m benchmarks counts``, for the models that are neither trees nor neighbours."""
+
+import pytest
+
+from benchmarks.counts import sweep
+from tests.emulator.counting import counted
+
+OWN_FILES = ("models/linear/", "ops/log_loss", "ops/newton", "ops/jacobi", "ops/whitening")
+
+
+def count(emulated, model):
+    work = sweep("reference", model)
+    with emulated.active(), counted() as counts:
+        work()
+    return counts
+
+
+def test_the_logistic_sweep_stays_within_its_counts(emulated):
+    counts = count(emulated, "logistic")
+    assert 0 < counts.total["array_bytes"] <= 14e6
+    assert counts.total["launches"] <= 1300
+    assert counts.total["waits"] <= 18
+    assert sum(amounts["launches"] for line, amounts in counts.by_line.items() if line.startswith(OWN_FILES)) <= 500
+
+
+@pytest.mark.parametrize("model", ["lda", "qda"])
+def test_small_covariances_are_inverted_without_a_wait(model, emulated):
+    own = [amounts for line, amounts in count(emulated, model).by_line.items() if line.startswith(OWN_FILES)]
+    assert own
+    assert sum(amounts["waits"] for amounts in own) == 0
