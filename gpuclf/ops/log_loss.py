@@ -55,7 +55,7 @@ def loss_terms(scores: Array, rows: LabelledRows, with_pairs: bool) -> LossTerms
     run, totals = 1 if xp.wide else _CPU_RUN, xp.empty_like(out.losses)
     items, steps = fits * -(-count // run), classes * min(run, count) / 2
     _shift_runs(items, rows, run, out, steps=steps)
-    # NumPy's exp and log take several values at once, so on a CPU they are four times as quick as a kernel's.
+    # NumPy's exp and log take several values at once, so on a CPU they are much quicker than a kernel's.
     if not xp.wide:
         xp.exp(out.errors, out=out.errors)
     _finish_runs(items, rows, run, xp.wide, totals, out, steps=steps)

@@ -1,6 +1,6 @@
 """Many short rounds in one launch, for a CPU.
 
-Between the launches of a short round, the interpreter and the waking of threads take a third of the time, and no second
+Between the launches of a short round, the interpreter and the waking of threads take much of the time, and no second
 thread can share that. Runs do not depend on each other, so here a thread takes a run through many rounds. The trees are
 those that the same stages give round by round, which is the portable version.
 """
@@ -28,6 +28,14 @@ class RunState(NamedTuple):
     rounds: Array  # [R] how many the run takes
 
 
+class _Room(NamedTuple):
+    """The memory in which each round's trees grow."""
+
+    state: Frontier
+    lists: RowLists
+    values: Array  # [T, N] what each node adds to the scores; always 0 at the root
+
+
 def suits_whole_runs(grower: RoundGrower, runs: int) -> bool:
     """Whether `boost_whole_runs` is possible, and quicker than a round at a time."""
     is_short = grower.tree_steps * grower.trees < _SHORT_ROUND * runs
@@ -39,23 +47,14 @@ def boost_whole_runs(grower: RoundGrower, runs: RunState, grows: Array, most: in
     xp, count, width = grower.xp, runs.rate.shape[0], 2 * grower.leaves - 1
     job, state = grower.round_input(runs.derivatives.pairs, grows, None), grower.new_frontier(grows)
     steps, words = grower.tree_steps * grower.trees // count, grower.leaves * grower.features * HISTOGRAM_WORDS
-    grown = []
+    room = _Room(state, grower.lists, xp.zeros((grower.trees, width), dtype=xp.float64))
+    grown: list[GrownTrees] = []
     for rounds in slices(most, LAUNCH_STEPS // steps):
         shape = (rounds.stop - rounds.start, grower.trees, width)
-        out = GrownTrees(*xp.zeros((4, *shape), dtype=xp.int64), xp.zeros(shape, dtype=xp.float64))
-        values = xp.zeros(shape[1:], dtype=xp.float64)
-        room = _Room(state, grower.lists, values)
+        out = GrownTrees._make([*xp.zeros((4, *shape), dtype=xp.int64), xp.zeros(shape, dtype=xp.float64)])
         _boost_each_run(count, job, runs, room, rounds.start, out, steps=steps * shape[0], scratch=words)
         grown += map(GrownTrees._make, zip(*out, strict=True))
     return grown
-
-
-class _Room(NamedTuple):
-    """The memory in which each round's trees grow."""
-
-    state: Frontier
-    lists: RowLists
-    values: Array  # [T, N] what each node adds to the scores; always 0 at the root
 
 
 @helper
