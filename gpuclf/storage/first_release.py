@@ -104,7 +104,8 @@ def migrate_first_release(kind: type, state: Fields) -> Fields:
         state["category_order"] = np.zeros(0, dtype=np.int64)
         state["category_span"] = np.zeros((len(state["depth"]), 2), dtype=np.int64)
     inner = state.get("_inner_at_fit")
-    inner = inner.estimator if type(inner) is STAND_INS["Foreign"] else inner
+    if type(inner) is STAND_INS["Foreign"]:
+        inner = vars(inner)["estimator"]
     parts = {name: _converted(state.pop(key), inner) for name, key in PARTS.items() if key in state}
     return state | {STATE_KEY: {"format": 1, **parts}}
 

@@ -1,7 +1,5 @@
 """Files of every format open, and their models answer as they did."""
 
-import io
-import json
 import pickle
 import pickletools
 import zipfile
@@ -61,18 +59,16 @@ def test_files_of_joblib_and_skops_open(number, suffix):
 
 def test_a_skops_file_opens_after_its_class_has_moved(tmp_path):
     with zipfile.ZipFile(FOLDER / "format-1.skops") as source, zipfile.ZipFile(tmp_path / "moved", "w") as target:
-        assert "gpuclf.models.bayes.mixed" in json.dumps(json.loads(source.read("schema.json")))
+        assert b"gpuclf.models.bayes.mixed" in source.read("schema.json")
         for name in source.namelist():
             target.writestr(name, source.read(name).replace(b"gpuclf.models.bayes.mixed", b"gpuclf.gone"))
     assert_shows(CASES["mixed"].observe(gpuclf.load_pickle(tmp_path / "moved")["mixed"]), FIXTURES[1]["mixed"][1])
 
 
 def test_released_trees_refit_with_a_branch_per_category(opened):
-    released, (X, y, queries) = opened(0, "tree frame"), DATA["frame"]
+    released, (X, y, _) = opened(0, "tree frame"), DATA["frame"]
     assert released.categorical_splits == opened(0, "forest").categorical_splits == "multiway"
-    unordered = dict.fromkeys(X.columns.drop("size"), "category")
-    X, queries = (table.astype(dict.fromkeys(unordered, object)).astype(unordered) for table in (X, queries))
-    assert clone(released).fit(X, y).tree_.n_children.max() > 2
+    assert clone(released).fit(X[["zone"]], y).tree_.n_children[0] == 3
 
 
 def test_released_bags_of_an_estimator_without_probabilities_count_its_predictions(opened):
@@ -96,9 +92,7 @@ def test_released_neighbours_keep_their_search(opened):
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_any_protocol_and_any_container_opens(opened, tmp_path, protocol):
-    file = io.BytesIO()
-    pickle.dump({"models": [opened(0, "costs")], "note": "kept"}, file, protocol)
-    (tmp_path / "all.pkl").write_bytes(file.getvalue())
+    (tmp_path / "all.pkl").write_bytes(pickle.dumps({"models": [opened(0, "costs")], "note": "kept"}, protocol))
     loaded = gpuclf.load_pickle(tmp_path / "all.pkl")
     assert loaded["note"] == "kept"
     assert_shows(CASES["costs"].observe(loaded["models"][0]), FIXTURES[0]["costs"][1])
