@@ -20,7 +20,7 @@ from gpuclf.docstrings import documented
 from gpuclf.metrics import accuracy_score
 from gpuclf.models.ensemble.members import Ensemble, Estimators, seeded, worst_in_prefix
 from gpuclf.models.tree.estimators import DecisionTreeClassifier
-from gpuclf.ops.classwise import log_softmax, one_hot, safe_divide, softmax
+from gpuclf.ops.classwise import level_ties, log_softmax, one_hot, safe_divide, softmax
 from gpuclf.ops.labels import decode
 from gpuclf.ops.random import seeds
 
@@ -286,7 +286,7 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
         proba : array of shape (n_samples, n_classes)
             One for each of ``estimators_``, from the rounds up to and including that one.
         """
-        return self._staged(X, lambda fitted, scores: fitted.to_proba(scores))
+        return self._staged(X, lambda fitted, scores: level_ties(fitted.to_proba(scores)))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round.

@@ -15,7 +15,7 @@ from gpuclf.core.posterior import LogFit, member_status, refuse_overflow, scored
 from gpuclf.core.rules import BOOLEAN, RANDOM_STATE, Domain, Rule, integer, is_integer, number, one_of
 from gpuclf.core.weighting import present_classes
 from gpuclf.docstrings import documented
-from gpuclf.models.network.examples import Examples, Features, choose_units
+from gpuclf.models.network.examples import Examples, Features, FeatureUnits, choose_units
 from gpuclf.models.network.layers import ACTIVATIONS, Architecture, forward
 from gpuclf.models.network.training import Networks, Schedule, Trainer, step_bytes
 from gpuclf.ops.moments import OUT_OF_RANGE
@@ -37,7 +37,7 @@ _OFF = Rule("False, since it is not supported", lambda value: isinstance(value, 
 
 @dataclass(frozen=True)
 class NetworkFit(LogFit):
-    """The first layer's inputs are ``(x − centre) * scale``. The last has a unit for each class."""
+    """The first layer's inputs are X in these `FeatureUnits`. The last has a unit for each class."""
 
     status: Array
     centre: Array  # [D, M, 1, d]
@@ -52,7 +52,8 @@ class NetworkFit(LogFit):
 
     @np.errstate(all="ignore")
     def scores(self, X: Array) -> Array:
-        inputs = (columns(X)[:, :, None, ...] - self.centre[..., None]) * self.scale[..., None]
+        units = FeatureUnits(self.centre[..., None], self.scale[..., None], self.standardized[..., None, None])
+        inputs = units.inputs(columns(X)[:, :, None, ...])
         biases = [bias[..., None] for bias in self.biases]
         *_, scores = forward(inputs, self.weights, biases, self.activation, Products())
         return refuse_overflow(scores) + biases[-1]
@@ -288,7 +289,8 @@ class MLPClassifier(Classifier):
         def by_member(table: Array) -> Array:
             return xp.contiguous(xp.reshape(table, lead + table.shape[1:]))
 
-        units, standardized, in_range = choose_units(batch, self.standardize)
+        units, in_range = choose_units(batch, self.standardize)
+        standardized = units.standardized[..., 0]
         weights, held_out = batch.row_weights(), None
         if self.early_stopping:
             holdout = member_holdout(batch, self.validation_fraction)

@@ -1,5 +1,6 @@
 """The rows from which networks learn: their units, their order in each epoch, and the gathering of a minibatch."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
@@ -8,6 +9,7 @@ import numpy as np
 
 from gpuclf.backend import Array, map_arrays, namespace, slices
 from gpuclf.core.batch import Batch
+from gpuclf.core.spread import measure
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import column_moments
 from gpuclf.ops.random import bits
@@ -19,6 +21,7 @@ T = TypeVar("T")
 _LARGEST_SIZE = 20.0  # the root mean square of any feature
 _LEAST_SPREAD = 0.05  # the standard deviation of the feature that varies most, and of any that is not mostly zeros
 _LARGEST_OFFSET = 10.0  # the mean of any feature, in its standard deviations
+_FARTHEST_INPUT = 30.0  # standard deviations, at which a standardised value is clipped
 
 _SHUFFLE_STREAM = 1 << 44  # apart from the counters of the initial weights
 _PLACE_BITS = 32  # the other 31 bits of a sort key are random
@@ -26,15 +29,22 @@ _GATHERED_COLUMNS = 32  # with fewer features than this, one gather serves sever
 
 
 class FeatureUnits(NamedTuple):
-    """A network's inputs are ``(x − centre) * scale``. Both are ``[D, M, 1, d]`` or, for N networks, ``[N, d, 1]``."""
+    """Each feature's centre and scale: ``[D, M, 1, d]`` or, for N networks, ``[N, d, 1]``."""
 
     centre: Array
     scale: Array
+    standardized: Array  # booleans, with 1 for d
+
+    def inputs(self, x: Array) -> Array:
+        """``(x − centre) * scale``; clipped if standardised, so that an outlier cannot swamp its minibatch."""
+        xp = namespace(x)
+        limit = xp.where(self.standardized, _FARTHEST_INPUT, xp.full((), math.inf, dtype=xp.float64))
+        return xp.minimum(xp.maximum((x - self.centre) * self.scale, -limit), limit)
 
 
 @np.errstate(all="ignore")
-def choose_units(batch: Batch, standardize: bool | str) -> tuple[FeatureUnits, Array, Array]:
-    """Each member's units; and ``[D, M, 1]``, whether they standardise and whether the features are in range."""
+def choose_units(batch: Batch, standardize: bool | str) -> tuple[FeatureUnits, Array]:
+    """Each member's units; and ``[D, M, 1]``, whether its features are in range."""
     xp, shape = batch.xp, (batch.n_sets, batch.n_members, 1, batch.n_features)
     moments, good = column_moments(batch.X, batch.weights, "diagonal").usable()
     mean, variance = moments.mean, safe_divide(moments.scatter, moments.weight)
@@ -47,9 +57,12 @@ def choose_units(batch: Batch, standardize: bool | str) -> tuple[FeatureUnits, A
         chosen = xp.any((square > _LARGEST_SIZE**2) | hard_to_see, axis=-1) | xp.all(narrow, axis=-1)
     else:
         chosen = xp.full((1, 1, 1), bool(standardize))
-    scale = 1 / xp.sqrt(xp.where(chosen[..., None] & varies, variance, 1.0))
-    units = FeatureUnits(*(xp.broadcast_to(a, shape) for a in (xp.where(chosen[..., None], mean, 0.0), scale)))
-    return units, xp.broadcast_to(chosen, shape[:3]), xp.broadcast_to(good[..., None], shape[:3])
+    chosen = xp.broadcast_to(chosen[..., None], (*shape[:3], 1))
+    if bool(xp.any(chosen)):
+        bulk = measure(batch, full=False)
+        mean, variance = bulk.mean[:, :, None, :], bulk.spread[:, :, None, :]
+    scale = 1 / xp.sqrt(xp.where(chosen & varies, variance, 1.0))
+    return FeatureUnits(xp.where(chosen, mean, 0.0), scale, chosen), xp.broadcast_to(good[..., None], shape[:3])
 
 
 class Examples(NamedTuple):
@@ -106,7 +119,7 @@ class Features:
         for steps in slices(rows.shape[0], max(_GATHERED_COLUMNS // self.X.shape[1], 1)):
             some = rows[steps, ...]
             values = columns(xp.reshape(xp.take(self.X, xp.reshape(some, (-1,)), axis=0), (*some.shape, -1)))
-            yield from xp.unstack(values if self.units is None else (values - self.units.centre) * self.units.scale)
+            yield from xp.unstack(values if self.units is None else self.units.inputs(values))
 
 
 def pick_rows(record: T, places: Array) -> T:

@@ -113,6 +113,14 @@ def test_features_far_from_unit_size_are_standardised(factor, put):
     )
 
 
+@pytest.mark.parametrize("outlier", [999_999, -1e9])
+def test_a_far_outlier_does_not_hide_its_feature(outlier, put):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y, X[:2, 0] = X[:, 0] > 0, outlier
+    model = network((8,), max_iter=40, batch_size=50).fit(put(X), y)
+    assert model.score(put(X[2:]), y[2:]) > 0.93
+
+
 def test_running_out_of_epochs_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert network(n_iter_no_change=np.inf, tol=9).fit(*blobs()).n_iter_ == 6

@@ -14,8 +14,8 @@ from typing import Self
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.core.posterior import scored_classes
+from gpuclf.core.spread import measure
 from gpuclf.core.weighting import class_totals
-from gpuclf.models.linear.logistic.spread import measure
 from gpuclf.ops.classwise import safe_divide, small_product
 from gpuclf.ops.whitening import eigh, whiten
 

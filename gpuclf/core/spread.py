@@ -1,7 +1,7 @@
 """Where the bulk of each feature lies.
 
-A solver stops on the gradient in standardised units. If one far outlier set a feature's unit, the gradient
-from all the other rows would look like nothing, and the fit would stop with that feature unused.
+Logistic regression and networks learn in standardised units. If one far outlier set a feature's unit, the
+differences between all the other rows would look like nothing, and the fit would end with that feature unused.
 """
 
 from typing import NamedTuple
