@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, Namespace, batch_size, map_blocks, move, namespace, thread_count
+from gpuclf.backend import Array, Namespace, batch_size, map_blocks, move, namespace, override, thread_count
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.categories import order_categories
@@ -30,7 +30,8 @@ from gpuclf.ops.trees.routes import CategoryOrders
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
 _CPU_SORTING_COST = 5  # a CPU sorts in kernels
-_CPU_BLOCK_BYTES = 48 << 20  # larger blocks of trees take more memory, and are no faster
+_CPU_BLOCK_BYTES = 32 << 20  # larger blocks of trees take more memory, and are no faster
+_TREES_TO_FILL_A_THREAD = 4
 _WORTH_SHARING = 50_000  # samples times drawn features, from which a CPU gives each thread its own trees
 
 
@@ -123,13 +124,21 @@ def _trees_per_block(plan: _FitPlan) -> int:
     most = batch_size(xp, per_tree)
     if not xp.is_numpy:
         return most
-    most = min(most, max(1, int(_CPU_BLOCK_BYTES // per_tree)))
-    if plan.n_trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING:
-        return min(most, -(-plan.n_trees // thread_count()))
-    return most
+    most = min(most, max(2, int(_CPU_BLOCK_BYTES // per_tree)))  # even long trees share their many small last levels
+    if plan.n_trees * batch.n_rows * plan.settings.n_drawn <= _WORTH_SHARING:
+        return most
+    rounds = -(-plan.n_trees // (most * thread_count()))  # in each of which every thread takes a block
+    return -(-plan.n_trees // (rounds * thread_count()))
 
 
 def _fit_block(plan: _FitPlan, block: slice) -> _GrownBlock:
+    if plan.n_trees < _TREES_TO_FILL_A_THREAD * thread_count():
+        return _grow_and_cut(plan, block)
+    with override(threads=1):  # every thread has its own blocks, so slicing each kernel for them would only cost time
+        return _grow_and_cut(plan, block)
+
+
+def _grow_and_cut(plan: _FitPlan, block: slice) -> _GrownBlock:
     batch, settings, xp = plan.batch, plan.settings, plan.batch.xp
     _, members, trees_each = plan.shape
     tree = xp.arange(block.start, block.stop, dtype=xp.int64)

@@ -82,7 +82,7 @@ def _sort_few(lists: Array, slot: int, start: int, size: int, scratch: Array, ow
         entry = scratch[own, step]
         smaller = 0
         for other in range(_FEW):
-            smaller += int64(scratch[own, other] < entry)
+            smaller += 1 if scratch[own, other] < entry else 0
         lists[slot, start + smaller] = entry
 
 

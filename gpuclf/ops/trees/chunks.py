@@ -82,8 +82,8 @@ def chunk_places(chunks: Chunks, chunk: int) -> Any:
 
 
 def running_total(counts: Array) -> Array:
-    """The sum of everything before each element, in flat order. Differences are exact even if it wraps."""
+    """The sum of each element and all before it, in flat order. Differences are exact even if it wraps."""
     xp = namespace(counts)
     flat = xp.reshape(counts, (-1,))
     # CuPy's own cumsum of a vector takes its fast route; the standard's name does not.
-    return xp.reshape(xp.cumsum(flat) - flat, counts.shape)
+    return xp.reshape(xp.cumsum(flat), counts.shape)

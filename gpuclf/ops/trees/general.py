@@ -34,7 +34,7 @@ _MARGIN_BITS = 36
 
 
 def sum_chunks(scan: Scan) -> Array:
-    """``[K + 1, lanes, chunks]``: each chunk's totals, or 0 for the last chunk of a node."""
+    """``[K + 1, lanes, chunks]``: the totals of the chunk before each, or 0 for the first chunk of a node."""
     xp, width, chunks = namespace(scan.features), scan.nodes.totals.shape[1], scan.chunks
     sums = xp.empty((width, scan.n_lanes, chunks.n_chunks), dtype=xp.int64)
     _sum_chunks(chunks.n_chunks * scan.n_lanes, scan, sums, sizes=chunks.size, scratch=width)
@@ -56,18 +56,18 @@ def choose_splits(scan: Scan, cuts: Cuts) -> Splits:
 
 @kernel
 def _sum_chunks(first: int, last: int, scan: Scan, sums: Array, scratch: Array) -> None:
-    """One item is the totals of one lane of one chunk."""
+    """One item is one lane of one chunk."""
     lanes = sums.shape[1]
     own = thread()
     for item in range(first + thread(), last, threads()):
         chunk = item // lanes
         lane = item - chunk * lanes
-        node, begin, end = chunk_places(scan.chunks, chunk)
+        node, begin, _ = chunk_places(scan.chunks, chunk)
         which, rotation = open_lane(scan, node, lane)
         for label in range(sums.shape[0]):
             scratch[own, label] = 0
-        if which != NO_LIST and end < scan.nodes.size[node]:
-            _add_samples(scan, node, which, rotation, begin, end, scratch, own)
+        if which != NO_LIST and begin > 0:
+            _add_samples(scan, node, which, rotation, begin - scan.chunks.length, begin, scratch, own)
         for label in range(sums.shape[0]):
             sums[label, lane, chunk] = scratch[own, label]
 

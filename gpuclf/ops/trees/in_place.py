@@ -4,8 +4,6 @@ A list is divided in one pass that keeps its order. The left child's samples clo
 the right child's are set aside, to be put back behind them.
 """
 
-from numpy import int64
-
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.children import Moves
 from gpuclf.ops.trees.packed import packed_row
@@ -60,7 +58,7 @@ def _divide_by_marks(first: int, last: int, samples: Samples, nodes: Level, move
         for place in range(start, end):
             entry = samples.lists[which, place]
             _write_to_both_sides(entry, samples.lists, which, place, scratch, own, aside)
-            aside += int64(samples.marks[tree, packed_row(entry)] != left_mark)
+            aside += 1 if samples.marks[tree, packed_row(entry)] != left_mark else 0
         _append_right_side(samples.lists, which, end, scratch, own, aside)
 
 
@@ -88,7 +86,7 @@ def _divide_by_values(
             sample = samples.lists[0, place]
             value = search.columns.values[data_set, feature, row_of(samples.tags[sample])]
             _write_to_both_sides(sample, samples.lists, 0, place, scratch, own, aside)
-            aside += int64((value > threshold) | ((value != value) & missing_right))
+            aside += 1 if (value > threshold) | ((value != value) & missing_right) else 0
         _append_right_side(samples.lists, 0, end, scratch, own, aside)
 
 

@@ -28,7 +28,7 @@ class Scan(NamedTuple):
     ways: int  # lanes for each feature: 1, or 2 if the data has missing values
     lists: Array  # as in `Ordered`
     start: Array  # [N]
-    before: Array  # [K + 1, lanes, chunks] running totals over the chunks; not read for a node's first chunk
+    before: Array  # [K + 1, lanes, chunks] running totals of `sum_chunks`; not read for a node's first chunk
 
     @property
     def n_lanes(self) -> int:

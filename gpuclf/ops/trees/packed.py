@@ -59,7 +59,7 @@ def list_packed_roots(search: SplitSearch, labels: Array, weights: Array, roots:
 
 
 def sum_chunks(scan: Scan) -> Array:
-    """``[1, lanes, chunks]``: each chunk's packed totals, or 0 for the last chunk of a node."""
+    """``[1, lanes, chunks]``: the packed totals of the chunk before each, or 0 for the first chunk of a node."""
     xp, chunks = namespace(scan.features), scan.chunks
     sums = xp.empty((1, scan.n_lanes, chunks.n_chunks), dtype=xp.int64)
     _sum_packed_chunks(chunks.n_chunks * scan.n_lanes, scan, sums, sizes=chunks.size)
@@ -110,16 +110,16 @@ def _list_present_rows(first: int, last: int, search: SplitSearch, notes: Array,
 
 @kernel
 def _sum_packed_chunks(first: int, last: int, scan: Scan, sums: Array) -> None:
-    """One item is the totals of one lane of one chunk."""
+    """One item is one lane of one chunk."""
     lanes = sums.shape[1]
     for item in range(first + thread(), last, threads()):
         chunk = item // lanes
         lane = item - chunk * lanes
-        node, begin, end = chunk_places(scan.chunks, chunk)
+        node, begin, _ = chunk_places(scan.chunks, chunk)
         which = scan.features[node, lane]
         totals = 0
-        if which >= 0 and end < scan.nodes.size[node]:
-            for place in range(scan.start[node] + begin, scan.start[node] + end):
+        if which >= 0 and begin > 0:
+            for place in range(scan.start[node] + begin - scan.chunks.length, scan.start[node] + begin):
                 totals += packed_amount(scan.lists[which, place])
         sums[0, lane, chunk] = totals
 

@@ -130,14 +130,14 @@ def _renumber_run(
 def _count_left(
     first: int, last: int, moves: Moves, chunks: Chunks, numbers: Array, lists: Array, lefts: Array
 ) -> None:
-    """One item counts the samples that go left in one chunk of one list."""
+    """One item counts the samples that go left in the chunk before one chunk of one list."""
     for item in range(first + thread(), last, threads()):
         chunk = item // lists.shape[0]
         which = item - chunk * lists.shape[0]
         node, begin, end = _places_to_move(moves, chunks, chunk)
         count = 0
-        if end < moves.size[node]:  # nothing comes after a node's last chunk
-            for place in range(moves.start[node] + begin, moves.start[node] + end):
+        if begin > 0 and begin < end:
+            for place in range(moves.start[node] + begin - chunks.length, moves.start[node] + begin):
                 count += 1 if numbers[sample_of(lists[which, place])] < moves.boundary[node] else 0
         lefts[which, chunk] = count
 

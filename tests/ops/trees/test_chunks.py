@@ -18,4 +18,4 @@ def test_differences_of_a_running_total_are_exact_even_where_it_wraps(put):
     counts = np.random.default_rng(0).integers(2**59, 2**60, (8, 5))
     before = to_host(running_total(put(counts)))
     assert (before < 0).any()
-    assert (before[:, -1] - before[:, 0]).tolist() == [sum(row[:-1]) for row in counts.tolist()]
+    assert (before[:, -1] - before[:, 0]).tolist() == [sum(row[1:]) for row in counts.tolist()]
