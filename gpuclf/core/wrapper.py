@@ -60,7 +60,8 @@ class MetaModel(MetaEstimatorMixin, Model):
         return self._inner._accepts()
 
     def _read(self, X: Any, schema: Schema | None = None) -> tuple[Array, Schema]:
-        return self._inner._read(X, schema)
+        inner = self._inner if schema is None else vars(self).get("_inner_at_fit", self._inner)
+        return inner._read(X, schema)
 
     def _adopt(self, fitted: Fitted, schema: Schema, classes: np.ndarray | None) -> Self:
         self._inner_at_fit = clone(self._inner)  # `estimator` may be changed before the fitted parts are asked for

@@ -181,6 +181,7 @@ def _convert_discriminant(fit: Fields) -> None:
     basis = fit.pop("basis")  # its product with its transpose is Σ⁻¹
     fit["shared_coef"] = (fit["priors"][..., None, :] @ fit["mean"] @ basis @ basis.mT)[..., 0, :]
     fit["covariance"] = {FORM_KEY: "covariance_matrix", "covariance": fit["covariance"]}
+    fit["padded"] = True
 
 
 def _convert_geometry(geometry: Fields) -> None:
@@ -205,6 +206,6 @@ _CHANGES: dict[str, Callable[[Fields], None]] = {
     "LinearDiscriminantFit": _convert_discriminant,
     "Nodes": _convert_nodes,
     "NumericLikelihood": _convert_numeric_likelihood,
-    "Schema": lambda columns: columns.update(scales=()),
+    "Schema": lambda columns: columns.update(scales=(), exact=True),
     "_Member": lambda member: member.update(status=int(member["status"])),
 }

@@ -43,7 +43,7 @@ FORMS = {
     # Shared
     "columns": Form(
         "core.input.features:Schema",
-        "n_features names categories labels scales",
+        "n_features names categories labels scales exact",
         as_given=("categories", "labels", "scales"),
     ),
     "moments": Form("ops.moments:Moments", "weight mean scatter magnitude"),
@@ -71,7 +71,7 @@ FORMS = {
     "logistic": Form("models.linear.logistic.estimator:LogisticFit", "status centre coef offset iterations solver"),
     "linear_discriminant": Form(
         "models.discriminant.linear:LinearDiscriminantFit",
-        "status centre coef offset priors mean shared_coef covariance",
+        "status centre coef offset priors mean shared_coef covariance padded",
     ),
     "covariance_matrix": Form("models.discriminant.pooled:CovarianceMatrix", "covariance"),
     "covariance_rows": Form("models.discriminant.pooled:CovarianceRows", "rows ridge"),

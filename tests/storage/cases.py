@@ -63,6 +63,7 @@ def _data():
         }
     )
     frame.loc[count - 1, ["colour", "digits"]] = "green", "77"  # unseen
+    respelled = frame[ROWS:].assign(colour=["blue", "red ", "n/a"] * 4, digits=["1", "9.0", "010"] * 4)
     labels = np.array(["ant", "bee", "cat"])[y]
     return {
         "numbers": _split(X, y),
@@ -76,6 +77,8 @@ def _data():
         "frame": _split(frame, labels),
         "frame target": _split(frame, X[:, 2]),
         "categories": _split(frame.drop(columns="size"), labels),
+        "respelled": Data(frame[:ROWS], labels[:ROWS], respelled),
+        "collinear": _split(X[:, [0, 0]], y),
         "numbered": _split(pd.DataFrame(X), y),
     }
 
@@ -260,6 +263,10 @@ CASES = {
     "pipeline": Case(pipeline),
     "subclass": Case(lambda: Stump(max_depth=1, random_state=0), "frame"),
     "subclass with a fit": Case(Noting),
+    "bagging a subclass": Case(lambda: bags(Noting())),
+    "mixed respelled": Case(lambda: g.MixedNB(), "respelled"),
+    "lda collinear": Case(lambda: g.LinearDiscriminantAnalysis(), "collinear"),
+    "pipeline collinear": Case(pipeline, "collinear"),
     "own model": Case(lambda: bags(NearestMean())),
     **{name: Case(lambda name=name: g.flag(name, 0.2, 1), how="as it is") for name in FLAGS},
     "augmented": Case(lambda: g.TreeAugmentedNB(), "codes", since=1),

@@ -170,6 +170,14 @@ class Column:
             self._refuse_other_kind(known, set(new.values()))
         return self._spread(codes)
 
+    def exact_codes(self, known: tuple[Any, ...]) -> Array:
+        """As `codes`, but another spelling of a category or of a gap is a new value."""
+        given = {isinstance(value, str) for value in self.values}
+        if given.isdisjoint(isinstance(value, str) for value in known):  # read with another dtype than at fit
+            return self.codes(known)
+        positions = {value: position for position, value in enumerate(known)}
+        return self._spread(positions.get(value, -1) for value in self.values)
+
     def _refuse_other_kind(self, known: tuple[Any, ...], kinds: set[Kind]) -> None:
         """Numbers in place of names, say, are an encoding that the fit did not see, and not new categories."""
         families = {"boolean": "number", "formatted": "text", "object": "text", "missing": "text"}

@@ -48,6 +48,7 @@ class Schema:
     categories: Categories  # per column its categories, or None if it is numeric; empty if all are
     labels: tuple[Any, ...] = ()  # of a data frame's columns where they are not text, such as numbers
     scales: tuple[Scale, ...] = ()  # per column, what its numbers measure; empty if that is None for all
+    exact: bool = False  # whether a category is known by one spelling only, as in the first release's fits
 
     @property
     def category_counts(self) -> tuple[int, ...]:
@@ -60,7 +61,8 @@ class Schema:
             return tuple(items[position] for position in positions) if items else ()
 
         names = self.names and picked(self.names)
-        return type(self)(len(positions), names, picked(self.categories), picked(self.labels), picked(self.scales))
+        categories, labels, scales = map(picked, (self.categories, self.labels, self.scales))
+        return type(self)(len(positions), names, categories, labels, scales, self.exact)
 
 
 def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = None) -> tuple[Array, Schema]:
@@ -115,7 +117,7 @@ def _apply(table: Any, schema: Schema, owner: str) -> Array:
         return array
     plain = (None,) * schema.n_features
     readings = list(map(Reading, schema.categories or plain, schema.scales or plain))
-    return encode_columns(split_columns(table), readings, owner)
+    return encode_columns(split_columns(table), readings, owner, schema.exact)
 
 
 def _as_table(X: Any, owner: str, keep_types: bool) -> Any:

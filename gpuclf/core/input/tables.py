@@ -105,10 +105,11 @@ def _scale(column: Column) -> Scale:
     return column.kind if column.kind in TIMES else None
 
 
-def encode_columns(columns: list[Column], readings: list[Reading], owner: str) -> Array:
+def encode_columns(columns: list[Column], readings: list[Reading], owner: str, exact: bool = False) -> Array:
     """``[n, d]`` float64: codes for the categorical columns, with -1 if unseen, and NaN wherever a cell is missing."""
+    codes = Column.exact_codes if exact else Column.codes
     parts = [
-        column.numbers(reading.scale, owner) if reading.categories is None else column.codes(reading.categories)
+        column.numbers(reading.scale, owner) if reading.categories is None else codes(column, reading.categories)
         for column, reading in zip(columns, readings, strict=True)
     ]
     return columns[0].xp.stack(parts, axis=1)

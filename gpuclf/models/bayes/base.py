@@ -164,7 +164,7 @@ class NaiveBayes(Classifier):
 
         pairs = zip(schema.categories, fresh, strict=True)
         grown = (None if old is None else grow(old, new or ()) for old, new in pairs)
-        return replace(schema, categories=tuple(grown))
+        return replace(schema, categories=tuple(grown), exact=False)
 
     @documented()
     def predict_joint_log_proba(self, X: Any) -> Array:

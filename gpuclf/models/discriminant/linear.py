@@ -24,6 +24,7 @@ class LinearDiscriminantFit(LinearFit):
     mean: Array  # [D, M|1, 1, K, d]
     shared_coef: Array  # [D, M|1, P, d] Σ⁻¹ times the prior-weighted mean; with it, ``coef`` becomes Σ⁻¹μ
     covariance: CovarianceMatrix | CovarianceRows
+    padded: bool = False  # whether columns of zeros fill up the directions, as in the first release's fits
 
     def explain(self, status: Status) -> str:
         return OUT_OF_RANGE
@@ -213,12 +214,15 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             variances, mixes = xp.linalg.eigh((roots * gaps) @ (roots * coef).T)
             variances, mixes = xp.flip(variances), xp.flip(mixes, axis=1)
             largest = max(float(variances[0]), 0.0)
-            least = max(self.tol**2 * min(largest, 1.0), 1e-12 * largest)
-            count = min(int(xp.count_nonzero(variances > least)), means.shape[1], means.shape[0] - 1)
+            least = max(self.tol**2 * (largest if self._state.padded else min(largest, 1.0)), 1e-12 * largest)
+            most = min(means.shape[1], means.shape[0] - 1)
+            count = min(int(xp.count_nonzero(variances > least)), most)
             variances = variances[:count]
             directions = (roots * coef).T @ mixes[:, :count] / xp.sqrt(variances)
             # Solvers differ on signs, so put the first class on the negative side of each axis.
-            return xp.where(gaps[0, :] @ directions > 0, -directions, directions), variances / xp.sum(variances)
+            directions = xp.where(gaps[0, :] @ directions > 0, -directions, directions)
+            zeros = xp.zeros((means.shape[1], most - count if self._state.padded else 0), dtype=xp.float64)
+            return xp.concat([directions, zeros], axis=1), xp.concat([variances / xp.sum(variances), zeros[0, :]])
 
     @property
     def _n_features_out(self) -> int:
