@@ -3,7 +3,8 @@
 Saved pictures hold many more colours than their design: edges are blended, and JPEG adds noise. Three steps undo that.
 
 1. Colours are gathered into clusters, densest first.
-2. A cluster is a class unless it is rare, or is a fringe: thin, and coloured like a mix of two commoner classes.
+2. A cluster is a class unless it is rare, or is a fringe: thin, and coloured like a mix of two classes.
+   Clusters that fade into each other may be shades of one class, so the user must then list the classes.
 3. A pixel takes the nearest class. But one that is a mix of two classes beside it takes the nearer of those two, so
    that no green line appears between blue and yellow.
 
@@ -22,6 +23,7 @@ _MOST_CLUSTERS = 64
 _LEAST_SHARE = 0.005  # of the pixels, for a class
 _LEAST_SOLID = 0.3  # the share of a cluster's pixels that are surrounded by it, under which it is thin
 _FRINGE_DISTANCE = 90  # from a mix of two classes. JPEG blends hue but not brightness, so its fringes stray far
+_LEAST_CONTRAST = 0.35  # across three pixels of an edge, as a share of the distance between its classes
 _LEAST_COVER = 0.6  # the share of the pixels that must be near a class, or the picture is no flag
 _EDGE_WIDTH = 7  # the side of the square in which a pixel looks for the classes beside it
 _MIX_SLACK = 8
@@ -39,6 +41,10 @@ def count_colours(pixels: np.ndarray) -> ColourCounts:
     packed = pixels.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], dtype=np.int32)
     values, index, counts = np.unique(packed, return_inverse=True, return_counts=True)
     return ColourCounts(np.stack([values >> 16, values >> 8 & 255, values & 255], axis=1), counts, index)
+
+
+def colour_codes(palette: np.ndarray) -> tuple[str, ...]:
+    return tuple(f"#{bytes(colour).hex()}" for colour in palette.tolist())
 
 
 def find_palette(picture: ColourCounts, wanted: int | None, name: str) -> np.ndarray:
@@ -63,6 +69,11 @@ def find_palette(picture: ColourCounts, wanted: int | None, name: str) -> np.nda
         raise ValueError(f"colours is {wanted}, but the picture {name} has only {len(centres)}.")
     else:
         chosen = np.argsort(fringe, kind="stable")[:wanted]
+    if _any_fade(picture, centres[chosen]):
+        raise ValueError(
+            f"The picture {name} is shaded or blurred: some of {list(colour_codes(centres[chosen]))} fade into each "
+            "other. Use a flat picture, or set colours to a list with one code for each class."
+        )
     areas = np.bincount(pixel_classes(picture, centres[chosen]).ravel(), minlength=len(chosen))
     return centres[chosen][np.argsort(-areas, kind="stable")]
 
@@ -91,10 +102,32 @@ def _fringes(picture: ColourCounts, centres: np.ndarray, sizes: np.ndarray) -> n
     thin = solid < _LEAST_SOLID * np.bincount(nearest.ravel(), minlength=len(centres))
     fringe = np.zeros(len(centres), dtype=bool)
     for cluster in np.flatnonzero(thin):
-        commoner = centres[~fringe & (sizes > 1.5 * sizes[cluster])][:MOST_COLOURS]
-        pairs = np.array(list(combinations_with_replacement(commoner, 2))).reshape(-1, 2, 3)
-        fringe[cluster] = np.any(_distance_to_mix(centres[cluster], pairs[:, 0], pairs[:, 1]) <= _FRINGE_DISTANCE)
+        commoner = ~fringe & (sizes > 1.5 * sizes[cluster])
+        fringe[cluster] = _is_mix(centres[cluster], centres[commoner], _FRINGE_DISTANCE)
+    # The edges of a thin line have as many pixels as the line. So a rarer class counts too, if the match is close.
+    for cluster in np.flatnonzero(thin & ~fringe)[::-1]:
+        others = ~fringe & (np.arange(len(centres)) != cluster)
+        fringe[cluster] = _is_mix(centres[cluster], centres[others], _RADIUS)
     return fringe
+
+
+def _is_mix(colour: np.ndarray, others: np.ndarray, distance: float) -> bool:
+    pairs = np.array(list(combinations_with_replacement(others[:MOST_COLOURS], 2))).reshape(-1, 2, 3)
+    return bool(np.any(_distance_to_mix(colour, pairs[:, 0], pairs[:, 1]) <= distance))
+
+
+def _any_fade(picture: ColourCounts, centres: np.ndarray) -> bool:
+    """Whether two clusters have a long border that is gradual, and so no edge of the design."""
+    nearest = _nearest_colour(picture.colours, centres)[picture.layout]
+    pixels = picture.colours.astype(np.uint8)[picture.layout]
+    contrast = ndimage.morphological_gradient(pixels, (3, 3, 1))  # the range of each channel around a pixel
+    lengths = np.zeros((len(centres), len(centres)))
+    for here, there in [(np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])]:
+        border = nearest[here] != nearest[there]
+        one, other, step = nearest[here][border], nearest[there][border], contrast[here][border].astype(int)
+        gradual = _squared_length(step) < _LEAST_CONTRAST**2 * _squared_length(centres[one] - centres[other])
+        np.add.at(lengths, (one, other), gradual)
+    return bool(np.any(lengths + lengths.T > min(nearest.shape) / 4))
 
 
 def pixel_classes(picture: ColourCounts, palette: np.ndarray) -> np.ndarray:

@@ -101,7 +101,8 @@ def _read_colours(colours: Any) -> int | tuple[str, ...] | None:
 
 
 def _find_design(pixels: np.ndarray, wanted: int | tuple[str, ...] | None, name: str) -> _Design:
-    from gpuclf.flags.colours import count_colours, find_palette, pixel_classes  # SciPy's filters are slow to import
+    # SciPy's filters are slow to import.
+    from gpuclf.flags.colours import colour_codes, count_colours, find_palette, pixel_classes
 
     picture = count_colours(pixels)
     if isinstance(wanted, tuple):
@@ -111,4 +112,4 @@ def _find_design(pixels: np.ndarray, wanted: int | tuple[str, ...] | None, name:
     half_width = pixels.shape[1] / pixels.shape[0]
     classes = np.ascontiguousarray(pixel_classes(picture, palette)[::-1])
     raster = Raster(classes, len(palette), ((-half_width, half_width), (-1.0, 1.0)))
-    return _Design(tuple(f"#{bytes(colour).hex()}" for colour in palette.tolist()), raster)
+    return _Design(colour_codes(palette), raster)

@@ -78,6 +78,27 @@ def test_blended_edges_and_compression_add_no_class(name, options, saved):
     assert not np.any(classes_of(found)[38:122, 78:162][15:-15] == 0), "blue and yellow must not blend into green"
 
 
+def test_the_edges_of_a_thin_line_in_a_thumbnail_add_no_class(saved):
+    image = brazil(4)
+    ImageDraw.Draw(image).ellipse((320, 160, 640, 480), BLUE)
+    ImageDraw.Draw(image).arc((100, 260, 700, 900), 255, 322, WHITE, 24)
+    for x, y in np.random.default_rng(0).integers(-90, 90, (20, 2)):
+        ImageDraw.Draw(image).circle((480 + x, 370 + 0.6 * y), 5, WHITE)
+    found = flag(saved(image.resize((90, 60), Image.LANCZOS)))
+    assert np.abs(codes(found.colours).astype(int) - codes(COLOURS)).max() < 30
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_waving_flag_needs_its_colours_listed(name, saved):
+    clean = classes_of(flag(saved(brazil(), "clean.png")))
+    light = 0.8 + 0.2 * np.sin(np.arange(240) / 17)[:, None]
+    path = saved((np.array(brazil()) * light).astype(np.uint8), name)
+    for colours in (None, 4):
+        with pytest.raises(ValueError, match=r"shaded or blurred.* set colours to a list"):
+            flag(path, colours=colours)
+    assert np.mean(classes_of(flag(path, colours=COLOURS)) != clean) < 0.03
+
+
 def test_a_thin_line_of_its_own_colour_is_a_class_and_a_speck_is_not(saved):
     pixels = codes([WHITE, BLUE])[np.repeat([0, 1], [60, 40])][None].repeat(50, axis=0)
     pixels[:, 30], pixels[5:8, 5:8] = (255, 0, 0), (0, 0, 0)
