@@ -7,7 +7,7 @@ import numpy as np
 from gpuclf.docstrings import documented
 from gpuclf.plot.cells import describe, held_at, read_model, scorable
 from gpuclf.plot.descriptions import PLOTS
-from gpuclf.plot.maps import _Pixels
+from gpuclf.plot.maps import Pixels
 from gpuclf.plot.style import axes, plain
 
 
@@ -57,7 +57,7 @@ def bias_variance(
     if not refits:
         raise ValueError(f"{model} has no fit in this cell.")
     problem = refits[0].problem
-    pixels = _Pixels(problem, resolution)
+    pixels = Pixels(problem, resolution)
     parts = refits[0].decompose(np.pad(pixels.X.reshape(-1, 2), ((0, 0), (0, problem.extra_features))))
     panels = np.ravel(axes(ax, (10.5, 3.4), columns=3))
     if len(panels) != 3:

@@ -149,7 +149,7 @@ def samples(X: Any, y: Any, flag: Problem | None = None, *, ax: Axes | None = No
     return ax
 
 
-class _Pixels:
+class Pixels:
     """A problem's box as a square of pixels, with any extra features at 0."""
 
     def __init__(self, flag: Problem, resolution: int) -> None:
@@ -233,7 +233,7 @@ def regions(model: Any, flag: Problem, *, ax: Any = None, resolution: int = 300)
     >>> panels[1].get_title()
     'Bayes rule'
     """
-    pixels = _Pixels(flag, resolution)
+    pixels = Pixels(flag, resolution)
     codes = pixels.predicted(model)
     if isinstance(ax, Axes):
         pixels.show_model(ax, model, codes)
@@ -269,7 +269,7 @@ def bayes_rule(flag: Problem, *, ax: Axes | None = None, resolution: int = 300) 
     >>> import gpuclf
     >>> ax = gpuclf.plot.bayes_rule(gpuclf.flag("norway", noise=0.2))
     """
-    pixels, ax = _Pixels(flag, resolution), axes(ax, (4, 3.8))
+    pixels, ax = Pixels(flag, resolution), axes(ax, (4, 3.8))
     pixels.show_classes(ax, pixels.posterior.argmax(axis=0), "Bayes rule")
     return ax
 
@@ -300,7 +300,7 @@ def regret(
     $example_model
     >>> ax = gpuclf.plot.regret(model, flag, top=0.5, resolution=100)
     """
-    pixels = _Pixels(flag, resolution)
+    pixels = Pixels(flag, resolution)
     codes, ax = pixels.predicted(model), axes(ax, (4.6, 3.8))
     pixels.show_regret(ax, model, codes, top)
     return ax

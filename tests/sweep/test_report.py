@@ -41,11 +41,13 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, monkeypatch):
+    """For tests of a page's words, which need no picture drawn."""
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
     return lambda results: Page(results, tmp_path / "report.html")
 
 
-def test_a_real_sweep_gives_a_self_contained_page_whose_names_stay_text(read, device):
+def test_a_real_sweep_gives_a_self_contained_page_whose_names_stay_text(tmp_path, device):
     names = ["<script>", "$x_1$", '树 "a.b"']
     bagging = {"class": "BaggingClassifier", "estimator": {"class": "GaussianNB"}, "n_estimators": 2}
     knn = {"class": "KNeighborsClassifier", "n_neighbors": [1, 5]}
@@ -56,7 +58,7 @@ def test_a_real_sweep_gives_a_self_contained_page_whose_names_stay_text(read, de
     }
     results = gpuclf.run_sweep(study, device=device, progress=False)
     settings = dict(matplotlib.rcParams)
-    page = read(results)
+    page = Page(results, tmp_path / "report.html")
     assert dict(matplotlib.rcParams) == settings
     assert "script" not in page.tags
     assert all(link.startswith("data:") for link in page.links)
@@ -74,8 +76,7 @@ def test_findings_tell_resolved_leads_from_unresolved_ones(read):
     assert "It beats far. Its lead over near is unresolved." in page.text
 
 
-def test_the_tables_stand_without_the_study(read, monkeypatch):
-    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+def test_the_tables_stand_without_the_study(read):
     models = {"m": {**RIVAL, "var_smoothing": [1, 2]}}
     cells = {"noise": [0.3 / 3, 0.2, 0.3], "n": range(1000, 10_000, 1000)}
     text = read(made_up(models, lambda *_: 0.1, score=lambda p, r: float(p["var_smoothing"] == r), **cells)).text
@@ -86,8 +87,8 @@ def test_the_tables_stand_without_the_study(read, monkeypatch):
     assert text.index(RIVAL["class"]) < text.index("Spec")
 
 
-def test_one_replicate_of_one_model_claims_nothing_more(read):
-    page = read(made_up({"only": RIVAL}, lambda *_: 0.25, replicates=1))
+def test_one_replicate_of_one_model_claims_nothing_more(tmp_path):
+    page = Page(made_up({"only": RIVAL}, lambda *_: 0.25, replicates=1), tmp_path / "report.html")
     assert "only has a mean excess risk of 0.2500. One replicate gives no interval" in page.text
     assert "nan" not in page.text
 
@@ -95,7 +96,7 @@ def test_one_replicate_of_one_model_claims_nothing_more(read):
 def test_a_sweep_in_which_every_fit_failed_gives_the_reason(read):
     page = read(made_up(["a", "b"], lambda *_: None, n=[10, 20]))
     assert "no overall ranking" in page.text and "It broke <b>here</b>." in page.text
-    assert not page.images
+    assert "img" not in page.tags
 
 
 def test_a_run_with_no_rows_yet_says_so(read):
@@ -103,13 +104,13 @@ def test_a_run_with_no_rows_yet_says_so(read):
     assert "Only 0 of" in read(SweepResults(Record(spec), ROWS.empty_table())).text
 
 
-def test_nothing_that_the_study_names_is_imported(read):
-    read(made_up({"a": {"class": "this.Model"}, "b": {"class": "GaussianNB"}}, lambda *_: 0.1, flag="this.Flag"))
+def test_nothing_that_the_study_names_is_imported(tmp_path):
+    results = made_up({"a": {"class": "this.Model"}, "b": {"class": "GaussianNB"}}, lambda *_: 0.1, flag="this.Flag")
+    write_report(results, tmp_path / "report.html")
     assert "this" not in sys.modules
 
 
-def test_a_large_sweep_has_a_bounded_page(read, monkeypatch):
-    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+def test_a_large_sweep_has_a_bounded_page(read):
     models = {f"model {number}": {**RIVAL, "var_smoothing": [1, 2]} for number in range(45)}
     flags = [*flag_names(), *(f"mine.Flag{number}" for number in range(22))]
     page = read(made_up(models, lambda model, *_: len(model) / 100, replicates=2, flag=flags, n=[10, 20]))
@@ -138,16 +139,14 @@ def test_the_report_follows_the_studys_metric(read, metric, lead):
     assert lead in page.text and "xcess risk" not in page.text
 
 
-def test_an_exact_tie_has_no_best_model(read, monkeypatch):
-    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+def test_an_exact_tie_has_no_best_model(read):
     results = made_up(dict.fromkeys(["a", "b", "far"], RIVAL), lambda m, _, r: len(m) * (0.1 + r / 1000), n=[10, 20])
     text = read(results).text
     assert "a, b tie for the least mean excess risk" in text and "They beat far." in text
     assert text.count("a, b (a tie)") == 2
 
 
-def test_the_report_takes_the_studys_name_and_shows_what_each_source_has(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+def test_the_report_takes_the_studys_name_and_shows_what_each_source_has(read, tmp_path):
     tables = [table_of(customers(seed=seed), name) for seed, name in enumerate(["<i>", "second"])]
     content = study_of({"tree": TREE, "stump": {**TREE, "max_depth": 1}}, problem="twonorm", table=tables, n=60)
     results = run({"name": "Churn & <b>co</b>", **content}, tmp_path / "run")

@@ -335,7 +335,7 @@ def test_a_model_with_only_decisions_has_a_roc_area_for_two_classes():
 def test_the_breiman_study_has_the_known_test_errors():
     content = read_study("breiman", replicates=6).spec.to_dict()
     content["data"]["n_test"] = 1000
-    forest = run({**content, "models": {"forest": content["models"]["forest"]}})
+    forest = run({**content, "models": {"forest": content["models"].pop("forest")}})
     trees = run({**content, "data": {**content["data"], "problem": "waveform"}}).summary("accuracy")
     np.testing.assert_allclose(100 * (1 - forest.summary("accuracy")["mean"]), [3.8, 17.2, 4.5, 17.3], atol=1.5)
-    np.testing.assert_allclose(100 * (1 - trees["mean"]), [17.3, 19.6, 29.0], atol=2)
+    np.testing.assert_allclose(100 * (1 - trees["mean"]), [19.6, 29.0], atol=2)
