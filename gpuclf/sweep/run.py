@@ -81,6 +81,7 @@ def run_sweep(
         elif progress:
             print(f"gpuclf: {out} has all {spec.n_rows:,} rows already", file=sys.stderr)
         if folder is not None:
+            folder.note_moved_files(record)
             folder.gather(rows, record)
             if report:
                 from gpuclf.sweep.report import write_report

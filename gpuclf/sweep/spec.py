@@ -143,6 +143,13 @@ class Spec(FileSection, frozen=True):
         """The same study on other cells, given the settings of ``[data]`` that its sources share."""
         return parse_spec({**self.to_dict(), "data": data_table(sources, shared)}, self.domains).knowing(self)
 
+    def with_paths(self, respell: Callable[[str], str]) -> "Spec":
+        """The same study with the path of each picture and table written another way."""
+        if not any(source.file for source in self.sources):
+            return self
+        sources = [source.with_file(respell(source.file)) if source.file else source for source in self.sources]
+        return self.with_sources(sources, self.to_dict()["data"])
+
     def knowing(self, *others: "Spec") -> Self:
         """Take on the facts and attachments of other specs. A later one overrides an earlier one."""
         for other in others:

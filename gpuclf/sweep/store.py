@@ -2,6 +2,7 @@
 
 Finished rows go to ``parts/`` as they come, and are gathered into the two tables when a run ends. Every
 file appears by an atomic rename, and the folder's rows are always those of the tables and the parts together.
+``run.json`` gives the paths of pictures and tables from the folder, so that they can move or be shared with it.
 """
 
 import json
@@ -91,10 +92,20 @@ class RunFolder:
                     spec.facts.update(facts_of_format_1(spec))
                 else:
                     spec.facts.update({label: SourceFacts(**facts) for label, facts in content["sources"].items()})
-                return Record(spec, content["versions"], content["devices"])
+                return Record(spec.with_paths(self._absolute), content["versions"], content["devices"])
         except (ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{self.path} is not a run folder: its run.json is not gpuclf's ({error!r}).") from None
         raise SweepError(f"{self.path} has format {version}, and this gpuclf reads up to {FORMAT}. Upgrade gpuclf.")
+
+    def _absolute(self, path: str) -> str:
+        file = self.path / path
+        return str(file.parent.resolve() / file.name)  # a link keeps its own name, which is a picture's label
+
+    def _relative(self, path: str) -> str:
+        try:
+            return Path(os.path.relpath(self._absolute(path), self.path.resolve())).as_posix()
+        except ValueError:  # on another drive of Windows
+            return path
 
     def read_rows(self, spec: Spec) -> pa.Table:
         """The spec's rows that the folder has."""
@@ -154,10 +165,18 @@ class RunFolder:
     def write_record(self, record: Record) -> None:
         domains = _DOMAINS.dump_python(record.spec.domains, mode="json", exclude_defaults=True)
         sources = {label: facts._asdict() for label, facts in record.spec.facts.items()}
-        content = {"format": FORMAT, "spec": record.spec.to_dict(), "domains": domains, "sources": sources}
+        spec = record.spec.with_paths(self._relative).to_dict()
+        content = {"format": FORMAT, "spec": spec, "domains": domains, "sources": sources}
         content |= {"versions": record.versions, "devices": record.devices}
         with atomically(self.path / "run.json") as file:
             file.write(f"{json.dumps(content, indent=2)}\n".encode())
+
+    def note_moved_files(self, record: Record) -> None:
+        """Write the record if it has a picture or a table in a new place, where `refit` must look from now on."""
+        old = self.read_record()
+        known = set() if old is None else {source.file for source in old.spec.sources}
+        if any(source.file and self._absolute(source.file) not in known for source in record.spec.sources):
+            self.write_record(record)
 
     def add(self, rows: pa.Table) -> None:
         """Keep finished rows. Threads may call this at once."""

@@ -14,6 +14,7 @@ import pytest
 from gpuclf import load_sweep
 from gpuclf.backend import override
 from gpuclf.sweep import SweepError
+from gpuclf.sweep.report import figures, write_report
 from gpuclf.sweep.store import RunFolder
 from gpuclf.sweep.study import read_study
 from tests.sweep.samples import (
@@ -63,6 +64,26 @@ def test_the_same_command_again_changes_nothing(tmp_path):
     before = contents(tmp_path)
     assert_same_rows(run(study(), tmp_path), first, 0)
     assert contents(tmp_path) == before
+
+
+def test_a_folder_finds_its_files_after_a_move_and_tells_no_one_where_they_were(tmp_path, monkeypatch):
+    home, text = tmp_path / "private", 'flag = "mine.png"\ntable = { file = "a.csv", target = "churn", drop = "phone" }'
+    home.mkdir()
+    save_picture(home / "mine.png")
+    customers().to_csv(home / "a.csv", index=False)
+    models = '[models.tree]\nclass = "DecisionTreeClassifier"'
+    (home / "s.toml").write_text(f"replicates = 1\n[data]\n{text}\nn = 50\nn_test = 50\n{models}")
+    run(home / "s.toml", home / "runs/s")
+    home = home.rename(tmp_path / "moved")
+    assert [len(load_sweep(home / "runs/s").refit(row).X) for row in (0, 1)] == [50, 50]
+
+    apart = (home / "runs/s").rename(tmp_path / "apart")
+    monkeypatch.setattr(figures, "_picture", lambda description, *_: figures.Picture(description, "data:,"))
+    write_report(load_sweep(apart), apart / "report.html")
+    assert "mine.png has moved or changed" in (apart / "report.html").read_text()
+    assert all(tmp_path.name not in (apart / name).read_text() for name in ("report.html", "run.json"))
+    run(home / "s.toml", apart)
+    assert [len(load_sweep(apart).refit(row).X) for row in (0, 1)] == [50, 50]
 
 
 def test_more_replicates_cells_and_models_extend_a_folder_without_redoing_a_row(tmp_path):

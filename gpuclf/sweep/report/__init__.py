@@ -34,7 +34,8 @@ def write_report(results: SweepResults, path: str | os.PathLike[str]) -> None:
         spec=results.spec,
         findings=find(results),
         sections=draw_sections(results),
-        study="\n".join(_toml_lines(results.spec.to_dict())),
+        # A report is passed around, so it names files without the user's folders.
+        study="\n".join(_toml_lines(results.spec.with_paths(os.path.basename).to_dict())),
     )
     with atomically(Path(path).expanduser()) as file:
         file.write(page.encode())

@@ -17,7 +17,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclf import plot
 from gpuclf.backend import to_host
-from gpuclf.flags.images import is_picture_path
 from gpuclf.sweep.analysis.overview import capitalised
 from gpuclf.sweep.errors import SweepError
 from gpuclf.sweep.grid import Grid, is_estimator_table
@@ -149,7 +148,7 @@ def _is_own(grid: Grid) -> bool:
 
 
 def _needs_import(source: Source) -> bool:
-    dotted = source.kind != "table" and "." in source.name and not is_picture_path(source.name)
+    dotted = source.kind != "table" and "." in source.name and source.file is None
     return dotted and source.name.rpartition(".")[0] not in sys.modules
 
 
@@ -170,8 +169,11 @@ def _close_up(results: SweepResults, label: str, rows: pd.DataFrame) -> Iterator
     row = rows[(rows[[*cell, "model"]] == [*cell.values(), name]).all(axis=1)].iloc[0]
     try:
         fit = results.refit(row)
-    except SweepError as error:  # a file has been moved or edited, or a data frame is no longer at hand
-        yield Gallery(f"No data set is shown up close. {error}", "maps", [])
+    except SweepError:  # whose message would show the user's folders
+        source = spec.source_of[label]
+        is_frame = source.kind == "table" and source.file is None
+        why = "a run folder does not keep the frame" if is_frame else f"{label} has moved or changed since the sweep"
+        yield Gallery(f"No data set is shown up close, because {why}.", "maps", [])
         return
     where = f"noise {cell['noise']:g} and " if "noise" in cell else ""
     caption = (

@@ -9,7 +9,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ import numpy as np
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from gpuclf.flags.images import is_picture_path
 from gpuclf.sweep.grid import to_json
 from gpuclf.sweep.values import FileSection, Integer, Number, Several, as_list, fold_case, to_twelve_digits
 
@@ -137,6 +138,16 @@ class Source:
         if self.kind == "table" or not self.params:
             return self.short_name
         return f"{self.short_name}({', '.join(f'{key}={brief(self.params[key])}' for key in sorted(self.params))})"
+
+    @property
+    def file(self) -> str | None:
+        """The path of a picture, or of a table that is no data frame."""
+        if self.kind == "table":
+            return self.params.get("file")
+        return self.name if is_picture_path(self.name) else None
+
+    def with_file(self, path: str) -> "Source":
+        return replace(self, params=self.params | {"file": path}) if self.kind == "table" else replace(self, name=path)
 
     def values(self, data: Data) -> dict[str, tuple[Any, ...]]:
         """The values of each axis that it has."""

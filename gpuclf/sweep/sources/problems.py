@@ -81,6 +81,8 @@ def expand_entry(entry: ProblemEntry, key: str, data: Data, folder: Path) -> Ite
     if not issubclass(kind, Flag) and "noise" in kind.parameter_names() and "noise" in data.model_fields_set:
         axes = {"noise": data.noise, **axes}
     if sizes := axes.get("n"):
+        if "n" in kind.parameter_names():
+            raise ValueError(f"{name} has a parameter n, which a sweep would take for its number of rows. Rename it.")
         axes["n"] = drawn_sizes(sizes)
     params = {"class_shares": data.class_shares, **entry.params}
     options = [_alternatives(kind, *item) for item in params.items()]
@@ -120,7 +122,7 @@ def with_read_numbers(source: Source, problem: Problem) -> Source:
 def problem_facts(source: Source) -> SourceFacts:
     """They are taken at the default of each axis, so a change shows whichever cells a later study asks for."""
     problem = catalogue.problem(source.name, **source.params)
-    unchanging = problem.built_in and not is_picture_path(source.name)
+    unchanging = problem.built_in and source.file is None
     fingerprint = _built_in_fingerprint(problem) if unchanging else problem.fingerprint()
     return SourceFacts(fingerprint, problem.n_classes, problem.n_informative)
 

@@ -122,6 +122,23 @@ def test_a_problem_may_be_a_class_or_an_object():
         assert [supply.problem for supply in read_study(study_of(problem=problem)).supplies] == [problem]
 
 
+@dataclass(frozen=True)
+class Tosses(gpuclf.Problem):
+    n: int = 2
+    class_names = ("tails", "heads")
+
+    def generate(self, random):
+        return [random.uniform() for _ in range(self.n)], random.uniform() < 0.5
+
+    def chances(self, x):
+        return 1 + 0 * x[0], 1 + 0 * x[0]
+
+
+def test_a_problems_own_n_is_not_taken_for_the_number_of_rows():
+    with pytest.raises(SweepError, match="has a parameter n"):
+        run(study_of(MODELS, problem=Tosses(n=30)))
+
+
 def test_a_picture_is_found_beside_the_study_and_may_move_but_not_change(tmp_path):
     text = 'replicates = 1\n[data]\nflag = "Mine.png"\nn = 50\nn_test = 100\n[models.bayes]\nclass = "GaussianNB"\n'
     for name, split in [("here", 8), ("moved", 8), ("edited", 9)]:
