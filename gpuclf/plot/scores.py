@@ -86,7 +86,7 @@ def confusion_matrix(
     else:
         ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="share of the true class")
     shown = spread(len(names), _MOST_NAMED_CLASSES)
-    label_steps(ax, names, np.arange(len(names)), most=_MOST_NAMED_CLASSES)
+    label_steps(ax, names, np.arange(len(names)), most=_MOST_NAMED_CLASSES, letters=24)
     ax.set_yticks(shown, [plain(names[index], 16) for index in shown])
     ax.tick_params(length=0, labelsize="small")
     ax.set(xlabel="predicted", ylabel="true")

@@ -132,11 +132,11 @@ def spread(count: int, most: int) -> np.ndarray:
     return np.arange(0, count, max(1, -(-count // most)))
 
 
-def label_steps(ax: Axes, values: Sequence[Any], positions: np.ndarray, most: int = 9) -> None:
-    """Name the values on the x axis, or as many of them as fit."""
+def label_steps(ax: Axes, values: Sequence[Any], positions: np.ndarray, most: int = 9, letters: int = 36) -> None:
+    """Name the values on the x axis, or as many of them as fit. Names that need over ``letters`` in all are slanted."""
     shown = spread(len(values), most)
     labels = [plain(values[index], 16) for index in shown]
-    crowded = max(map(len, labels)) * len(labels) > 36
+    crowded = max(map(len, labels)) * len(labels) > letters
     slant: dict[str, Any] = (
         {"rotation": 35 if len(labels) < 10 else 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     )

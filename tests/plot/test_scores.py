@@ -26,6 +26,11 @@ def test_confusion_of_many_text_classes_is_shaded_without_numbers():
     assert_allclose(ax.images[0].get_array(), np.eye(40))
 
 
+def test_a_pictures_colour_codes_are_slanted_so_that_they_do_not_collide():
+    codes = ["#009b3a", "#fedf00", "#002776", "#ffffff"]
+    assert all(label.get_rotation() for label in plot.confusion_matrix(codes, codes, ax=new_axes()).get_xticklabels())
+
+
 def test_too_few_class_names_are_refused():
     with pytest.raises(ValueError, match="2 names"):
         plot.confusion_matrix([0, 1, 2], [0, 1, 2], class_names="ab", ax=new_axes())
