@@ -7,6 +7,7 @@ from gpuclf.backend import Array, Namespace, helper, kernel, namespace, thread, 
 WHOLE = 1 << 31  # a length that no node reaches
 _GPU_CHUNK = 32
 _CPU_CHUNK = 1 << 14
+_WORTH_WEIGHING = 1 << 15  # entries in all lists
 
 
 class Chunks(NamedTuple):
@@ -31,6 +32,11 @@ def chunk_length(xp: Namespace, trees: int, rows: int) -> int:
     if xp.wide:
         return _GPU_CHUNK
     return _CPU_CHUNK if rows > 2 * _CPU_CHUNK and trees < thread_count() else WHOLE
+
+
+def work_of(sizes: Array, lists: Array) -> Array | None:
+    """A launch's ``sizes``; or None for lists too short to share among threads, where adding sizes up only costs."""
+    return sizes if lists.size >= _WORTH_WEIGHING else None
 
 
 def cut_nodes(size: Array, length: int) -> Chunks:

@@ -6,6 +6,7 @@ the right child's are set aside, to be put back behind them.
 
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.children import Moves
+from gpuclf.ops.trees.chunks import work_of
 from gpuclf.ops.trees.packed import packed_row
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
 from gpuclf.ops.trees.words import row_of
@@ -14,8 +15,9 @@ from gpuclf.ops.trees.words import row_of
 def divide_packed(samples: Samples, nodes: Level, moves: Moves) -> None:
     """Divide each packed list but that of the split's own feature, which tells the sides."""
     count, lists, room = moves.size.shape[0], samples.lists.shape[0], samples.marks.shape[1]
-    _flip_marks(count, samples, nodes, moves, steps=0.3, sizes=moves.size)
-    _divide_by_marks(count * lists, samples, nodes, moves, sizes=moves.size, scratch=room)
+    sizes = work_of(moves.size, samples.lists)
+    _flip_marks(count, samples, nodes, moves, steps=0.3, sizes=sizes)
+    _divide_by_marks(count * lists, samples, nodes, moves, sizes=sizes, scratch=room)
 
 
 def divide_unsorted(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, moves: Moves) -> None:

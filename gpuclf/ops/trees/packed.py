@@ -17,7 +17,7 @@ from numpy import float64, int32, int64
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.trees.bounds import ROUNDING, excess_of, largest_excess, least_product
 from gpuclf.ops.trees.choose import choose_lane, empty_splits
-from gpuclf.ops.trees.chunks import chunk_places
+from gpuclf.ops.trees.chunks import chunk_places, work_of
 from gpuclf.ops.trees.criteria import SQUARES, squares_score, squares_term
 from gpuclf.ops.trees.lanes import Cuts, Scan, places_to_scan, set_cut, total_before
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
@@ -68,7 +68,8 @@ def sum_chunks(scan: Scan) -> Array:
 
 def scan_chunks(scan: Scan, cuts: Cuts) -> None:
     """Fill in the best cut of each lane of each chunk, or none where an earlier lane's is as good."""
-    _scan_packed_chunks(scan.chunks.n_chunks, scan, cuts, steps=scan.n_lanes, sizes=scan.chunks.size, scratch=_RUN)
+    sizes = work_of(scan.chunks.size, scan.lists)
+    _scan_packed_chunks(scan.chunks.n_chunks, scan, cuts, steps=scan.n_lanes, sizes=sizes, scratch=_RUN)
 
 
 def choose_splits(scan: Scan, cuts: Cuts) -> Splits:

@@ -9,10 +9,13 @@ from gpuclf.ops.trees.words import high_half, low_half, pair
 def pick_nodes(level: Level, wanted: Array, chunk_length: int) -> tuple[Array, Level]:
     """The places of the nodes that are ``wanted[N]``, and those nodes, with their chunks if kernels are in use."""
     xp = namespace(wanted)
-    if chunk_length == WHOLE or not xp.compiled:
+    if not xp.compiled:
         places = xp.nonzero(wanted)[0]
-        nodes = select(level, places)
-        return places, nodes._replace(chunks=cut_nodes(nodes.size, WHOLE)) if xp.compiled else nodes
+        return places, select(level, places)
+    if chunk_length == WHOLE:  # by the arrays' own methods, which cost a small tree's levels less than the standard's
+        (places,) = wanted.nonzero()
+        tree, key, start, size, totals, mixed = [field.take(places, 0) for field in level[:-1]]
+        return places, Level(tree, key, start, size, totals, mixed, cut_nodes(size, WHOLE))
     # One running total of pairs numbers both the nodes and their chunks, and its end says how many there are.
     count, width = level.totals.shape
     tallies = xp.empty(count, dtype=xp.int64)
