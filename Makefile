@@ -12,10 +12,10 @@ sweep: $(VENV)/has-gpuclf
 	$(BIN)/gpuclf sweep quick $(ARGS)
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
 test-emulated: $(VENV)/has-test $(VENV)/has-nvrtc$(CUDA)
-	$(BIN)/python -m pytest --device emulated -m essential $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --device emulated -m essential $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ import gpuclf as g
 from gpuclf.backend import override
 from gpuclf.core import protocol, rules
 from gpuclf.core.base import Classifier
-from gpuclf.core.batch import Fitted
+from gpuclf.core.batch import Fitted, MemberSize
 from gpuclf.sweep import SweepError
 from gpuclf.sweep.study import read_study
 from tests.sweep.samples import run, study
@@ -174,22 +174,24 @@ def test_batches_are_sized_by_the_memory_that_a_model_declares(heavy, most):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "trees"),
+    ("estimator", "part", "copies"),
     [
-        (g.RandomForestClassifier(7), 7),
-        (g.AdaBoostClassifier(n_estimators=5), 5),
-        (g.OneVsRestClassifier(g.BaggingClassifier(n_estimators=3)), 4 * 3),
-        (g.MinimumCostClassifier(g.BaggingClassifier(g.RandomForestClassifier(2), 3)), 6),
-        (g.OneVsOneClassifier(RandomForestClassifier(5)), math.comb(4, 2) * 5),
-        (BaggingClassifier(RandomForestClassifier(2), 3), 6),
-        (g.BaggingClassifier(n_estimators="many"), 1),
+        (g.AdaBoostClassifier(n_estimators=5), g.DecisionTreeClassifier(max_depth=1), 5),
+        (g.OneVsRestClassifier(g.BaggingClassifier(n_estimators=3)), g.DecisionTreeClassifier(), 4 * 3),
+        (g.MinimumCostClassifier(g.BaggingClassifier(g.RandomForestClassifier(2), 3)), g.RandomForestClassifier(2), 3),
+        (g.OneVsOneClassifier(RandomForestClassifier(5)), RandomForestClassifier(1), math.comb(4, 2) * 5),
+        (BaggingClassifier(RandomForestClassifier(2), 3), RandomForestClassifier(1), 6),
+        (g.BaggingClassifier(n_estimators="many"), g.DecisionTreeClassifier(), 1),
     ],
 )
-def test_a_wrappers_memory_counts_every_copy_of_its_estimator(estimator, trees):
-    one, all_of_them = (
-        protocol.member_bytes([protocol.as_model(e)], 100, 2, 4) for e in (g.DecisionTreeClassifier(), estimator)
-    )
-    assert all_of_them - one == (trees - 1) * 8 * 100 * 8
+def test_a_wrappers_memory_counts_every_copy_of_its_estimator(estimator, part, copies):
+    whole, one = (protocol.as_model(e)._member_bytes(MemberSize(100, 2, 4, 1)) for e in (estimator, part))
+    assert whole == copies * one > 0
+
+
+def test_a_forests_memory_grows_with_its_trees():
+    few, some, many = (protocol.member_bytes([g.RandomForestClassifier(trees)], 100, 2, 4) for trees in (1, 2, 7))
+    assert many - few == pytest.approx(6 * (some - few)) and some > few
 
 
 class OnSquares(g.LogisticRegression):

@@ -112,6 +112,7 @@ template <class T> struct complex {
   T real() const { return re; }
   T imag() const { return im; }
 };
+template <class T> T norm(complex<T> z) { return z.re * z.re + z.im * z.im; }
 }  // namespace thrust
 using thrust::complex;
 

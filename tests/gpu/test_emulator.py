@@ -19,6 +19,7 @@ SQUARES = TABLE.mT @ TABLE
 
 CALLS = {
     "a reduction with barriers": lambda xp, a, _: xp.sum(a, axis=1),
+    "a variance": lambda xp, a, _: xp.var(a, axis=1),
     "a reduction by CUB": lambda xp, a, _: xp.max(a),
     "a scan with shuffles": lambda xp, a, _: xp.cumulative_sum(a, axis=1),
     "a sort": lambda xp, a, _: xp.argsort(a, axis=1),

@@ -25,6 +25,9 @@ def tolerance_of(name):
     return {case.name: case.tolerance for case in CASES}.get(name.rpartition("-")[0], 1e-9)
 
 
+shares_runs = pytest.mark.xdist_group("compiled_run")  # so that one worker makes them, and not each
+
+
 @cache
 def compiled_run(name):
     """A workload's results at the CPU's and the GPU's chunk sizes, and the distinct launches behind them."""
@@ -39,6 +42,7 @@ def all_launches():
     return set().union(*(compiled_run(name)[2] for name in WORKLOADS))
 
 
+@shares_runs
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_kernels_give_what_the_portable_ops_give(name):
     with override(kernels=False):
@@ -54,6 +58,7 @@ def test_a_gpu_gives_what_the_cpu_gives(name, gpu):
     assert_same(WORKLOADS[name](gpu), WORKLOADS[name](host), tolerance_of(name))
 
 
+@shares_runs
 def test_every_kernel_is_launched_by_a_workload():
     for module in pkgutil.walk_packages(gpuclf.ops.__path__, "gpuclf.ops."):
         importlib.import_module(module.name)
@@ -62,6 +67,7 @@ def test_every_kernel_is_launched_by_a_workload():
     assert [name for name in idle if name.startswith("gpuclf.")] == []
 
 
+@shares_runs
 @pytest.mark.last
 def test_every_signature_that_the_suite_has_used_is_launched_by_a_workload():
     used = {
@@ -73,6 +79,7 @@ def test_every_signature_that_the_suite_has_used_is_launched_by_a_workload():
     assert sorted(f"{kernel.function.__name__}{kinds}" for kernel, kinds in used - all_launches()) == []
 
 
+@shares_runs
 @pytest.mark.usefixtures("cuda_tools")
 def test_every_launched_signature_compiles_for_the_gpu():
     sources = sorted(toolchain.transpile(kernel, kinds) for kernel, kinds in all_launches())
