@@ -31,8 +31,9 @@ TOLERANCES = {
     ("small_network", "accuracy"): 0.01,
     ("small_network", "loss"): 0.01,
 }
-# Before 1.10, scikit-learn fits its sigmoid to probabilities, and not to their log odds.
-CHANGED_IN_1_10 = {("calibration", "sigmoid")}
+# Before 1.10, scikit-learn fits its sigmoid to probabilities, and not to their log odds. Its boosting gives
+# slightly different trees too. gpuclf follows 1.10.
+CHANGED_IN_1_10 = {("calibration", "sigmoid"), ("boosting", "gradient boosting")}
 
 
 class ImportFromGpuclf(ast.NodeTransformer):

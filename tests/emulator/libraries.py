@@ -201,6 +201,10 @@ def _row_of_each_entry(_, row_starts, entries, rows, out, base):
 # ---- Putting them in place
 
 
+class _NoStandIn(NotImplementedError, AttributeError):
+    """Also an ``AttributeError``, for code that searches all modules for a name, as pickle does."""
+
+
 class _Library(ModuleType):
     """A module of bindings in which constants are 0, handles and versions are made up, and little else exists."""
 
@@ -211,7 +215,7 @@ class _Library(ModuleType):
             return 0
         if re.match("create|destroy|setMat|getVersion|get_build", name):
             return lambda *_: 13_000
-        raise NotImplementedError(f"{self.__name__}.{name} has no stand-in in the emulator.")
+        raise _NoStandIn(f"{self.__name__}.{name} has no stand-in in the emulator.")
 
 
 _BINDINGS = {
