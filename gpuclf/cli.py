@@ -28,7 +28,7 @@ class Device(StrEnum):
 
 @app.command()
 def sweep(
-    study: Annotated[str, typer.Argument(help="A TOML file, or quick, reference, midpoint-grid or breiman.")],
+    study: Annotated[str, typer.Argument(help="A TOML file, or a bundled study such as quick or reference.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. By default, runs/ and the study's name.")
     ] = None,

@@ -223,7 +223,7 @@ def test_a_killed_run_resumes_to_the_rows_of_an_unbroken_one(tmp_path):
         "problem": {"name": "ringnorm", "dimensions": 3},
         "table": {"file": str(tmp_path / "customers.csv"), "target": "churn", "drop": "phone"},
     }
-    rival = scripted("die", at=21, tally=str(tmp_path / "tally"))
+    rival = scripted("die", at=24, tally=str(tmp_path / "tally"))  # in the last batch, so every source has kept rows
     content = study({"tree": TREE, "rival": rival}, {"folds": 3, "test_candidates": True}, n=[40, 60], **sources)
     code = f"from tests.sweep.samples import run; run({content!r}, {str(tmp_path / 'run')!r})"
     died = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env={**os.environ, "OMP_NUM_THREADS": "1"})
