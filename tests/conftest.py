@@ -29,6 +29,8 @@ ESSENTIAL = (
     "flags/",
     "gpu/",
     "metrics/",
+    "models/boosting/test_fit",
+    "models/meta/test_calibration",
     "models/test_ties",
     "problems/",
     "selection/",

@@ -11,6 +11,7 @@ from scipy import sparse
 
 import gpuclf
 from gpuclf.backend import devices, host, move, override, to_host
+from gpuclf.ops.classwise import softmax
 from gpuclf.ops.whitening import eigh
 from tests.emulator.counting import counted
 
@@ -73,15 +74,16 @@ def test_launches_waits_and_bytes_are_counted(emulated):
 
 def test_counts_name_the_line_of_gpuclf_that_asked(emulated):
     with counted() as counts:
-        eigh(move(SQUARES, emulated))
-    assert {line.partition(":")[0] for line in counts.by_line} == {"ops/whitening.py"}
+        softmax(move(SQUARES, emulated))
+    assert {line.partition(":")[0] for line in counts.by_line} == {"ops/classwise.py"}
 
 
 def test_the_workspace_of_many_small_eigenproblems_stays_within_the_budget(gpu):
     import cupy
 
-    squares, pool = np.tile(SQUARES[:, :2, :2], (1000, 1, 1, 1)), cupy.cuda.MemoryPool()
-    pool.set_limit(4 << 20)  # all 3,000 at once would take 24 MB
+    rows = TABLE.reshape(3, -1, 10)  # smaller matrices have a kernel, and never reach cuSOLVER
+    squares, pool = np.tile(rows.mT @ rows, (1000, 1, 1, 1)), cupy.cuda.MemoryPool()
+    pool.set_limit(16 << 20)  # all 3,000 at once would take 24 MB of workspace
     with cupy.cuda.using_allocator(pool.malloc), override(budget=1 << 20):
         values, vectors = move(eigh(move(squares, gpu)), host)
     assert_allclose(vectors * values[..., None, :] @ vectors.mT, squares)
