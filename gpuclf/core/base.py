@@ -1,17 +1,21 @@
 """The classes that a model derives from. `Model` says what a subclass supplies."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from gpuclf.backend import Array, Namespace, move, namespace
+from gpuclf.core.batch import Batch
 from gpuclf.core.estimator import Estimator
+from gpuclf.core.input.features import Schema
 from gpuclf.core.model import Model
 from gpuclf.docstrings import documented
 from gpuclf.ops.classwise import level_ties
 from gpuclf.ops.labels import (
+    as_array,
     check_classes,
     decode,
     distinct,
@@ -145,6 +149,13 @@ class DecisionMixin(Model):
 class Regressor(RegressorMixin, Model):
     """One numeric target."""
 
+    # Whether a y of shape (n, 1) gives predictions of that shape, as it does in some of scikit-learn's regressors.
+    _keeps_column_target: ClassVar[bool] = False
+
+    def _read_batch(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Batch, Schema]:
+        batch, schema = super()._read_batch(X, y, sample_weight)
+        return batch, replace(schema, column_target=self._keeps_column_target and as_array(y).ndim == 2)
+
     def _read_targets(self, y: Any, rows: int, xp: Namespace) -> tuple[Array, np.ndarray | None]:
         return read_numbers(y, "y", rows, xp), None
 
@@ -158,9 +169,10 @@ class Regressor(RegressorMixin, Model):
         Returns
         -------
         predictions : float64 array of shape (n_samples,)
-            On X's device.
+            On X's device. `LinearRegression` and `KNeighborsRegressor` give a column if they were fitted on one.
         """
-        return self._answer(X, lambda _, scores: scores[..., 0, :])
+        predictions = self._answer(X, lambda _, scores: scores[..., 0, :])
+        return predictions[:, None] if self._schema.column_target else predictions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², of `predict`.

@@ -169,7 +169,8 @@ def cross_val_predict(
             raise ValueError("cross_val_predict only works for partitions: cv must hold every row out exactly once.")
         pieces = []
         by_class = method != "decision_function" or protocol.decides_by_class(estimator)
-        if by_class and suits_batches(estimator, experiment):
+        in_a_column = len(getattr(y, "shape", ())) == 2  # some regressors then answer with one
+        if by_class and not in_a_column and suits_batches(estimator, experiment):
             with threads_for(n_jobs):
                 pieces = _predict_in_batches(clone(estimator), experiment, splits, method)
         left = sorted(set(range(len(splits))).difference(*(piece.places for piece in pieces)))

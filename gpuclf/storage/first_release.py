@@ -206,6 +206,6 @@ _CHANGES: dict[str, Callable[[Fields], None]] = {
     "LinearDiscriminantFit": _convert_discriminant,
     "Nodes": _convert_nodes,
     "NumericLikelihood": _convert_numeric_likelihood,
-    "Schema": lambda columns: columns.update(scales=(), exact=True),
+    "Schema": lambda columns: columns.update(scales=(), exact=True, column_target=False),
     "_Member": lambda member: member.update(status=int(member["status"])),
 }

@@ -43,7 +43,7 @@ FORMS = {
     # Shared
     "columns": Form(
         "core.input.features:Schema",
-        "n_features names categories labels scales exact",
+        "n_features names categories labels scales exact column_target",
         as_given=("categories", "labels", "scales"),
     ),
     "moments": Form("ops.moments:Moments", "weight mean scatter magnitude"),

@@ -49,6 +49,7 @@ class Schema:
     labels: tuple[Any, ...] = ()  # of a data frame's columns where they are not text, such as numbers
     scales: tuple[Scale, ...] = ()  # per column, what its numbers measure; empty if that is None for all
     exact: bool = False  # whether a category is known by one spelling only, as in the first release's fits
+    column_target: bool = False  # whether y was a column, and predictions are to be one
 
     @property
     def category_counts(self) -> tuple[int, ...]:

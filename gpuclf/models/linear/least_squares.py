@@ -49,7 +49,7 @@ class LinearRegression(Regressor):
     Attributes
     ----------
     coef_ : array of shape (n_features,)
-        The slope along each feature.
+        The slope along each feature. After a fit on a y of shape (n, 1), it and `intercept_` have a first axis of 1.
     intercept_ : float
         The constant term, or 0 without ``fit_intercept``.
     rank_ : int
@@ -65,6 +65,7 @@ class LinearRegression(Regressor):
     (array([1.8]), 32.0)
     """
 
+    _keeps_column_target = True
     _rules: ClassVar = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "tol": number(0), "n_jobs": N_JOBS}
 
     def __init__(
@@ -118,13 +119,15 @@ class LinearRegression(Regressor):
 
     @property
     def coef_(self) -> Array:
-        return self._state.coef[0, 0, 0, 0, :]
+        coef = self._state.coef[0, 0, 0, ...]
+        return coef if self._schema.column_target else coef[0, :]
 
     @property
-    def intercept_(self) -> float:
+    def intercept_(self) -> Array | float:
         fit = self._state
         with namespace(fit.coef).active():
-            return float(fit.offset[0, 0, 0, 0] - self.coef_ @ fit.centre[0, 0, 0, :])
+            intercept = fit.offset[0, 0, 0, :] - fit.coef[0, 0, 0, ...] @ fit.centre[0, 0, 0, :]
+            return intercept if self._schema.column_target else float(intercept[0])
 
     @property
     def rank_(self) -> int:

@@ -254,3 +254,5 @@ class KNeighborsRegressor(_KNeighbors, Regressor):
     >>> model.predict([[1.25]])
     array([17.5])
     """
+
+    _keeps_column_target = True
