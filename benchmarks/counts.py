@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 
+import numpy as np
+
 import gpuclf
 from tests import emulator
 from tests.emulator.counting import Counts, counted
@@ -30,11 +32,21 @@ def sweep(name: str, *models: str) -> Callable[[], object]:
     return partial(gpuclf.run_sweep, study, device="cuda", progress=False)
 
 
+def search(name: str, grid: dict[str, list[float]]) -> Callable[[], object]:
+    """Five folds of 500 rows with four features of three values, which any model takes."""
+    rng = np.random.default_rng(0)
+    X, y = (gpuclf.to_device(rng.integers(3, size=shape), "cuda") for shape in [(500, 4), 500])
+    return partial(gpuclf.GridSearchCV(getattr(gpuclf, name)(), grid).fit, X, y)
+
+
 # Each makes its data, and returns the work to count.
 JOBS = {
     "forest": forest,
     "reference": partial(sweep, "reference"),
     "logistic": partial(sweep, "reference", "logistic"),
+    **{model: partial(sweep, "contenders", model) for model in ("svm", "calibrated_svm", "boosting", "network")},
+    "augmented_nb": partial(search, "TreeAugmentedNB", {"alpha": [0.1, 1.0, 10.0]}),
+    "local_planes": partial(search, "LocallyWeightedRegressor", {"n_neighbors": [20, 40, 80]}),
 }
 
 

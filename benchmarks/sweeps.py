@@ -77,7 +77,7 @@ def reference(options: Options) -> Iterator[Row]:
     replicates = GPU_REPLICATES // (10 if options.quick else 1) if gpu else on_cpu
     title = f"`reference` sweep, {replicates} replicates"
     sweep = partial(gpuclf.run_sweep, "reference", progress=False)
-    scikit_learn_sweep(spec, [spec.cells[0]._replace(n=50)], thread_count())  # starts the workers and their imports
+    scikit_learn_sweep(spec, [spec.cells[0]._replace(n=100)], thread_count())  # starts the workers and their imports
     works = [
         Work(partial(sweep, device=options.xp, replicates=replicates), options.xp, compiles=True),
         Work(partial(scikit_learn_sweep, spec, spec.cells, on_cpu), host, compiles=False),
