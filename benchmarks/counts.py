@@ -4,15 +4,14 @@ These are counts, not times, and say nothing of how long a launch takes. tests/e
 """
 
 import argparse
-import tomllib
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from importlib.resources import files
 
 import numpy as np
 
 import gpuclf
+from gpuclf.sweep.study import bundled_study
 from tests import emulator
 from tests.emulator.counting import Counts, counted
 
@@ -26,7 +25,7 @@ def forest() -> Callable[[], object]:
 
 def sweep(name: str, *models: str) -> Callable[[], object]:
     """One small data set of a bundled study, with all its models or some."""
-    study = tomllib.loads(files("gpuclf.sweep").joinpath(f"studies/{name}.toml").read_text("utf-8"))
+    study = bundled_study(name)
     study |= {"replicates": 1, "data": {"flag": "norway", "n": 500, "n_test": 1000}}
     study["models"] = {model: study["models"][model] for model in models or study["models"]}
     return partial(gpuclf.run_sweep, study, device="cuda", progress=False)

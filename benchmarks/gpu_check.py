@@ -10,8 +10,6 @@ import argparse
 import subprocess
 import sys
 import time
-import tomllib
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +18,7 @@ import pandas as pd
 import gpuclf
 from gpuclf.backend import resolve_device, thread_count
 from gpuclf.backend.devices import hardware_name
+from gpuclf.sweep.study import bundled_study
 from tests import emulator
 
 ROOT = Path(__file__).parents[1]
@@ -45,7 +44,7 @@ def differing_rows(expected: pd.DataFrame, actual: pd.DataFrame) -> pd.DataFrame
 
 def compare_sweeps(name: str, small: bool) -> bool:
     """Whether a bundled study gives the same rows on the CPU and on the GPU. What differs is printed."""
-    study = tomllib.loads(files("gpuclf.sweep").joinpath(f"studies/{name}.toml").read_text("utf-8"))
+    study = bundled_study(name)
     study |= {"replicates": 1, "data": SMALL_DATA if small else study["data"]}
     expected, actual = (gpuclf.run_sweep(study, device=on, progress=False).to_pandas() for on in ("cpu", "cuda"))
     differing = differing_rows(expected, actual)

@@ -116,6 +116,11 @@ def _table_inputs(table: RealTable, estimators: Mapping[str, list[Any]]) -> dict
     return inputs
 
 
+def bundled_study(name: str) -> dict[str, Any]:
+    """A bundled study as it is written, for running with some keys changed."""
+    return _read_file(_BUNDLED[name], name)
+
+
 def _find_file(name: str | os.PathLike[str]) -> Path:
     path = Path(name).expanduser()
     return path if path.is_file() else _BUNDLED.get(str(name).lower(), path)  # a folder "quick" may be its output

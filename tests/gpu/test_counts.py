@@ -1,18 +1,16 @@
 """What one batch of the reference study asks of a GPU grows with depth and iterations, and nothing else."""
 
 import importlib
-import tomllib
-from importlib.resources import files
 
 import numpy as np
 import pytest
 
 from gpuclf.sweep.data import draw_sets
-from gpuclf.sweep.study import read_study
+from gpuclf.sweep.study import bundled_study, read_study
 from tests.emulator.counting import counted
 
 evaluation = importlib.import_module("gpuclf.sweep.evaluate")
-REFERENCE = tomllib.loads(files("gpuclf.sweep").joinpath("studies/reference.toml").read_text("utf-8"))
+REFERENCE = bundled_study("reference")
 
 
 @pytest.fixture
