@@ -7,13 +7,19 @@ import math
 
 import numpy as np
 
-from gpuclf.backend import Array, is_array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, helper, is_array, kernel, namespace, thread, threads
 
 # Scores that are equal on paper differ by rounding, in a way that depends on the order of their sums and so on the
 # device. A score ties with the highest if it falls short by at most _TIE_GAP + _TIE_SHARE * |highest|.
 _TIE_GAP = 1e-12
 _TIE_SHARE = 1e-14
 _CPU_SUMS = 1024  # neighbouring sums that one CPU thread takes together
+
+
+@helper
+def _ties_with(score: Array, highest: Array) -> Array:
+    """For numbers or arrays. Products, one for each sign of ``highest``, keep an infinite one from giving NaN."""
+    return (score >= highest * (1 - _TIE_SHARE) - _TIE_GAP) | (score >= highest * (1 + _TIE_SHARE) - _TIE_GAP)
 
 
 @kernel
@@ -30,20 +36,17 @@ def _best_of_each(first: int, last: int, scores: Array, out: Array) -> None:
         for label in range(1, scores.shape[1]):
             score = scores[table, label, row]
             highest = score if score > highest else highest
-        least = highest * (1 - _TIE_SHARE if highest > 0 else 1 + _TIE_SHARE) - _TIE_GAP
         best = 0
         for label in range(scores.shape[1] - 1, -1, -1):
-            best = label if scores[table, label, row] >= least else best
+            best = label if _ties_with(scores[table, label, row], highest) else best
         out[item] = best
         row += threads()
 
 
 def _ties(scores: Array) -> tuple[Array, Array]:
     """Which scores tie with the highest of their row, and that highest."""
-    xp = namespace(scores)
-    highest = xp.max(scores, axis=-2, keepdims=True)
-    least = xp.minimum(highest * (1 - _TIE_SHARE), highest * (1 + _TIE_SHARE)) - _TIE_GAP
-    return scores >= least, highest
+    highest = namespace(scores).max(scores, axis=-2, keepdims=True)
+    return _ties_with(scores, highest), highest
 
 
 def level_ties(scores: Array) -> Array:
