@@ -79,7 +79,10 @@ class Batch:
     def of_members(self, table: Array, members: Array) -> Array:
         """``[T, ...]``: a ``[D|1, M|1, ...]`` table at members numbered ``data_set * M + member``."""
         xp, (sets, each, *rest) = self.xp, table.shape
-        place = (members // self.n_members % sets) * each + members % each
+        if each > 1:
+            place = members if sets == self.n_sets else members % each
+        else:
+            place = members // self.n_members if sets > 1 else xp.zeros_like(members)
         return xp.take(xp.reshape(table, (sets * each, *rest)), place, axis=0)
 
     def once(self, name: Any, compute: Callable[[], T]) -> T:

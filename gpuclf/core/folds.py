@@ -37,7 +37,7 @@ class Queries(NamedTuple):
 def gather_rows(table: Array, rows: Array) -> Array:
     """``[D, M, q, ...]``: the ``rows[D, M, q]`` of each data set of ``table[D, n, ...]``."""
     xp, (sets, count, *rest) = namespace(table), table.shape
-    flat = xp.reshape(rows + xp.arange(sets)[:, None, None] * count, (-1,))
+    flat = xp.reshape(rows + xp.arange(0, sets * count, count)[:, None, None], (-1,))
     return xp.reshape(xp.take(xp.reshape(table, (sets * count, *rest)), flat, axis=0), (*rows.shape, *rest))
 
 
@@ -80,7 +80,7 @@ def _deal(y: Array, keys: Array, fold_at: Array, places: Array, counted: Array |
     xp, (sets, count) = namespace(y), y.shape
     shuffle = bits(keys[:, None], xp.arange(count)[None, :]) >> (63 - _SHUFFLE_BITS)
     order = xp.argsort((y << _SHUFFLE_BITS) | shuffle, axis=1)
-    flat = xp.reshape(order + xp.arange(sets)[:, None] * count, (-1,))
+    flat = xp.reshape(order + xp.arange(0, sets * count, count)[:, None], (-1,))
     fold_of = put(xp.empty(sets * count, dtype=xp.int64), flat, xp.tile(fold_at, (sets,)))
     rows = xp.take(order, xp.reshape(places, (-1,)), axis=1)
     return Folds(xp.reshape(fold_of, y.shape), xp.reshape(rows, (sets, *places.shape)), counted)
