@@ -49,7 +49,7 @@ def sum_by(codes: Array, weights: Array | None, size: int) -> Array:
         codes, weights = xp.broadcast_arrays(codes, weights)
     lead = codes.shape[:-1]
     tables = math.prod(lead)
-    slots = codes + xp.reshape(xp.arange(tables) * size, (*lead, 1)) if lead else codes
+    slots = codes + xp.reshape(xp.arange(0, tables * size, size), (*lead, 1)) if lead else codes
     return xp.reshape(xp.astype(scatter_sum(slots, weights, tables * size), xp.float64, copy=False), (*lead, size))
 
 
@@ -99,11 +99,16 @@ def balanced_accuracy(counts: OutcomeCounts) -> Array:
     return mean_of_known(ratio(*recall(counts)), counts.actual > 0)
 
 
-def log_losses(y: Array, proba: Array, epsilon: float = sys.float_info.epsilon) -> Array:
-    """``[..., q]``: minus the log of the true class's probability, clipped to ``[epsilon, 1 - epsilon]``."""
-    xp = namespace(proba)
-    chance = xp.sum(xp.where(one_hot(y, proba.shape[-2]), proba, 0.0), axis=-2)
+def surprise(chance: Array, epsilon: float = sys.float_info.epsilon) -> Array:
+    """Minus the log of chances clipped to ``[epsilon, 1 - epsilon]``, so that one certain mistake is not infinite."""
+    xp = namespace(chance)
     return -xp.log(xp.minimum(xp.maximum(chance, epsilon), 1 - epsilon))
+
+
+def log_losses(y: Array, proba: Array, epsilon: float = sys.float_info.epsilon) -> Array:
+    """``[..., q]``: the `surprise` at the true class's probability."""
+    xp = namespace(proba)
+    return surprise(xp.sum(xp.where(one_hot(y, proba.shape[-2]), proba, 0.0), axis=-2), epsilon)
 
 
 def brier_losses(y: Array, proba: Array) -> Array:

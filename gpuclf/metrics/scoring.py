@@ -63,8 +63,13 @@ def _log_loss(_: np.ndarray) -> Scorer:
     return Scorer("proba", lambda y, proba, w: mean(formulas.log_losses(y, proba), w), greater_is_better=False)
 
 
+def brier_scale(n_classes: int) -> float:
+    """As in scikit-learn, the Brier score of two classes counts only one of their equal errors."""
+    return 0.5 if n_classes == 2 else 1.0
+
+
 def _brier(classes: np.ndarray) -> Scorer:
-    scale = 0.5 if len(classes) == 2 else 1.0
+    scale = brier_scale(len(classes))
     return Scorer("proba", lambda y, p, w: scale * mean(formulas.brier_losses(y, p), w), greater_is_better=False)
 
 

@@ -1,6 +1,5 @@
 """Scoring fits on the test rows, against their labels and against the true posterior."""
 
-import sys
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,11 +9,12 @@ from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Fitted
 from gpuclf.metrics import formulas
-from gpuclf.metrics.scoring import Needs, Scorer, get_scorer
+from gpuclf.metrics.formulas import OutcomeCounts, ratio, total
+from gpuclf.metrics.scoring import Needs, Scorer, brier_scale, get_scorer
+from gpuclf.ops.classwise import one_hot
+from gpuclf.ops.wins import count_wins
 from gpuclf.selection import answers
 from gpuclf.sweep.scores import MEASURED
-
-_LEAST_CHANCE = sys.float_info.epsilon  # as in the log loss, so that one certain mistake is not infinite
 
 
 class ScoringRows(NamedTuple):
@@ -24,14 +24,14 @@ class ScoringRows(NamedTuple):
     y: Array  # [D, q]
     posterior: Array | None = None  # [D, K, q] float64
     regret: Array | None = None  # [D, K, q]: max P(y | x) − P(k | x), the cost of predicting k
-    entropy: Array | None = None  # [D]: the posterior's own log loss
+    entropy: Array | None = None  # [D, K]: the posterior's own log loss, summed over the rows
 
     @classmethod
     def of(cls, X: Array, y: Array, posterior: Array | None) -> Self:
         if posterior is None:
             return cls(X, y)
         regret = namespace(y).max(posterior, axis=1, keepdims=True) - posterior
-        return cls(X, y, posterior, regret, _cross_entropy(posterior, posterior))
+        return cls(X, y, posterior, regret, total(formulas.surprise(posterior), posterior))
 
     def take(self, sets: slice | np.ndarray) -> Self:
         """Some of the data sets, in rising order."""
@@ -44,10 +44,9 @@ class ScoringRows(NamedTuple):
         return map_arrays(lambda array: xp.take(array, places, axis=0), self)
 
 
-def _cross_entropy(p: Array, q: Array) -> Array:
-    """``[...]``: the mean over points of −Σ p log q, from ``[..., K, q]``."""
-    xp = namespace(p)
-    return -xp.sum(p * xp.log(xp.maximum(q, _LEAST_CHANCE)), axis=(-2, -1)) / p.shape[-1]
+def _mean_over_classes(values: Array) -> Array:
+    """``[...]`` from ``[..., K]``, without the classes for which the value is undefined."""
+    return formulas.mean_of_known(values, namespace(values).ones_like(values))
 
 
 def sweep_scorer(metric: str, classes: np.ndarray) -> Scorer:
@@ -56,39 +55,66 @@ def sweep_scorer(metric: str, classes: np.ndarray) -> Scorer:
         return get_scorer(metric, classes)
 
     def mean_area(y: Array, proba: Array, weights: Array | None) -> Array:
-        areas = formulas.roc_area(formulas.rank_each_class(y, proba, weights))
-        return formulas.mean_of_known(areas, namespace(areas).ones_like(areas))
+        return _mean_over_classes(formulas.roc_area(formulas.rank_each_class(y, proba, weights)))
 
     return Scorer("proba", mean_area)
 
 
 def measure_fit(model: Model, fitted: Fitted, test: ScoringRows, classes: np.ndarray) -> np.ndarray:
-    """``[D, P, len(MEASURED)]`` for a fit with one member, in one trip to the host. NaN for a score that it lacks."""
-    xp = namespace(test.y)
+    """``[D, P, len(MEASURED)]`` for a fit with one member. NaN for a score that it lacks.
+
+    The device sums over the test rows, and the host makes scores of those few sums after one trip.
+    """
     needs: list[Needs] = ["labels"]
     if protocol.gives_probabilities(model):
         needs.append("proba")
     elif protocol.gives_decisions(model) and len(classes) == 2:
         needs.append("ranking")
     found = answers(model, fitted, test.X[:, None, :, :], needs, len(classes))
-    found = {need: answer[:, 0, ...] for need, answer in found.items()}
-    if "proba" in found:
-        found["ranking"] = found["proba"]
-    scores = {} if test.posterior is None else _excess_scores(test, found["labels"], found.get("proba"))
-    for name in ("accuracy", "balanced_accuracy", "macro_f1", "log_loss", "brier", "roc_auc"):
-        if (scorer := sweep_scorer(name, classes)).needs in found:
-            scores[name] = scorer(test.y[:, None, :], found[scorer.needs])
-    absent = xp.full(found["labels"].shape[:2], xp.nan, dtype=xp.float64)
-    return to_host(xp.stack([scores.get(name, absent) for name in MEASURED], axis=-1))
+    sums = _sum_over_rows(test, {need: answer[:, 0, ...] for need, answer in found.items()}, len(classes))
+    xp = namespace(test.y)
+    table = to_host(xp.stack(xp.broadcast_arrays(*sums.values())))
+    scores = _scores_from(dict(zip(sums, table, strict=True)), test.y.shape[1])
+    absent = np.full(table.shape[1:3], np.nan)
+    return np.stack([scores.get(name, absent) for name in MEASURED], axis=-1)
 
 
-def _excess_scores(test: ScoringRows, labels: Array, proba: Array | None) -> dict[str, Array]:
-    """``[D, P]`` each: the losses beyond the Bayes rule's, which need no labels and so have none of their noise."""
-    assert test.posterior is not None and test.entropy is not None
-    xp, posterior = namespace(labels), test.posterior[:, None, :, :]
-    scores = {"excess_risk": xp.mean(xp.take_along_axis(test.regret, labels, axis=1), axis=-1)}
-    if proba is not None:
-        scores["excess_log_loss"] = xp.maximum(_cross_entropy(posterior, proba) - test.entropy[:, None], 0.0)
-        errors = proba - posterior
-        scores["excess_brier"] = xp.sum(errors * errors, axis=(-2, -1)) / labels.shape[-1]
+def _sum_over_rows(test: ScoringRows, found: dict[Needs, Array], n_classes: int) -> dict[str, Array]:
+    """``[D, P|1, K|1]`` each: every class's counts of rows, and its part of every loss.
+
+    The excess losses, beyond the Bayes rule's, need no labels and so have none of their noise.
+    """
+    xp, proba = namespace(test.y), found.get("proba")
+    is_class = one_hot(test.y[:, None, :], n_classes)
+    truth, chosen = xp.astype(is_class, xp.float64), xp.astype(one_hot(found["labels"], n_classes), xp.float64)
+    sums = {"hits": total(chosen, truth), "predicted": total(chosen, None), "actual": total(truth, None)}
+    if (ranking := found.get("ranking", proba)) is not None:
+        ranked = slice(-1, None) if n_classes == 2 else slice(None)  # two classes have one curve
+        sums["wins"] = count_wins(is_class[..., ranked, :], ranking[..., ranked, :])
+    if test.regret is not None:
+        sums["excess_risk"] = total(chosen, test.regret[:, None, ...])
+    if proba is None:
+        return sums
+    surprise = formulas.surprise(proba)
+    sums["log_loss"], sums["brier"] = total(surprise, truth), total(xp.square(proba - truth), None)
+    if test.posterior is not None and test.entropy is not None:
+        posterior = test.posterior[:, None, ...]
+        sums["excess_log_loss"] = total(surprise, posterior) - test.entropy[:, None, :]
+        sums["excess_brier"] = total(xp.square(proba - posterior), None)
+    return sums
+
+
+def _scores_from(sums: dict[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
+    """``[D, P]`` each, from what `_sum_over_rows` gave, as ``[D, P, K]``."""
+    counts = OutcomeCounts(sums["hits"], sums["predicted"], sums["actual"])
+    scores = {name: sums[name].sum(axis=-1) / rows for name in MEASURED if name in sums}
+    scores["accuracy"] = counts.hits.sum(axis=-1) / rows
+    scores["balanced_accuracy"] = formulas.balanced_accuracy(counts)
+    scores["macro_f1"] = _mean_over_classes(ratio(*formulas.f_beta(counts)))
+    if "wins" in sums:
+        scores["roc_auc"] = _mean_over_classes(ratio(sums["wins"], counts.actual * (rows - counts.actual)))
+    if "brier" in scores:
+        scores["brier"] *= brier_scale(counts.hits.shape[-1])
+    if "excess_log_loss" in scores:
+        scores["excess_log_loss"] = np.maximum(scores["excess_log_loss"], 0.0)  # it can round below
     return scores

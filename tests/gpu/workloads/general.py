@@ -1,7 +1,7 @@
 import numpy as np
 
 from gpuclf.backend import move
-from gpuclf.ops import classwise, random
+from gpuclf.ops import classwise, random, wins
 
 
 def random_bits(xp):
@@ -20,3 +20,9 @@ def quotients_with_zeros(xp):
     shapes = [((3, 1, 50), (4, 1)), ((), (7,)), ((5,), (5,)), ((), ())]
     pairs = [move(tuple(np.asarray(rng.integers(-1, 2, shape), float) for shape in pair), xp) for pair in shapes]
     return [xp.reshape(classwise.safe_divide(*pair), (-1,)) for pair in pairs]
+
+
+def wins_with_ties(xp):
+    rng = np.random.default_rng(0)
+    positive = rng.random((3, 1, 200)) < np.array([0, 0.4, 1])[:, None, None]
+    return wins.count_wins(*move((positive, rng.normal(size=(3, 2, 200)).round(1)), xp))
