@@ -78,9 +78,21 @@ def lines(X: Array) -> Array:
     return columns(X) if X.shape[-1] < NARROW else xp.astype(X, xp.float64, copy=False).mT
 
 
+def _stacked(table: Array) -> int:
+    """How many matrices lie along the last of the leading axes."""
+    return table.shape[-3] if table.ndim > 2 else 1
+
+
 def inner(left: Array, right: Array) -> Array:
     """``[..., a, b]`` sums of products along the rows of ``[..., a, n]`` and ``[..., b, n]``."""
     xp = namespace(left)
+    # CuPy takes many launches to broadcast an operand. So lines that meet the same one are stacked in one matrix.
+    if xp.wide and _stacked(left) == 1 < _stacked(right):
+        return inner(right, left).mT
+    if xp.wide and _stacked(right) == 1 < _stacked(left):
+        *lead, matrices, height, rows = left.shape
+        products = inner(xp.reshape(left, (*lead, 1, matrices * height, rows)), right)
+        return xp.reshape(products, (*products.shape[:-3], matrices, height, right.shape[-2]))
     chunks = (left.shape[-1] - 1) // _CHUNK
     if not xp.wide or chunks < 2 or min(left.shape[-2], right.shape[-2]) > 128:
         return left @ right.mT

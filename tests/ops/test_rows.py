@@ -15,6 +15,14 @@ def test_products_cut_for_a_gpu_equal_the_plain_product(rows, put):
         assert_allclose(to_host(inner(put(left), put(right))), left @ right.mT, atol=1e-10)
 
 
+@pytest.mark.parametrize("leads", [((2, 4), (2, 1)), ((2, 4), ()), ((), (4,)), ((4,), (2, 1)), ((2, 4), (2, 4))])
+def test_products_with_a_shared_operand_equal_the_plain_product(leads, put):
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(*leads[0], 3, 50)), rng.normal(size=(*leads[1], 5, 50))
+    with override(gpu_shapes=True):
+        assert_allclose(to_host(inner(put(left), put(right))), left @ right.mT, atol=1e-10, strict=True)
+
+
 @pytest.mark.parametrize("features", [3, 20])
 @pytest.mark.parametrize("form", [lambda X: X[None], sparse.csr_matrix], ids=["dense", "sparse"])
 def test_a_block_multiplies_as_its_dense_rows_do(form, features, put, xp):
