@@ -28,12 +28,12 @@ class Candidate(NamedTuple):
 Scheme: TypeAlias = int | Candidate
 
 
+@np.errstate(invalid="ignore")
 def inverse_power(distances: Array, power: int) -> Array:
     """Weights ``1 / distance**power`` for lists ``[..., k, q]``. Exact matches, if any, share the whole vote."""
     xp = namespace(distances)
-    # Relative to the nearest neighbour, so that nothing overflows. An exact match then has (0 + 1) / (0 + 1).
-    match = xp.astype(distances == 0, xp.float64)
-    ratio = (distances[..., :1, :] + match) / (distances + match)
+    # Relative to the nearest neighbour, so that nothing overflows.
+    ratio = xp.where(distances == 0, 1.0, distances[..., :1, :] / distances)
     return ratio if power == 1 else ratio * ratio
 
 
@@ -53,8 +53,16 @@ def _custom_weights(distances: Array, candidate: Candidate) -> Array:
     )
 
 
-def _weigh(distances: Array, scheme: Scheme) -> Array:
-    return inverse_power(distances, scheme) if isinstance(scheme, int) else _custom_weights(distances, scheme)
+def _weigh(distances: Array, schemes: list[Scheme]) -> Array:
+    """``[S, ..., k, q]``: the neighbours' weights under each scheme."""
+    xp = namespace(distances)
+    tables = [
+        inverse_power(distances, scheme) if isinstance(scheme, int) else _custom_weights(distances, scheme)
+        for scheme in schemes
+    ]
+    if not tables:
+        return xp.empty((0, *distances.shape), dtype=xp.float64)
+    return tables[0][None, ...] if len(tables) == 1 else xp.stack(tables)
 
 
 @dataclass(frozen=True)
@@ -80,34 +88,38 @@ class FittedNeighbors(Fitted):
         return self.geometry.index(self.X, present)
 
     def scores(self, X: Array) -> Array:
+        return self._read_votes(X, lambda votes: votes, self.n_classes or 1)
+
+    def labels(self, X: Array) -> Array:
+        xp = namespace(X)
+        winners = self._read_votes(X, lambda votes: xp.astype(self.to_labels(votes), xp.float64), 1)
+        return xp.astype(winners[..., 0, :], xp.int64)
+
+    def _read_votes(self, X: Array, read: Callable[[Array], Array], width: int) -> Array:
+        """``[D, M, P, width, q]``: what ``read`` makes of the votes ``[D, M, P, K, q]``, a block of them at a time."""
         xp = namespace(X)
         sets, members, length = self.status.shape
-        classes = self.n_classes or 1
         k, schemes, scheme_of = self._plan()
         counts, scheme_of = move((k, scheme_of), xp)
 
         def vote(found: Neighbors, block: slice) -> Array:
             if self.copies is not None and self.repeats:
                 found = repeat_copies(found, self.copies[block, ...])
-            distances = self.geometry.distances(found.distances)
-            weights = xp.empty((len(schemes), *distances.shape), dtype=xp.float64)
-            for place, scheme in enumerate(schemes):
-                weights[place, ...] = _weigh(distances, scheme)
             ballots = Ballots(
                 rows=found.rows,
                 targets=self.targets[block, ...],
-                weights=weights,
+                weights=_weigh(self.geometry.distances(found.distances), schemes),
                 counts=counts[block, :],
                 schemes=scheme_of[block, :],
-                classes=classes,
+                classes=self.n_classes or 1,
                 regression=self.n_classes is None,
             )
-            votes = sum_votes(ballots, members)
-            return xp.reshape(votes, (*votes.shape[:2], length * classes, -1))
+            answers = read(sum_votes(ballots, members))
+            return xp.reshape(answers, (*answers.shape[:2], length * width, -1))
 
-        lead = (sets, members, length * classes)
-        votes = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead)
-        return xp.reshape(votes, (sets, members, length, classes, -1))
+        lead = (sets, members, length * width)
+        answers = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead)
+        return xp.reshape(answers, (sets, members, length, width, -1))
 
     def neighbors(self, X: Array, k: int) -> Neighbors:
         """The k nearest distinct rows to queries ``[D, M|1, q, d]``."""

@@ -3,9 +3,9 @@
 A query starts at its *home*, the leaf that it falls in, and walks outwards. It lists every point within a *bound*
 on the total, which takes no branch per point, and then sorts the list once.
 
-Queries go in leaf order, so the last query's k-th total is a good first guess at the next one's bound. If the guess
-is too small, the walk starts again with a larger one. If it is too large, the list fills up, is cut to its first k,
-and the last of those becomes the bound.
+Queries go in leaf order, so the last queries' k-th totals give a good first guess at the next one's bound. If the
+guess is too small, the walk starts again with a larger one. If it is too large, the list fills up, is cut to its
+first k, and the last of those becomes the bound.
 
 A walk keeps no stack. Its state is the next node to visit and a *trail*, in which bit i is set while the sibling of
 that node's i-th ancestor is still to be visited. Bit 0 is for the node's own sibling. The root's sibling is node 0.
@@ -66,23 +66,35 @@ class TreeSearch(NamedTuple):
     room: int  # a list is cut once it has this many points; the leaf that fills it may add more
     run: int  # queries for each item
     guessing: bool
-    margin: float  # a guess is the last query's bound times this
+    margin: float  # a guess is the usual bound of the last queries times this
 
 
 @kernel
-def _find_homes(first: int, last: int, queries: Array, tree: KDTree, run: int, leaves: Array) -> None:
-    """One item is a run of one data set's queries, which descend in step so that a CPU overlaps their loads."""
-    runs = (queries.shape[1] + run - 1) // run
+def _find_homes(first: int, last: int, queries: Array, tree: KDTree, run: int, place_bits: int, keys: Array) -> None:
+    """One item is a run of one asker's queries, which descend in step so that a CPU overlaps their loads.
+
+    A query's key holds its node on the way down. In the end it holds, from its high bits down, its asker, its leaf
+    and its place.
+    """
+    askers = queries.shape[0] // tree.axes.shape[0]
+    leaves = tree.axes.shape[1]
+    q = queries.shape[1]
+    runs = (q + run - 1) // run
     for item in range(first + thread(), last, threads()):
-        data_set = item // runs
+        asker = item // runs
+        data_set = asker // askers
         begin = item % runs * run
-        step = int64(tree.axes.shape[1] // 2)
-        while step > 0:
-            for query in range(begin, min(begin + run, queries.shape[1])):
-                middle = leaves[data_set, query] + step
-                beyond = queries[data_set, query, tree.axes[data_set, middle]] > tree.cuts[data_set, middle]
-                leaves[data_set, query] += step * int64(beyond)
-            step = step >> 1
+        end = min(begin + run, q)
+        for query in range(begin, end):
+            keys[asker, query] = 1
+        while keys[asker, begin] < leaves:
+            for query in range(begin, end):
+                node = keys[asker, query]
+                beyond = queries[asker, query, tree.axes[data_set, node]] > tree.cuts[data_set, node]
+                keys[asker, query] = 2 * node + int64(beyond)
+        for query in range(begin, end):
+            leaf = keys[asker, query] - leaves
+            keys[asker, query] = ((asker * leaves + leaf) << place_bits) | (asker * q + query)
 
 
 def locate(tree: KDTree, queries: Array) -> Located:
@@ -90,15 +102,11 @@ def locate(tree: KDTree, queries: Array) -> Located:
     xp = namespace(queries)
     sets, askers, q, features = queries.shape
     run = 1 if xp.wide else _CPU_DESCENT_RUN
-    leaves = xp.zeros((sets, askers * q), dtype=xp.int64)
-    by_set = tilted(xp.reshape(queries, (sets, askers * q, features)))
-    _find_homes(sets * -(-askers * q // run), by_set, tree, run, leaves, steps=20 * run)
-
-    # One flat sort is much quicker than argsort. From its high bits down, a key holds the asker, leaf and place.
-    leaf_bits, place_bits = (tree.leaves - 1).bit_length(), leaves.size.bit_length()
-    asker_and_leaf = xp.arange(sets * askers)[:, None] << leaf_bits | xp.reshape(leaves, (sets * askers, q))
-    keys = xp.reshape(asker_and_leaf << place_bits, (-1,)) | xp.arange(leaves.size)
-    keys = xp.reshape(xp.sort(keys, stable=False), (sets, askers, q))
+    keys = xp.empty((sets * askers, q), dtype=xp.int64)
+    place_bits = keys.size.bit_length()
+    by_asker = tilted(xp.reshape(queries, (sets * askers, q, features)))
+    _find_homes(sets * askers * -(-q // run), by_asker, tree, run, place_bits, keys, steps=20 * run)
+    keys = xp.reshape(xp.sort(xp.reshape(keys, (-1,)), stable=False), (sets, askers, q))  # far quicker than argsort
     return Located(places=keys & ((1 << place_bits) - 1), leaves=(keys >> place_bits) & (tree.leaves - 1))
 
 
@@ -255,14 +263,15 @@ def _search_runs(first: int, last: int, search: TreeSearch, found: Neighbors) ->
         start = 2 * team * capacity + item % lanes
         spare = start + capacity
         count = 0
-        bound = FAR
+        usual = FAR  # a running mean of the last bounds, which starts afresh where they fall sharply
         for turn in range(begin + item % lanes, min(begin + team_queries, q), lanes):
             query = ((data_set * askers + asker) * q + turn) * search.features
             # If the query repeats the last one, its answer is still listed.
             if turn < begin + lanes or not _same_query(search, query, query - lanes * search.features):
-                guess = min(bound * search.margin, FAR) if search.guessing else FAR
+                guess = min(usual * search.margin, FAR) if search.guessing else FAR
                 home = search.homes[data_set, asker, turn]
                 start, spare, count, bound = _search_query(search, query, owner, home, guess, start, spare)
+                usual = (usual + bound) / 2 if usual < 2 * bound else bound
             for slot in range(search.k):
                 total = search.lists.totals[start + slot * lanes] if slot < count else FAR
                 row = search.lists.rows[start + slot * lanes] if slot < count else search.tree.no_row

@@ -141,6 +141,26 @@ def test_a_flag_beside_a_continuous_feature_costs_no_more_leaves(monkeypatch, co
     assert leaves_listed(monkeypatch, points, np.ones(2**15, bool), points[:40]) < 5
 
 
+@pytest.mark.parametrize("outlier", [-1e30, 1e30])
+def test_one_far_outlier_costs_no_more_leaves(monkeypatch, outlier):
+    points = np.random.default_rng(8).random((2**15, 2))
+    points[100] = outlier
+    assert leaves_listed(monkeypatch, points, np.ones(2**15, bool), points[:40]) < 5
+
+
+@pytest.mark.parametrize("gpu_shapes", [False, True])
+@pytest.mark.parametrize("n", [1, 17, 1000])
+def test_a_query_beside_a_point_starts_in_its_leaf(xp, n, gpu_shapes):
+    points = np.random.default_rng(9).normal(size=(2, n, 3))
+    with override(gpu_shapes=gpu_shapes):
+        tree = build_index(move(space_of(points, np.ones((2, 1, n), bool)), xp), "tree", 16).tree
+        places, leaves = map(to_host, kdsearch.locate(tree, move(np.stack([points + 1e-9] * 2, axis=1), xp)))
+    by_leaf = to_host(tree.rows).reshape(2, tree.leaves, -1)
+    home_rows = by_leaf[np.arange(2)[:, None, None], leaves]
+    assert (home_rows == places[..., None] % n).any(axis=-1).all()
+    assert (np.diff(leaves) >= 0).all()
+
+
 def test_a_repeated_query_is_searched_once(monkeypatch):
     points = np.random.default_rng(7).random((1000, 2))
     assert leaves_listed(monkeypatch, points, np.ones(1000, bool), points[[0] * 100]) < 0.5
