@@ -6,6 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
+  - cloudpickle>=3
   - filelock>=3.16
   - jinja2>=3.1
   - joblib>=1.5
@@ -14,6 +15,7 @@ dependencies:
   - numpy>=2.3
   - pandas>=2.3
   - pillow>=11
+  - psutil>=6
   - pyarrow>=20
   - pydantic>=2.11
   - scikit-learn>=1.9

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -37,16 +37,18 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the study and print its size.")] = False,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no report.html.")] = False,
+    no_processes: Annotated[bool, typer.Option("--no-processes", help="Start no worker processes.")] = False,
 ) -> None:
     """Run a study. The same command resumes an unfinished run, and a larger study extends it."""
     from gpuclf.sweep import run
 
     out = Path("runs", Path(study).stem) if out is None else out
+    options: dict[str, Any] = {"replicates": replicates, "client": scheduler, "processes": not no_processes}
     with _explained(f" Finished rows are kept in {out}, and the same command resumes."):
         if dry_run:
-            _show({**run.dry_run(study, out, device.value, replicates, scheduler), "folder": str(out)})
+            _show({**run.dry_run(study, out, device.value, **options), "folder": str(out)})
             return
-        results = run.run_sweep(study, out, device.value, replicates, scheduler, report=not no_report)
+        results = run.run_sweep(study, out, device.value, report=not no_report, **options)
     typer.echo(f"Results: {out / 'results.parquet'}")
     if not no_report:
         typer.echo(f"Report:  {out / 'report.html'}")

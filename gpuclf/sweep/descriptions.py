@@ -14,7 +14,11 @@ SWEEP_DOCS = {
         replicates : int or None, default=None
             The number of data sets in each cell, in place of the study's own.
         client : distributed.Client, str or None, default=None
-            A Dask client or a scheduler's address. None works in this process.
+            A Dask client or a scheduler's address. None works on this machine.
+    """,
+    "processes": """
+        processes : bool, default=True
+            Let a long run on a CPU move to worker processes. With False it stays on this process's threads.
     """,
     "refusal": """
         SweepError

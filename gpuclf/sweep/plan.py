@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,15 @@ class Job(NamedTuple):
 
     numbers: np.ndarray  # [D] rising: cell × replicates + replicate
     models: tuple[str, ...]
+
+
+def rest_of(job: Job, finished: Sequence[Job]) -> list[Job]:
+    """The jobs that make the rows which these parts of a job have not."""
+    missing = np.ones((len(job.numbers), len(job.models)), dtype=bool)
+    for numbers, models in finished:
+        missing[np.ix_(np.searchsorted(job.numbers, numbers), [job.models.index(name) for name in models])] = False
+    kinds = np.unique(missing[missing.any(axis=1)], axis=0)
+    return [Job(job.numbers[(missing == kind).all(axis=1)], tuple(compress(job.models, kind))) for kind in kinds]
 
 
 def missing_rows(spec: Spec, rows: pa.Table) -> np.ndarray:

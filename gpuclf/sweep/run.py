@@ -17,7 +17,7 @@ from gpuclf.docstrings import documented
 from gpuclf.sweep.cluster import Cluster, connected
 from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import NoDeviceError, SweepError
-from gpuclf.sweep.local import ThisProcess
+from gpuclf.sweep.local import ThisMachine
 from gpuclf.sweep.migration import find_changed_flags
 from gpuclf.sweep.plan import Job, describe_plan, missing_rows, plan_jobs
 from gpuclf.sweep.results import SweepResults
@@ -35,6 +35,7 @@ def run_sweep(
     client: Any = None,
     report: bool = True,
     progress: bool = True,
+    processes: bool = True,
 ) -> SweepResults:
     """Fit many models on many data sets from problems or real tables, and score each.
 
@@ -48,6 +49,7 @@ def run_sweep(
         Write ``report.html`` in ``out``.
     progress : bool, default=True
         Show a progress bar.
+    $processes
 
     Returns
     -------
@@ -68,7 +70,7 @@ def run_sweep(
     checked = read_study(study, replicates)
     spec, folder = checked.spec, None if out is None else RunFolder(out)
     with ExitStack() as stack:
-        runner = stack.enter_context(_runner(device, client))
+        runner = stack.enter_context(_runner(device, client, processes))
         record = Record(spec) if folder is None else stack.enter_context(folder.claimed(spec))
         rows = ROWS.empty_table() if folder is None else _read_rows(folder, record, checked)
         missing = missing_rows(spec, rows)
@@ -97,6 +99,7 @@ def dry_run(
     device: str | Namespace = "auto",
     replicates: int | None = None,
     client: Any = None,
+    processes: bool = True,
 ) -> dict[str, str]:
     """Check a study as `run_sweep` does, and say what it would do. Nothing is written, even in ``out``.
 
@@ -105,6 +108,7 @@ def dry_run(
     Parameters
     ----------
     $run_parameters
+    $processes
 
     Returns
     -------
@@ -128,7 +132,7 @@ def dry_run(
         folder = RunFolder(out)
         rows = _read_rows(folder, folder.extended_by(checked.spec), checked)
     missing = missing_rows(checked.spec, rows)
-    with _runner(device, client) as runner:
+    with _runner(device, client, processes) as runner:
         devices = ", ".join(dict.fromkeys(machine.device for machine in runner.machines))
         plan = describe_plan(checked, missing, _plan(checked, missing, runner), _total_slots(runner))
     return {**plan, "device": devices}
@@ -141,13 +145,13 @@ def _read_rows(folder: RunFolder, record: Record, study: Study) -> pa.Table:
 
 
 @contextmanager
-def _runner(device: str | Namespace, client: Any) -> Iterator[ThisProcess | Cluster]:
+def _runner(device: str | Namespace, client: Any, processes: bool) -> Iterator[ThisMachine | Cluster]:
     if client is None:
         try:
             xp = resolve_device(device)
         except RuntimeError as error:
             raise NoDeviceError(str(error)) from None
-        yield ThisProcess(xp)
+        yield ThisMachine(xp, processes)
     elif device in ("auto", "cpu", "cuda"):
         with connected(client) as connection:
             yield Cluster(connection, str(device))
@@ -155,16 +159,16 @@ def _runner(device: str | Namespace, client: Any) -> Iterator[ThisProcess | Clus
         raise SweepError(f"With Dask, device must be 'cpu', 'cuda' or 'auto'; got {device!r}.")
 
 
-def _total_slots(runner: ThisProcess | Cluster) -> int:
+def _total_slots(runner: ThisMachine | Cluster) -> int:
     return sum(machine.slots for machine in runner.machines)
 
 
-def _plan(study: Study, missing: np.ndarray, runner: ThisProcess | Cluster) -> list[Job]:
+def _plan(study: Study, missing: np.ndarray, runner: ThisMachine | Cluster) -> list[Job]:
     return plan_jobs(study, missing, _total_slots(runner), max(machine.budget for machine in runner.machines))
 
 
 def _compute(
-    study: Study, missing: np.ndarray, runner: ThisProcess | Cluster, folder: RunFolder | None, progress: bool
+    study: Study, missing: np.ndarray, runner: ThisMachine | Cluster, folder: RunFolder | None, progress: bool
 ) -> list[pa.Table]:
     tables: list[pa.Table] = []
     lock = threading.Lock()

@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,11 @@ from gpuclf.sweep.study import Study
 _LAST_RESORT_BYTES = 16 << 20  # for the folds, trees and blocks of a data set that did not fit by itself
 
 
+class Finished(NamedTuple):
+    part: Job  # one model on some of a job's data sets
+    rows: pa.Table
+
+
 class Worker:
     """Threads may share one worker, and then all learn from a batch that did not fit."""
 
@@ -27,7 +33,7 @@ class Worker:
         self.study, self.xp = study, xp
         self.most_bytes = math.inf
 
-    def run(self, job: Job, deliver: Callable[[pa.Table], None], most_bytes: float = math.inf) -> None:
+    def run(self, job: Job, deliver: Callable[[Finished], None], most_bytes: float = math.inf) -> None:
         """Hand over the job's rows, a model at a time."""
         size = set_bytes(self.study, job)
         waiting = [(job, False)]
@@ -52,11 +58,11 @@ class Worker:
                 if last_try:
                     reason = f"{OUT_OF_MEMORY} on one data set. {error}".strip()
                     outcome = Outcome.blank(1, len(self.study.candidates[name]), reason)
-                    deliver(as_rows(self.study, name, numbers, outcome, self.xp.name))
+                    deliver(self._finished(name, numbers, outcome, self.xp.name))
                 else:
                     waiting.append((Job(unfinished, (name,)), len(numbers) == 1))
 
-    def _run_batch(self, numbers: np.ndarray, todo: dict[str, np.ndarray], deliver: Callable[[pa.Table], None]) -> None:
+    def _run_batch(self, numbers: np.ndarray, todo: dict[str, np.ndarray], deliver: Callable[[Finished], None]) -> None:
         """``todo`` has the data sets of each model, and loses them as their rows are delivered."""
         study = self.study
         data = draw_sets(study, numbers, self.xp, any(len(study.candidates[name]) > 1 for name in todo))
@@ -68,6 +74,9 @@ class Worker:
                 with heeding_interrupts():
                     outcome = evaluate(study, name, data[sets])
                 stop_if_asked()
-                deliver(as_rows(study, name, numbers[sets], outcome, "cpu" if foreign else self.xp.name))
+                deliver(self._finished(name, numbers[sets], outcome, "cpu" if foreign else self.xp.name))
                 todo[name] = numbers[sets.stop :]
             del todo[name]
+
+    def _finished(self, name: str, numbers: np.ndarray, outcome: Outcome, device: str) -> Finished:
+        return Finished(Job(numbers, (name,)), as_rows(self.study, name, numbers, outcome, device))

@@ -70,7 +70,8 @@ def save_picture(path, split=8):
 
 
 def run(content, out=None, device="cpu", **options):
-    return run_sweep(content, out, device, **{"report": False, "progress": False, **options})
+    """In this process, however busy the machine, so that patches hold."""
+    return run_sweep(content, out, device, **{"report": False, "progress": False, "processes": False, **options})
 
 
 def assert_same_rows(found, expected, tolerance=1e-9):

@@ -1,0 +1,33 @@
+"""Telling a long run from a short one, by how it has gone so far."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from gpuclf.sweep.plan import Job, set_bytes
+from gpuclf.sweep.study import Study
+
+SECONDS_TO_JUDGE = 1.0
+LONG_SECONDS = 8.0  # still to go. A worker process takes about two to start, and must win them back.
+
+
+class Pace:
+    """Work is counted in the bytes that it needs, since both grow with rows, features and trees."""
+
+    def __init__(self, study: Study, jobs: Sequence[Job], compiling: Callable[[], float]) -> None:
+        self.study, self.compiling, self.start = study, compiling, time.monotonic()
+        self.done, self.total = 0.0, sum(map(self._work, jobs))
+        self.is_long = False  # once it is, it stays so
+        self.lock = threading.Lock()
+
+    def _work(self, job: Job) -> float:
+        return len(job.numbers) * sum(set_bytes(self.study, Job(job.numbers, (name,))) for name in job.models)
+
+    def count(self, finished: Job) -> None:
+        if self.is_long:
+            return
+        with self.lock:
+            self.done += self._work(finished)
+            seconds = time.monotonic() - self.start - self.compiling()
+            to_go = seconds * (self.total / self.done - 1)
+            self.is_long |= seconds >= SECONDS_TO_JUDGE and to_go >= LONG_SECONDS

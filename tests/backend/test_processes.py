@@ -1,0 +1,30 @@
+import pytest
+
+from gpuclf.backend import processes
+
+
+@pytest.mark.parametrize(
+    ("listing", "files", "limits"),
+    [
+        ("0::/slurm/job", {"slurm/job/memory.max": "max", "slurm/memory.max": "4096"}, [4096]),
+        ("0::/", {"memory.max": "1024"}, [1024]),
+        ("3:cpu,cpuacct:/box\n2:memory:/box", {"memory/memory.limit_in_bytes": "2048"}, [2048]),
+        (None, {}, []),
+    ],
+    ids=["a batch job", "a container", "version 1", "not Linux"],
+)
+def test_memory_limits_are_found_at_any_level_of_a_control_group(tmp_path, listing, files, limits):
+    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (texts | ({"proc/self/cgroup": listing} if listing else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(processes._memory_limits(tmp_path)) == limits
+
+
+@pytest.mark.parametrize(
+    ("cores", "limit", "extra", "workers"), [(64, 1.3e9, 0, 2), (64, 1.3e9, 1e8, 1), (1, 2e9, 0, 0)]
+)
+def test_workers_take_the_other_cores_and_at_most_half_the_memory(monkeypatch, cores, limit, extra, workers):
+    monkeypatch.setattr(processes, "cpu_count", lambda: cores)
+    monkeypatch.setattr(processes, "_memory_limits", lambda root: [limit])
+    assert processes.most_workers(extra) == workers
