@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.data import Data
-from benchmarks.table import Options, Row, verdict
+from benchmarks.table import Options, Row, at_most
 from benchmarks.timing import Work, measure
 from gpuclf.backend import host
 
@@ -93,8 +93,7 @@ def cliffs(options: Options) -> Iterator[Row]:
             Work(partial(_fit, cliff, peers.own(host).make, data), host, compiles=True),
             Work(partial(_fit, cliff, peers.scikit_learn, data), host, compiles=False),
         ]
-        ours, theirs = timings = measure(works, options.runs)
+        ours, theirs = timings = measure(works, options.repeats)
         our_score, their_score = (f"{timing.result.score(data.X_test, data.y_test):.4f}" for timing in timings)
-        memory = verdict(f"{cliff.megabytes} MB", ours.megabytes <= cliff.megabytes) if cliff.megabytes else ""
-        yield Row(cliff.title, "gpuclf", ours, our_score, target=memory)
+        yield Row(cliff.title, "gpuclf", ours, our_score, targets=at_most(megabytes=cliff.megabytes))
         yield Row.against(cliff.title, "scikit-learn", theirs, their_score, ours, cliff.speed)

@@ -1,9 +1,10 @@
 """Everything that only a real GPU can show, in under ten minutes and with no network.
 
-    python -m benchmarks.gpu_check [--device emulated]
+    python -m benchmarks.gpu_check [--device emulated] [STEP ...]
 
 Runs the suite on the device, compares CPU and GPU sweeps row by row, runs the benchmarks, and prints a
-table last. ``--device emulated`` rehearses the first two steps with no GPU, on fewer tests and smaller data.
+table last. A step that is named alone has all the ten minutes. ``--device emulated`` rehearses with no GPU, on
+fewer tests and smaller data.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import gpuclf
+from benchmarks.sweeps import SMALL_DATA
 from gpuclf.backend import resolve_device, thread_count
 from gpuclf.backend.devices import hardware_name
 from gpuclf.sweep.study import bundled_study
@@ -26,9 +28,9 @@ KEYS = ["problem", "noise", "label_noise", "n", "extra_features", "replicate", "
 SCORES = ["val_score", "accuracy", "excess_risk", "macro_f1", "log_loss", "brier", "excess_log_loss", "excess_brier"]
 # Trees and neighbours decide alike on every device. The others may move a point that lies on a boundary.
 EXACT_MODELS, EXACT, CLOSE = ["tree", "forest", "knn", "boosting"], 1e-9, 1e-3
-SUITE_SECONDS, SWEEP_SECONDS, BENCHMARK_SECONDS = 330, 90, 160
+# The steps share these seconds in these proportions, and what one leaves goes to those after it.
+SECONDS, SHARES = 580, {"suite": 5, "sweeps": 1, "benchmarks": 3}
 STUDIES = ["reference", "contenders"]
-SMALL_DATA = {"flag": ["czech", "norway"], "n": 200, "n_test": 500}
 
 
 def differing_rows(expected: pd.DataFrame, actual: pd.DataFrame) -> pd.DataFrame:
@@ -66,9 +68,12 @@ def run_step(arguments: list[str], limit: float | None) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("steps", nargs="*", help=f"of {', '.join(SHARES)}; by default, all")
     parser.add_argument("--device", choices=["cuda", "emulated"], default="cuda")
-    parser.add_argument("--sweeps-only", action="store_true", help="only compare the sweeps")
+    parser.add_argument("--sweeps-only", action="store_true", help="compare the sweeps here, with no time limit")
     options = parser.parse_args()
+    if unknown := [name for name in options.steps if name not in SHARES]:
+        parser.error(f"no such step: {', '.join(unknown)}")
     emulated = options.device == "emulated"
     try:
         if emulated:
@@ -82,17 +87,16 @@ def main() -> int:
     on_device = ["--device", options.device]
     workers = str(min(thread_count(), 12))  # most of the suite's time on a GPU goes to compiling
     tests = ["-m", "essential" if emulated else "on_device"]
-    steps = {
-        "test suite": (["-m", "pytest", "-q", "--tb=short", "-n", workers, *tests, *on_device], SUITE_SECONDS),
-        "sweeps, row by row": (["-m", "benchmarks.gpu_check", "--sweeps-only", *on_device], SWEEP_SECONDS),
-        "benchmarks": (["-m", "benchmarks", "--quick", *on_device], BENCHMARK_SECONDS),
+    commands = {
+        "suite": ["-m", "pytest", "-q", "--tb=short", "-n", workers, *tests, *on_device],
+        "sweeps": ["-m", "benchmarks.gpu_check", "--sweeps-only", *on_device],
+        "benchmarks": ["-m", "benchmarks", "--quick", *on_device],
     }
-    if emulated:
-        del steps["benchmarks"]  # its times would mean nothing
-    rows = []
-    for name, (arguments, limit) in steps.items():
-        start = time.perf_counter()
-        rows.append((name, run_step(arguments, None if emulated else limit), round(time.perf_counter() - start)))
+    steps, rows, end = options.steps or list(SHARES), [], time.monotonic() + SECONDS
+    for place, name in enumerate(steps):
+        start = time.monotonic()
+        limit = (end - start) * SHARES[name] / sum(SHARES[later] for later in steps[place:])
+        rows.append((name, run_step(commands[name], None if emulated else limit), round(time.monotonic() - start)))
     table = pd.DataFrame(rows, columns=["step", "outcome", "seconds"])
     print(f"\ngpuclf {gpuclf.__version__} on {options.device} ({hardware})\n{table.to_string(index=False)}")
     return int((table["outcome"] != "passed").any())

@@ -9,8 +9,8 @@ from functools import partial
 
 from benchmarks import data, peers
 from benchmarks.models import EVERY_MODEL, FOREST, KNN, Job, czech, norway, time_jobs
-from benchmarks.table import Options, Row, verdict
-from benchmarks.timing import Timing, clock
+from benchmarks.table import Options, Row, at_most
+from benchmarks.timing import Work, measure, watch
 from gpuclf.backend import host
 
 ROWS = 100_000
@@ -38,15 +38,12 @@ def scaling(options: Options) -> Iterator[Row]:
     for job, most in _scaling_jobs():
         test_rows = job.test_rows * (10 if job.test_rows == job.rows else 1)
         larger = job._replace(rows=10 * job.rows, test_rows=test_rows)
-        small, large = time_jobs([(job, library), (larger, library)], options._replace(runs=min(options.runs, 3)))
+        small, large = time_jobs([(job, library), (larger, library)], options)
         time, memory = large.seconds / small.seconds, large.megabytes / max(small.megabytes, NOISE_FLOOR)
-        target = verdict(f"at most {most}×, 11×", time <= most and memory <= 11)
         title = f"{job.title}: {job.rows:,} to {10 * job.rows:,} rows"
-        yield Row(title, "gpuclf", large, large.result, f"time {time:.1f}×, memory {memory:.1f}×", target)
+        yield Row(title, "gpuclf", large, large.result, time, at_most(ratio=most, memory_ratio=11), memory)
 
 
-# Linux's own record of the peak, in kB. getrusage would count the parent's memory too.
-_PEAK = "print(int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1000)"
 _FIRST_FOREST = """
 import time, numpy as np, sklearn
 start = time.perf_counter()
@@ -57,39 +54,27 @@ print(time.perf_counter() - start)
 """
 
 
-def _in_new_process(code: str) -> Timing:
-    """The time, the whole process's peak memory, and the numbers that it printed."""
-    run = partial(
-        subprocess.run, [sys.executable, "-c", f"{code}\n{_PEAK}"], capture_output=True, text=True, check=True
-    )
-    seconds, done = clock(run, host)
-    *printed, peak = map(float, done.stdout.split())
-    return Timing(seconds, peak, printed)
+def _in_new_process(*arguments: str) -> str:
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
 
 
 def startup(options: Options) -> Iterator[Row]:
-    command = partial(subprocess.run, [sys.executable, "-m", "gpuclf", "--help"], capture_output=True, check=True)
-    seconds = statistics.median(clock(command, host)[0] for _ in range(options.runs))
-    yield Row("`gpuclf --help`", "gpuclf", Timing(seconds, 0, None), "", "", verdict("0.5 s", seconds <= 0.5))
-    _, *runs = (_in_new_process(_FIRST_FOREST) for _ in range(options.runs + 1))
-    first = runs[0]._replace(seconds=statistics.median(run.result[0] for run in runs))
-    yield Row(
-        "First forest after importing scikit-learn", "gpuclf", first, "", "", verdict("1.5 s", first.seconds <= 1.5)
-    )
+    (timing,) = measure([Work(partial(_in_new_process, "-m", "gpuclf", "--help"), host, False)], options.repeats)
+    yield Row("`gpuclf --help`", "gpuclf", timing, targets=at_most(seconds=0.5))
+    _, *runs = (watch(partial(_in_new_process, "-c", _FIRST_FOREST), host) for _ in range(options.repeats + 1))
+    first = runs[0]._replace(seconds=statistics.median(float(run.result) for run in runs))
+    yield Row("First forest after importing scikit-learn", "gpuclf", first, targets=at_most(seconds=1.5))
 
 
 def memory(options: Options) -> Iterator[Row]:
-    """Whole processes, with their imports and their data."""
-    for replicates in (1, 10) if options.quick else (4, 40):
+    """Whole processes, with their imports, their data and their workers."""
+    for replicates in (4, 40) if options.shrink == 1 else (1, 10):
         with tempfile.TemporaryDirectory() as out:
             call = f"run_sweep('reference', {out!r}, {options.xp.name!r}, {replicates}, progress=False)"
-            timing = _in_new_process(f"import gpuclf; gpuclf.{call}")
+            timing = watch(partial(_in_new_process, "-c", f"import gpuclf; gpuclf.{call}"), host)
         title = f"Process: `reference` at {replicates} replicates, with its report"
-        yield Row(title, "gpuclf", timing, "", "", verdict("2 GB", timing.megabytes < 2000))
+        yield Row(title, "gpuclf", timing, targets=at_most(megabytes=2000))
+    read = f"import gpuclf; from benchmarks.data import documents; X, y, *_ = documents({options.scaled(200_000)}, 1)"
     for name in ("BernoulliNB", "MultinomialNB", "LogisticRegression"):
-        code = (
-            f"import gpuclf; from benchmarks.data import documents; X, y, *_ = documents({options.scaled(200_000)}, 1)"
-        )
-        timing = _in_new_process(f"{code}; gpuclf.{name}().fit(X, y).predict(X)")
-        title = f"Process: {name}, sparse 200,000 × 100,000"
-        yield Row(title, "gpuclf", timing, "", "", verdict("1 GB", timing.megabytes < 1000))
+        timing = watch(partial(_in_new_process, "-c", f"{read}; gpuclf.{name}().fit(X, y).predict(X)"), host)
+        yield Row(f"Process: {name}, sparse 200,000 × 100,000", "gpuclf", timing, targets=at_most(megabytes=1000))

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import data, peers
 from benchmarks.data import Data
-from benchmarks.table import Options, Row
+from benchmarks.table import Options, Row, Target, at_most
 from benchmarks.timing import Timing, Work, measure
 from gpuclf.backend import to_host
 
@@ -23,6 +23,7 @@ class Job(NamedTuple):
     timed: str  # "fit", "predict" or "both"
     targets: dict[str, float | None]  # by peer: how many times its speed gpuclf should have
     grid: dict[str, list[Any]] | None = None  # to search with 5 folds, in place of one fit
+    bounds: tuple[Target, ...] = ()  # on gpuclf's own time or memory
 
 
 def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, Callable[[Any], float]]:
@@ -47,7 +48,7 @@ def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, 
 def time_jobs(entries: list[tuple[Job, peers.Library]], options: Options) -> list[Timing]:
     """Timings whose results are accuracies, as text."""
     works, scorers = zip(*(_prepare(job, library, options) for job, library in entries), strict=True)
-    timings = measure(list(works), options.runs)
+    timings = measure(list(works), options.repeats)
     return [t._replace(result=f"{score(t.result):.4f}") for t, score in zip(timings, scorers, strict=True)]
 
 
@@ -55,7 +56,7 @@ def compare(jobs: list[Job], options: Options) -> Iterator[Row]:
     for job in jobs:
         rivals = [library for name in job.targets if (library := peers.peer(name, options.xp))]
         ours, *theirs = time_jobs([(job, library) for library in (peers.own(options.xp), *rivals)], options)
-        yield Row(job.title, "gpuclf", ours, ours.result)
+        yield Row(job.title, "gpuclf", ours, ours.result, targets=job.bounds)
         for library, timing in zip(rivals, theirs, strict=True):
             yield Row.against(job.title, library.name, timing, timing.result, ours, job.targets[library.name])
 
@@ -83,7 +84,7 @@ EVERY_MODEL = {
 CPU_JOBS = {
     "forest": [
         Job("Forest fit, 200,000 × 2, 20 trees", "RandomForestClassifier", FULL_FOREST, norway, 200_000, 200_000, "fit",
-            {SK: 8, INTELEX: 1}),
+            {SK: 12, INTELEX: 1}),
         Job("That forest predicting 200,000 rows", "RandomForestClassifier", FULL_FOREST, norway, 200_000, 200_000,
             "predict", {SK: 3, INTELEX: 1}),
     ],
@@ -109,7 +110,7 @@ CPU_JOBS = {
     ],
     "wide": [
         Job("Forest fit, 50,000 × 64, 20 trees", "RandomForestClassifier", FOREST, partial(data.wide, 64), 50_000,
-            10_000, "fit", {SK: 2, INTELEX: None}),
+            10_000, "fit", {SK: 4, INTELEX: None}, bounds=at_most(megabytes=108)),
         Job("k-NN, 50,000 × 64, 10,000 queries", "KNeighborsClassifier", KNN, partial(data.wide, 64), 50_000, 10_000,
             "both", {SK: 1.5, INTELEX: None}),
         Job("Forest fit, 20,000 × 784, 20 trees", "RandomForestClassifier", FOREST, partial(data.wide, 784), 20_000,
@@ -144,12 +145,14 @@ CPU_JOBS = {
 HUNDRED = {**FULL_FOREST, "n_estimators": 100}
 GPU_JOBS = {
     "gpu-forest": [
-        Job("Forest fit, 1,000,000 × 2, 100 trees", "RandomForestClassifier", HUNDRED, norway, 10**6, 10**5, "fit", {}),
+        Job("Forest fit, 1,000,000 × 2, 100 trees", "RandomForestClassifier", HUNDRED, norway, 10**6, 10**5, "fit", {},
+            bounds=at_most(seconds=0.5)),
         Job("100 trees of depth 12 predicting 10,000,000 rows", "RandomForestClassifier", {**HUNDRED, "max_depth": 12},
-            norway, 10**6, 10**7, "predict", {}),
+            norway, 10**6, 10**7, "predict", {}, bounds=at_most(seconds=0.1)),
     ],
     "gpu-knn": [
-        Job("k-NN, 10,000,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 10**7, 10**7, "both", {}),
+        Job("k-NN, 10,000,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 10**7, 10**7, "both", {},
+            bounds=at_most(seconds=0.15)),
         Job("k-NN, 100,000 points and queries × 128", "KNeighborsClassifier", KNN, partial(data.wide, 128), 10**5,
             10**5, "both", {"torch": 1}),
     ],

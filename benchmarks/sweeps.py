@@ -1,5 +1,6 @@
-"""The reference sweep against the same study in scikit-learn, and a path against one fit."""
+"""Sweeps against the same study on other cores and in scikit-learn, and a path against one fit."""
 
+import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -10,18 +11,20 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 import gpuclf
 from benchmarks import data, peers
-from benchmarks.table import Options, Row, verdict
-from benchmarks.timing import Work, measure
-from gpuclf.backend import host, thread_count
+from benchmarks.table import REHEARSAL, Options, Row, at_most
+from benchmarks.timing import Timing, Work, measure, watch
+from gpuclf.backend import Namespace, host, override, thread_count
 from gpuclf.core.batch import Path
 from gpuclf.sweep.sources.streams import stream_keys
-from gpuclf.sweep.study import read_study
+from gpuclf.sweep.study import bundled_study, read_study
 
 KEYS = ["flag", "noise", "n", "replicate", "model"]
-GPU_REPLICATES = 500
+PEER_REPLICATES = 4
+SMALL_DATA = {"flag": ["czech", "norway"], "n": 200, "n_test": 500}  # for the emulator
 
 
 def _search_one(cell: Any, replicate: int, spec: Any) -> list[tuple[Any, ...]]:
@@ -34,14 +37,15 @@ def _search_one(cell: Any, replicate: int, spec: Any) -> list[tuple[Any, ...]]:
     )
     posterior, rows = flag.posterior(X_test), []
     for name, grid in spec.grids.items():
-        model = peers.scikit_learn(grid.class_name, threads=1)
+        start, model = time.perf_counter(), peers.scikit_learn(grid.class_name, threads=1)
         candidates = [{key: [value] for key, value in params.items()} for params in grid.candidates]
         if "random_state" in model.get_params():
             model.set_params(random_state=replicate)
         if len(candidates) > 1:
             model = GridSearchCV(model, candidates, cv=spec.select.folds, scoring=spec.select.metric)
         chosen = posterior[np.arange(len(X_test)), model.fit(X, y).predict(X_test)]
-        rows.append((cell.flag, cell.noise, cell.n, replicate, name, np.mean(posterior.max(axis=1) - chosen)))
+        seconds, risk = time.perf_counter() - start, np.mean(posterior.max(axis=1) - chosen)
+        rows.append((cell.flag, cell.noise, cell.n, replicate, name, risk, seconds))
     return rows
 
 
@@ -49,7 +53,7 @@ def scikit_learn_sweep(spec: Any, cells: Any, replicates: int) -> pd.DataFrame:
     largest_first = sorted(cells, key=lambda cell: -cell.n)
     tasks = (delayed(_search_one)(cell, replicate, spec) for cell in largest_first for replicate in range(replicates))
     return pd.DataFrame(
-        [row for rows in Parallel(thread_count())(tasks) for row in rows], columns=[*KEYS, "excess_risk"]
+        [row for rows in Parallel(thread_count())(tasks) for row in rows], columns=[*KEYS, "excess_risk", "seconds"]
     )
 
 
@@ -71,31 +75,52 @@ def disagreements(ours: pd.DataFrame, theirs: pd.DataFrame) -> list[str]:
     return differing
 
 
-def reference(options: Options) -> Iterator[Row]:
-    spec, gpu = read_study("reference", None).spec, options.xp.is_cupy
-    on_cpu = 1 if options.quick else spec.replicates
-    replicates = GPU_REPLICATES // (10 if options.quick else 1) if gpu else on_cpu
-    title = f"`reference` sweep, {replicates} replicates"
-    sweep = partial(gpuclf.run_sweep, "reference", progress=False)
-    scikit_learn_sweep(spec, [spec.cells[0]._replace(n=100)], thread_count())  # starts the workers and their imports
-    works = [
-        Work(partial(sweep, device=options.xp, replicates=replicates), options.xp, compiles=True),
-        Work(partial(scikit_learn_sweep, spec, spec.cells, on_cpu), host, compiles=False),
-        *([Work(partial(sweep, device="cpu", replicates=on_cpu), host, compiles=True)] if gpu else []),
-    ]
-    ours, *others = measure(works, options.runs)
-    rows = ours.result.to_pandas()
-    yield Row(title, "gpuclf", ours, f"{rows['accuracy'].mean():.4f}")
+def _study(name: str, options: Options, replicates: int) -> dict[str, Any]:
+    study = bundled_study(name) | {"replicates": max(1, replicates // options.shrink)}
+    return study | {"data": SMALL_DATA} if options.shrink == REHEARSAL else study
 
-    # A CPU's time is in proportion to the replicates, so against a GPU it is measured on fewer.
-    theirs, *cpu = (timing._replace(seconds=timing.seconds * replicates / on_cpu) for timing in others)
-    note = f", {on_cpu} replicates × {replicates / on_cpu:g}" if gpu else ""
-    if gpu:
-        yield Row.against(title, f"gpuclf on the CPU{note}", cpu[0], "", ours, 10)
-    differing = disagreements(rows, theirs.result)
+
+def _time_sweep(study: dict[str, Any], xp: Namespace) -> Timing:
+    """With the kernels compiled. Any worker processes start anew, within the time."""
+    sweep = partial(gpuclf.run_sweep, study, device=xp, progress=False)
+    sweep(replicates=1, processes=False)
+    return watch(sweep, xp)
+
+
+def _own_rows(study: dict[str, Any], title: str, options: Options) -> list[Row]:
+    """The sweep on the device, against all the host's cores for a GPU, and against one core for a CPU."""
+    ours = _time_sweep(study, options.xp)
+    table = ours.result.to_pandas()
+    first = Row(title, "gpuclf", ours, f"{table['accuracy'].mean():.4f}", wrong="failed" in set(table["status"]))
+    if options.xp.is_cupy:
+        return [first, Row.against(title, "gpuclf on the CPU", _time_sweep(study, host), "", ours, 10)]
+    with override(threads=1), threadpool_limits(1):
+        alone = _time_sweep(study, host)
+    return [first, Row.against(title, "gpuclf on one core", alone, "", ours, 0.9 * thread_count())]
+
+
+def reference(options: Options) -> Iterator[Row]:
+    study = _study("reference", options, 500 if options.xp.is_cupy else 40)
+    spec = read_study(study).spec
+    title = f"`reference` sweep, {spec.replicates} replicates"
+    ours, other = _own_rows(study, title, options)
+    yield from (ours, other)
+
+    # scikit-learn fits each data set by itself, so its time is in proportion to the replicates, and is taken on few.
+    # It is charged only the time in its data sets, spread evenly over the cores: neither start-up nor an idle core.
+    few = max(1, PEER_REPLICATES // options.shrink)
+    scikit_learn_sweep(spec, [spec.cells[0]._replace(n=100)], thread_count())  # starts the workers and their imports
+    theirs = watch(partial(scikit_learn_sweep, spec, spec.cells, few), host)
+    theirs = theirs._replace(seconds=theirs.result["seconds"].sum() / thread_count() * spec.replicates / few)
+    differing = disagreements(ours.timing.result.to_pandas(), theirs.result)
     result = f"differs: {', '.join(differing)}" if differing else "agrees"
-    row = Row.against(title, f"scikit-learn{note}", theirs, result, ours, 200 if gpu else 25)
-    yield row._replace(wrong=bool(differing))
+    library, target = f"scikit-learn, {few} replicates × {spec.replicates / few:g}", 200 if options.xp.is_cupy else 40
+    yield Row.against(title, library, theirs, result, ours.timing, target)._replace(wrong=bool(differing))
+
+
+def contenders(options: Options) -> Iterator[Row]:
+    study = _study("contenders", options, 100)
+    yield from _own_rows(study, f"`contenders` sweep, {study['replicates']} replicates", options)
 
 
 def midpoint_grid(options: Options) -> Iterator[Row]:
@@ -109,9 +134,6 @@ def midpoint_grid(options: Options) -> Iterator[Row]:
 
     title = "Midpoint tree fit and predict, 100,000 × 2"
     works = [Work(run, options.xp, compiles=True) for run in (lambda: models[0].fit(X, y).predict(X_test), grid)]
-    one, every = measure(works, options.runs)
-    cost = every.seconds / one.seconds
-    yield Row(title, "gpuclf, one tree", one, "")
-    yield Row(
-        title, f"gpuclf, {len(models)} candidates", every, "", f"costs {cost:.1f}×", verdict("at most 3×", cost <= 3)
-    )
+    one, every = measure(works, options.repeats)
+    yield Row(title, "gpuclf, one tree", one)
+    yield Row(title, f"gpuclf, {len(models)} candidates", every, "", every.seconds / one.seconds, at_most(ratio=3))

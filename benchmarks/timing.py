@@ -7,13 +7,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import psutil
 
 from gpuclf.backend import Namespace
 
-SLOW_SECONDS = 15  # work that takes longer is timed once
+LONG_SECONDS = 2  # work that takes longer is timed once in a run
+SLOW_SECONDS = 15  # and past this, that once is while its memory is watched
 
 
 class Timing(NamedTuple):
@@ -22,8 +24,25 @@ class Timing(NamedTuple):
     result: Any
 
 
-def _in_use(processes: list[psutil.Process]) -> int:
-    return sum(process.memory_info().rss for process in processes if process.is_running())
+class _Resident:
+    """The memory that this process and its workers have gained, those that start meanwhile included."""
+
+    def __init__(self) -> None:
+        self.listed = 0.0
+        self.before = self._sizes()
+
+    def _sizes(self) -> dict[int, int]:
+        if time.monotonic() - self.listed > 0.25:  # listing processes takes far longer than reading one
+            self.processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            self.listed = time.monotonic()
+        sizes = {}
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                sizes[process.pid] = process.memory_info().rss
+        return sizes
+
+    def __call__(self) -> int:
+        return sum(max(0, size - self.before.get(pid, 0)) for pid, size in self._sizes().items())
 
 
 def _finish(xp: Namespace) -> None:
@@ -39,8 +58,7 @@ def watch(work: Callable[[], Any], xp: Namespace) -> Timing:
     pool = sys.modules["cupy"].get_default_memory_pool() if xp.is_cupy else None
     if pool is not None:
         pool.free_all_blocks()
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    read = pool.total_bytes if pool is not None else lambda: _in_use(processes)
+    read = pool.total_bytes if pool is not None else _Resident()
     samples, done = [read()], threading.Event()
 
     def sample() -> None:
@@ -71,20 +89,18 @@ class Work(NamedTuple):
     compiles: bool
 
 
-def measure(works: list[Work], runs: int) -> list[Timing]:
-    """The median of several warm runs of each, taken in turn so that a busy spell slows all alike.
-
-    Work that is slow, and has nothing to compile, is run only once.
-    """
+def measure(works: list[Work], repeats: int) -> list[Timing]:
+    """The median of several warm timings of each, taken in turn so that a busy spell slows all alike."""
     firsts = []
     for work in works:
         if work.compiles:
             work.run()
         firsts.append(watch(work.run, work.xp))
-    once = [first.seconds > SLOW_SECONDS and not work.compiles for first, work in zip(firsts, works, strict=True)]
-    times = [[first.seconds] if slow else [] for first, slow in zip(firsts, once, strict=True)]
-    for _ in range(runs * (20 if max(first.seconds for first in firsts) < 0.02 else 1)):
-        for work, slow, own in zip(works, once, times, strict=True):
-            if not slow:
+    repeats *= 20 if max(first.seconds for first in firsts) < 0.02 else 1
+    counts = [0 if first.seconds > SLOW_SECONDS else 1 if first.seconds > LONG_SECONDS else repeats for first in firsts]
+    times = [[] if count else [first.seconds] for first, count in zip(firsts, counts, strict=True)]
+    for turn in range(repeats):
+        for work, count, own in zip(works, counts, times, strict=True):
+            if turn < count:
                 own.append(clock(work.run, work.xp)[0])
     return [first._replace(seconds=statistics.median(own)) for first, own in zip(firsts, times, strict=True)]
