@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.ops.classwise import safe_divide, small_product
+from gpuclf.ops.classwise import small_product
+from gpuclf.ops.elementwise import inverse_root, log_or_zero, multiply_add
 from gpuclf.ops.rows import columns, project
 
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -23,10 +24,8 @@ class DiagonalGaussians:
     @classmethod
     def of(cls, mean: Array, variance: Array, informative: Array) -> Self:
         """Features that are not ``informative`` are alike in every class, and would only add rounding error."""
-        xp = namespace(mean)
-        root = xp.sqrt(variance)
-        log_peak = -0.5 * (LOG_TWO_PI + xp.log(xp.where(variance > 0, variance, 1.0)))
-        return cls(mean, variance, safe_divide(xp.astype(informative, xp.float64), root), log_peak)
+        precision_root = namespace(mean).where(informative, inverse_root(variance), 0.0)
+        return cls(mean, variance, precision_root, multiply_add(log_or_zero(variance), -0.5, -0.5 * LOG_TWO_PI))
 
     def log_likelihood(self, X: Array) -> Array:
         """``[D, M|1, P|1, K, q]``."""

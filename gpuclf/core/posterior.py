@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclf.backend import Array, namespace, to_host
+from gpuclf.backend import Array, Namespace, fused, namespace, to_host
 from gpuclf.core.base import DecisionMixin
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.ops.classwise import log_softmax, safe_divide, softmax
@@ -40,12 +40,17 @@ def class_priors(weight: Array, path: Path, name: str, equal: bool = False) -> A
             raise ValueError(f"{name} must be finite, non-negative and not all zero; got {priors}.")
         return priors
 
-    present = xp.astype(weight > 0, xp.float64)
-    given = path.values(xp, read) * present
-    priors = xp.where(xp.any(given > 0, axis=-1, keepdims=True), given, present if equal else weight)
-    # A member with no rows at all still needs finite scores.
-    priors = xp.where(xp.any(priors > 0, axis=-1, keepdims=True), priors, 1.0)
+    present = weight > 0
+    given = xp.where(present, path.values(xp, read), 0.0)
+    most_given, has_rows = xp.max(given, axis=-1, keepdims=True), xp.any(present, axis=-1, keepdims=True)
+    priors = _chosen_priors(given, most_given, xp.astype(present, xp.float64) if equal else weight, has_rows)
     return safe_divide(priors, xp.sum(priors, axis=-1, keepdims=True))
+
+
+@fused
+def _chosen_priors(xp: Namespace, given: Array, most_given: Array, otherwise: Array, has_rows: Array) -> Array:
+    """A member with no rows at all still needs finite scores."""
+    return xp.where(most_given > 0, given, xp.where(has_rows, otherwise, 1.0))
 
 
 def scored_classes(present: Array) -> Array:

@@ -6,11 +6,12 @@ differences between all the other rows would look like nothing, and the fit woul
 
 from typing import NamedTuple
 
-from gpuclf.backend import Array
+from gpuclf.backend import Array, Namespace, fused
 from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, column_moments, in_range, merge
 from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, sum_rows, take_rows
+from gpuclf.ops.running_moments import column_variances
 
 _FAR = 3  # standard deviations
 _DOMINANT = 100  # far values are set aside if they raise a variance this many times
@@ -29,17 +30,21 @@ def measure(batch: Batch, full: bool) -> Spread:
     weights = xp.ones((1, 1, batch.n_rows), dtype=xp.float64) if batch.weights is None else batch.weights
     if is_sparse(batch.X):
         return _measure_sparse(batch, weights)
-    moments, good = column_moments(batch.X, batch.weights, "pooled" if full else "diagonal").usable()
+    moments = column_moments(batch.X, batch.weights, "pooled") if full else column_variances(batch.X, batch.weights)
+    moments, good = moments.usable()
     spread = safe_divide(moments.scatter, moments.weight[..., None] if full else moments.weight)[:, :, 0, ...]
     mean, variance = moments.mean[:, :, 0, :], xp.linalg.diagonal(spread) if full else spread
 
-    # Far values raise the standard deviation much more than the mean deviation.
-    suspect = _deviations(batch, weights, mean) < 0.7 * xp.sqrt(variance) * moments.weight[..., 0]
+    suspect = _may_have_far_values(_deviations(batch, weights, mean), variance, moments.weight[..., 0])
+    if not bool(xp.any(suspect)):
+        return Spread(mean, spread, good, False)
     bulk_mean, bulk_variance = mean, variance
-    while bool(xp.any(suspect)):
+    while True:
         near_mean, near_variance = _near_moments(batch, weights, bulk_mean, bulk_variance)
         # The floor keeps a rare flag's own units, and lets outliers still be squared in the new ones.
         suspect = suspect & (near_variance > 1e-60 * variance) & (near_variance < 0.6 * bulk_variance)
+        if not bool(xp.any(suspect)):
+            break
         bulk_mean = xp.where(suspect, near_mean, bulk_mean)
         bulk_variance = xp.where(suspect, near_variance, bulk_variance)
     trimmed = _DOMINANT * bulk_variance < variance
@@ -50,6 +55,12 @@ def measure(batch: Batch, full: bool) -> Spread:
         alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
         variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
     return Spread(mean, variance, good, True)
+
+
+@fused
+def _may_have_far_values(xp: Namespace, deviations: Array, variance: Array, weight: Array) -> Array:
+    """They raise the standard deviation much more than the mean deviation."""
+    return deviations < 0.7 * xp.sqrt(variance) * weight
 
 
 def _row_bytes(batch: Batch) -> int:
@@ -97,7 +108,7 @@ def _measure_sparse(batch: Batch, weights: Array) -> Spread:
     result_bytes = 8 * len(terms) * weights.shape[1] * batch.n_features
     weight, *sums = reduce_rows(xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=result_bytes)
     mean, magnitude, square, density, log = (safe_divide(part, weight)[:, :, 0, :] for part in sums)
-    good = in_range(magnitude)
+    good = in_range(magnitude, xp.ones_like(magnitude), square)
     typical = density * xp.exp(2 * safe_divide(log, density))  # outliers hardly move a geometric mean
     trimmed = square > _DOMINANT**2 * typical
     mean = xp.where(trimmed | ~good[..., None], 0.0, mean)

@@ -15,7 +15,7 @@ from gpuclf.ops.scatter import scatter_sum
 def _class_slots(batch: Batch) -> Array:
     """``[D, M, n]``: each row's position in a flat ``[D, M, K]`` table."""
     xp, sets, members = batch.xp, batch.n_sets, batch.n_members
-    return xp.reshape(xp.arange(sets * members) * batch.n_classes, (sets, members, 1)) + batch.y
+    return xp.reshape(xp.arange(0, sets * members * batch.n_classes, batch.n_classes), (sets, members, 1)) + batch.y
 
 
 def class_totals(batch: Batch) -> Array:

@@ -1,11 +1,13 @@
 """Weighted means and scatter by class."""
 
+import math
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuclf.backend import Array, namespace
-from gpuclf.ops.classwise import one_hot, safe_divide
+from gpuclf.backend import Array, Namespace, fused, namespace
+from gpuclf.ops.classwise import one_hot, safe_divide, small_product
+from gpuclf.ops.elementwise import product
 from gpuclf.ops.rows import NARROW, accumulate, inner, is_sparse, lines, reduce_rows, sum_rows, take_rows
 from gpuclf.ops.scatter import scatter_sum
 
@@ -31,11 +33,13 @@ class Moments(NamedTuple):
         """``[..., 1, d]``: the mean over all classes."""
         xp, shares = namespace(self.mean), self.shares()
         rough = xp.sum(shares * self.mean, axis=-2, keepdims=True)
-        return rough + xp.sum(shares * (self.mean - rough), axis=-2, keepdims=True)  # this makes a constant exact
+        return rough + xp.sum(
+            _weighted_gap(shares, self.mean, rough), axis=-2, keepdims=True
+        )  # this makes a constant exact
 
-    def variance(self) -> Array:
-        """``[..., 1, d]``: the variance over all classes, from diagonal scatter."""
-        squares = safe_divide(self.scatter, self.weight) + (self.mean - self.centre()) ** 2
+    def variance(self, centre: Array) -> Array:
+        """``[..., 1, d]``: the variance over all classes, from diagonal scatter and the `centre`."""
+        squares = safe_divide(self.scatter, self.weight) + (self.mean - centre) ** 2
         return namespace(squares).sum(self.shares() * squares, axis=-2, keepdims=True)
 
     def shares(self) -> Array:
@@ -47,8 +51,8 @@ class Moments(NamedTuple):
         """The moments, zero for members that are `OUT_OF_RANGE`; and ``[...]``, which members are in range."""
         xp = namespace(self.mean)
         lead = self.mean.ndim - 2
-        good = in_range(safe_divide(self.magnitude[..., 0, :], xp.sum(self.weight, axis=-2)))
-        good = good & xp.all(xp.isfinite(self.scatter), axis=tuple(range(lead, self.scatter.ndim)))
+        largest_scatter = xp.max(self.scatter, axis=tuple(range(lead, self.scatter.ndim - 1)))
+        good = in_range(self.magnitude[..., 0, :], xp.sum(self.weight, axis=-2), largest_scatter)
 
         def kept(values: Array) -> Array:
             return xp.where(xp.reshape(good, good.shape + (1,) * (values.ndim - lead)), values, 0.0)
@@ -56,10 +60,20 @@ class Moments(NamedTuple):
         return Moments(*map(kept, self)), good
 
 
-def in_range(magnitudes: Array) -> Array:
-    """``[...]``: whether none of ``[..., d]`` mean magnitudes is `OUT_OF_RANGE`."""
-    xp = namespace(magnitudes)
-    return xp.all((magnitudes == 0) | ((magnitudes >= _SMALLEST) & (magnitudes <= _LARGEST)), axis=-1)
+@fused
+def _weighted_gap(xp: Namespace, shares: Array, mean: Array, centre: Array) -> Array:
+    return shares * (mean - centre)
+
+
+def in_range(magnitude: Array, weight: Array, scatter: Array) -> Array:
+    """``[...]``: whether no feature is `OUT_OF_RANGE`, given the ``[..., d]`` sums over rows of this weight."""
+    return namespace(magnitude).all(_can_be_squared(magnitude, weight, scatter), axis=-1)
+
+
+@fused
+def _can_be_squared(xp: Namespace, magnitude: Array, weight: Array, scatter: Array) -> Array:
+    mean = magnitude / xp.where(weight > 0, weight, 1.0)
+    return ((mean == 0) | ((mean >= _SMALLEST) & (mean <= _LARGEST))) & (scatter < math.inf)
 
 
 def class_shares(y: Array, weights: Array | None, n_classes: int, rows: slice) -> tuple[Array, Array]:
@@ -86,9 +100,9 @@ def class_sums(block: Array, y: Array, weights: Array | None, n_classes: int, ro
 def _products(weight: Array, gap: Array, like: Array) -> Array:
     """``weight * gap * gap`` for ``gap[..., K, d]``, in the form of the scatter ``like``."""
     if like.ndim == gap.ndim:
-        return weight * gap * gap
+        return product(weight, gap, gap)
     if like.shape[-3] == gap.shape[-2]:
-        return (weight * gap)[..., :, None] * gap[..., None, :]
+        return product(weight[..., None], gap[..., :, None], gap[..., None, :])
     return ((weight * gap).mT @ gap)[..., None, :, :]
 
 
@@ -104,12 +118,22 @@ def merge(first: Moments, second: Moments) -> Moments:
 
 def _without_drift(scatter: Array, drift: Array, full: bool) -> Array:
     """Scatter about the mean, from scatter about a rounded mean. Where only rounding is left, it is 0."""
-    xp = namespace(scatter)
-    scatter = scatter - drift
     if not full:
-        return xp.where(scatter <= 1e-9 * drift, 0.0, scatter)
-    constant = xp.linalg.diagonal(scatter) <= 1e-9 * xp.linalg.diagonal(drift)
-    return xp.where(constant[..., :, None] | constant[..., None, :], 0.0, scatter)
+        constant = _is_all_drift(scatter, drift)
+        return _less_drift(scatter, drift, constant, constant)
+    xp = namespace(scatter)
+    constant = _is_all_drift(xp.linalg.diagonal(scatter), xp.linalg.diagonal(drift))
+    return _less_drift(scatter, drift, constant[..., :, None], constant[..., None, :])
+
+
+@fused
+def _is_all_drift(xp: Namespace, scatter: Array, drift: Array) -> Array:
+    return scatter - drift <= 1e-9 * drift
+
+
+@fused
+def _less_drift(xp: Namespace, scatter: Array, drift: Array, one_is_constant: Array, other_is_constant: Array) -> Array:
+    return xp.where(one_is_constant | other_is_constant, 0.0, scatter - drift)
 
 
 @np.errstate(all="ignore")
@@ -140,7 +164,7 @@ def class_moments(
         if n_classes == 1:
             residual = x - rough.mT
         else:  # in the memory order of x
-            residual = x - (rough.mT @ member if features < NARROW else (member.mT @ rough).mT)
+            residual = x - (small_product(rough.mT, member) if features < NARROW else (member.mT @ rough).mT)
         if missing:
             residual *= observed
         drift = safe_divide(inner(shares, residual), weight)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from numpy import sqrt
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.ops.cholesky import solve_definite, suits_cholesky
 from gpuclf.ops.jacobi import diagonalise, jacobi_steps, suits_jacobi
 from gpuclf.ops.whitening import ROUNDING, eigh
+
+_SAFELY_CURVED = 1e-10  # an eigenvalue of a scaled Hessian that is surely no rounding error
 
 
 class NewtonSystems(NamedTuple):
@@ -24,21 +27,37 @@ def newton_step(systems: NewtonSystems) -> Array:
     Unknowns are first scaled so that no diagonal entry is above 1. Otherwise a far outlier's curvature would pass the
     other directions off as rounding error.
     """
-    hessian, gradient, damping = systems
-    xp, (*lead, size, _) = namespace(hessian), hessian.shape
-    if suits_jacobi(hessian):
-        count = math.prod(lead)
-        stack = NewtonSystems(*(xp.reshape(field, (count, *field.shape[-2:])) for field in systems))
+    xp, (*lead, size, _) = namespace(systems.hessian), systems.hessian.shape
+    count = math.prod(lead)
+    stack = NewtonSystems(*(xp.reshape(field, (count, *field.shape[-2:])) for field in systems))
+    if xp.wide and suits_jacobi(stack.hessian):  # one launch, and no wait to learn which Hessians are definite
         scaled, vectors = xp.empty((2, count, size, size), dtype=xp.float64)
         step = xp.empty((count, size), dtype=xp.float64)
         _step_of_each(count, stack, scaled, vectors, step, steps=jacobi_steps(size))
-        return xp.reshape(step, gradient.shape)
-    scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(hessian), 1.0))[..., None, :]
-    values, vectors = eigh(hessian * scale * scale.mT)
-    values = values[..., None, :] + damping
-    curved = values > ROUNDING * xp.maximum(values[..., -1:], 1.0)
-    along = xp.where(curved, (gradient * scale) @ vectors / xp.where(curved, values, 1.0), 0.0)
-    return -(along @ vectors.mT) * scale
+    else:
+        scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(stack.hessian), 1.0))
+        damped = stack.hessian * scale[:, None, :] * scale[..., None] + stack.damping * xp.eye(size, dtype=xp.float64)
+        step = -scale * _solve(damped, stack.gradient[:, 0, :] * scale)
+    return xp.reshape(step, systems.gradient.shape)
+
+
+def _solve(matrices: Array, targets: Array) -> Array:
+    """`_solve_where_curved`, by Cholesky's much quicker method for the matrices that have no flat direction."""
+    if not suits_cholesky(matrices):
+        return _solve_where_curved(matrices, targets)
+    solutions, solved = solve_definite(matrices, targets, _SAFELY_CURVED)
+    (others,) = namespace(solved).nonzero(~solved)
+    if others.shape[0]:
+        solutions[others] = _solve_where_curved(matrices[others], targets[others])
+    return solutions
+
+
+def _solve_where_curved(matrices: Array, targets: Array) -> Array:
+    """``[T, s]``: the ``targets[T, s]`` over the ``matrices[T, s, s]``, leaving out eigenvalues that are rounding."""
+    xp, (values, vectors) = namespace(matrices), eigh(matrices)
+    curved = values > ROUNDING * xp.maximum(values[:, -1:], 1.0)
+    along = xp.where(curved, (targets[:, None, :] @ vectors)[:, 0, :] / xp.where(curved, values, 1.0), 0.0)
+    return (vectors @ along[..., None])[..., 0]
 
 
 @helper

@@ -1,11 +1,13 @@
-"""Each feature's mean and scatter by class, in one pass over a wide X."""
+"""Each feature's mean and scatter by class, in one pass over a wide X, or over many data sets."""
 
 from typing import NamedTuple
 
 from gpuclf.backend import Array, kernel, namespace, thread, threads
-from gpuclf.ops.moments import Moments, class_moments
+from gpuclf.ops.moments import Moments, class_moments, column_moments
+from gpuclf.ops.rows import NARROW
 
 _CPU_RUN = 128  # neighbouring features that one CPU thread takes together; with fewer in X, products are quicker
+_CPU_SETS = 8  # from which data sets keep the threads busy, and each is too small a share of a block for products
 _GPU_ROWS = 2048  # the most rows that one GPU thread should walk
 
 
@@ -46,12 +48,31 @@ def _update_by_row(first: int, last: int, rows: WeightedRows, run: int, out: Run
                     out.magnitude[member, 0, feature] += weight * max(value, -value)
 
 
+def _suits_kernel(X: Array) -> bool:
+    xp, (sets, rows, features) = namespace(X), X.shape
+    enough_work = features >= _CPU_RUN or (features >= NARROW and sets >= _CPU_SETS)
+    return xp.compiled and enough_work and not (xp.wide and rows > _GPU_ROWS)
+
+
 def feature_moments(X: Array, y: Array, weights: Array | None, n_classes: int) -> Moments:
     """`class_moments` in the diagonal form, which is also its portable version. NaNs are left out."""
-    xp, (sets, rows, features) = namespace(X), X.shape
+    xp = namespace(X)
     missing = bool(xp.any(xp.isnan(X)))
-    if missing or not xp.compiled or features < _CPU_RUN or (xp.wide and rows > _GPU_ROWS):
+    if missing or not _suits_kernel(X):
         return class_moments(X, y, weights, n_classes, "diagonal", missing=missing)
+    return _running_moments(X, y, weights, n_classes)
+
+
+def column_variances(X: Array, weights: Array | None) -> Moments:
+    """`column_moments` in the diagonal form, which is also its portable version."""
+    xp = namespace(X)
+    if not _suits_kernel(X):
+        return column_moments(X, weights, "diagonal")
+    return _running_moments(X, xp.zeros((1, 1, X.shape[1]), dtype=xp.int64), weights, 1)
+
+
+def _running_moments(X: Array, y: Array, weights: Array | None, n_classes: int) -> Moments:
+    xp, (sets, rows, features) = namespace(X), X.shape
     weights = xp.ones((1, 1, rows), dtype=xp.float64) if weights is None else weights
     members, run = max(y.shape[1], weights.shape[1]), 1 if xp.wide else _CPU_RUN
     fits, runs = sets * members, -(-features // run)

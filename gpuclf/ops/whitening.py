@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from gpuclf.backend import Array, batch_size, namespace, slices
+from gpuclf.backend import Array, Namespace, batch_size, fused, namespace, slices
 from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.elementwise import inverse_root, log_or_zero, product
 from gpuclf.ops.jacobi import jacobi_eigh, suits_jacobi
 
 ROUNDING = 1e-14  # an eigenvalue this far below the largest is rounding error
@@ -50,31 +51,29 @@ def whiten(covariance: Array, cutoff: Array | float = 0.0, noise: Array | None =
     Rank is judged on the correlation matrix, so units do not matter. A direction is dropped if its eigenvalue
     is at most ``cutoff``, or if the columns' ``noise[..., d]`` variances account for it.
     """
-    xp = namespace(covariance)
-    spread = xp.sqrt(xp.linalg.diagonal(covariance))
-    scale = safe_divide(xp.ones_like(spread), spread)
-    return _whitening(*eigh(covariance * scale[..., :, None] * scale[..., None, :]), scale, cutoff, noise)
+    scale = inverse_root(namespace(covariance).linalg.diagonal(covariance))
+    return _whitening(*eigh(product(covariance, scale[..., :, None], scale[..., None, :])), scale, cutoff, noise)
 
 
 def whiten_rows(rows: Array, cutoff: Array | float = 0.0, noise: Array | None = None) -> Whitening:
     """`whiten` of ``rows.mT @ rows`` for ``rows[..., n, d]`` with n < d, with no d × d matrix."""
-    xp = namespace(rows)
-    spread = xp.sqrt(xp.sum(rows * rows, axis=-2))
-    scale = safe_divide(xp.ones_like(spread), spread)
+    scale = inverse_root(namespace(rows).sum(rows * rows, axis=-2))
     return _whitening(*principal_axes(rows * scale[..., None, :]), scale, cutoff, noise)
 
 
 def _whitening(values: Array, vectors: Array, scale: Array, cutoff: Array | float, noise: Array | None) -> Whitening:
     """From the eigenpairs of the correlation matrix, and the ``scale[..., d]`` that standardises each feature."""
     xp = namespace(values)
-    floor = xp.maximum(ROUNDING * values[..., -1:], cutoff)
     if noise is not None:
-        floor = xp.maximum(floor, ((noise * scale * scale)[..., None, :] @ vectors**2)[..., 0, :])
-    kept = values > floor
-    roots = xp.sqrt(xp.where(kept, values, 1.0))
-    log_scale = xp.sum(xp.log(xp.where(scale > 0, scale, 1.0)), axis=-1)
+        cutoff = xp.maximum(((noise * scale * scale)[..., None, :] @ vectors**2)[..., 0, :], cutoff)
+    values = _kept_eigenvalues(values, values[..., -1:], cutoff)
     return Whitening(
-        basis=scale[..., :, None] * vectors * xp.where(kept, 1 / roots, 0.0)[..., None, :],
-        eigenvalues=xp.where(kept, values, 0.0),
-        log_determinant=2 * (xp.sum(xp.log(roots), axis=-1) - log_scale),
+        basis=product(scale[..., :, None], vectors, inverse_root(values)[..., None, :]),
+        eigenvalues=values,
+        log_determinant=xp.sum(log_or_zero(values), axis=-1) - 2 * xp.sum(log_or_zero(scale), axis=-1),
     )
+
+
+@fused
+def _kept_eigenvalues(xp: Namespace, values: Array, largest: Array, cutoff: Array | float) -> Array:
+    return xp.where((values > ROUNDING * largest) & (values > cutoff), values, 0.0)

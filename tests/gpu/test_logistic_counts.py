@@ -18,9 +18,9 @@ def count(emulated, model):
 def test_the_logistic_sweep_stays_within_its_counts(emulated):
     counts = count(emulated, "logistic")
     assert 0 < counts.total["array_bytes"] <= 14e6
-    assert counts.total["launches"] <= 1300
-    assert counts.total["waits"] <= 18
-    assert sum(amounts["launches"] for line, amounts in counts.by_line.items() if line.startswith(OWN_FILES)) <= 500
+    assert counts.total["launches"] <= 900
+    assert counts.total["waits"] <= 16
+    assert sum(amounts["launches"] for line, amounts in counts.by_line.items() if line.startswith(OWN_FILES)) <= 300
 
 
 @pytest.mark.parametrize("model", ["lda", "qda"])

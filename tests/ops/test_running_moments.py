@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpuclf.backend import host, move, override
-from gpuclf.ops.running_moments import feature_moments
+from gpuclf.ops.running_moments import column_variances, feature_moments
 
 
 @pytest.mark.parametrize("gpu_shapes", [False, True])
@@ -23,3 +23,12 @@ def test_wide_moments_are_numpys_and_exact_for_constants(either, gpu_shapes):
         assert_allclose(found.magnitude[data_set, member, 0], weights[0, member] @ np.abs(X[data_set]))
     assert not found.scatter[..., 140].any()
     assert not found.mean[:, :, 3].any()
+
+
+def test_the_columns_of_many_data_sets_have_numpys_means_and_scatter(put):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(9, 30, 17)) + 1e4, rng.integers(3, size=(9, 1, 30)) / 2
+    found = move(column_variances(put(X), put(weights)), host)
+    mean = weights @ X / weights.sum(axis=2, keepdims=True)
+    assert_allclose(found.mean[:, 0], mean, rtol=1e-13)
+    assert_allclose(found.scatter[:, 0], weights @ (X - mean) ** 2, rtol=1e-9)

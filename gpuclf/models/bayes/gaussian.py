@@ -1,9 +1,10 @@
 """Gaussian naive Bayes."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.backend import Array, Namespace, fused, map_arrays, namespace, to_host
 from gpuclf.core.batch import Batch, Path
 from gpuclf.core.gaussians import DiagonalGaussians
 from gpuclf.core.input.features import Accepts
@@ -43,6 +44,19 @@ class NumericCounts:
         return {OUT_OF_RANGE: ~self.good}
 
 
+@fused
+def _varies(xp: Namespace, variance: Array, centre: Array) -> Array:
+    """Values that differ only in their last bits, such as 0.3 and 0.1 + 0.2, are one constant."""
+    return xp.sqrt(variance) > 4 * sys.float_info.epsilon * xp.abs(centre)
+
+
+@fused
+def _smoothed(xp: Namespace, variance: Array, own: Array, epsilon: Array, overall: Array) -> Array:
+    variance = xp.where(variance > 0, variance, _CONSTANT_SHARE * own) + epsilon
+    # Without smoothing, a class in which a feature is constant is a very narrow peak.
+    return xp.where(variance > 0, variance, 1e-32 * overall)
+
+
 @dataclass(frozen=True)
 class NumericLikelihood:
     gaussians: DiagonalGaussians
@@ -51,21 +65,17 @@ class NumericLikelihood:
     @classmethod
     def of(cls, counts: NumericCounts, path: Path) -> Self:
         moments = counts.moments
-        xp, overall = namespace(moments.mean), moments.variance()
+        xp, centre = namespace(moments.mean), moments.centre()
+        overall = moments.variance(centre)
         own = path.values(xp, lambda model: model.var_smoothing == "auto")[..., None, None] * overall
         shared = path.values(xp, lambda model: 0.0 if model.var_smoothing == "auto" else model.var_smoothing)
         epsilon = _OWN_SHARE * own + shared[..., None, None] * xp.max(overall, axis=-1, keepdims=True)
-        # Values that differ only in their last bits, such as 0.3 and 0.1 + 0.2, are one constant.
-        centre = moments.centre()
-        varies = xp.sqrt(overall) > 4 * xp.finfo(xp.float64).eps * xp.abs(centre)
+        varies = _varies(overall, centre)
         # A class that never showed a feature is taken to be like the other classes in it.
         seen = (moments.weight > 0) & varies
         mean = xp.where(seen, moments.mean, centre)
         variance = xp.where(seen, safe_divide(moments.scatter, moments.weight), overall)
-        variance = xp.where(variance > 0, variance, _CONSTANT_SHARE * own) + epsilon
-        # Without smoothing, a class in which a feature is constant is a very narrow peak.
-        variance = xp.where(variance > 0, variance, 1e-32 * overall)
-        return cls(DiagonalGaussians.of(mean, variance, varies), epsilon)
+        return cls(DiagonalGaussians.of(mean, _smoothed(variance, own, epsilon, overall), varies), epsilon)
 
     def evidence(self, X: Array) -> Evidence:
         return Evidence(self.gaussians.log_likelihood(X))

@@ -129,14 +129,14 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         weight = moments.weight[:, :, None, :, 0]
         priors = class_priors(weight, path, "priors")
         shares = priors if by_priors else safe_divide(weight, xp.sum(weight, axis=-1, keepdims=True))
+        centre, mean = moments.centre(), moments.mean[:, :, None, ...]
         covariance: CovarianceMatrix | CovarianceRows
         if wide:
-            covariance = CovarianceRows.of(batch, path, moments, shares)
+            covariance = CovarianceRows.of(batch, path, moments, centre, shares)
         else:
-            covariance = CovarianceMatrix.of(batch, path, moments, shares if by_class else None)
+            covariance = CovarianceMatrix.of(batch, path, moments, centre, shares if by_class else None)
 
         # w = Σ⁻¹μ and b = −½ μ·w + log P, with μ measured from the prior-weighted mean of the classes.
-        centre, mean = moments.centre(), moments.mean[:, :, None, ...]
         gaps = mean - centre[..., None, :]
         origin = priors[..., None, :] @ gaps
         gaps = xp.where(weight[..., None] > 0, gaps - origin, 0.0)

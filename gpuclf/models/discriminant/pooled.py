@@ -23,11 +23,11 @@ from gpuclf.ops.whitening import principal_axes, whiten
 _LEAST_VARIANCE = 1e-6
 
 
-def _variance_between(moments: Moments) -> Array:
-    """``[D, M|1, 1, d]``: the variance of the class means, or 0 where they differ only by rounding."""
-    xp, centre = namespace(moments.mean), moments.centre()
+def _least_variance(moments: Moments, centre: Array) -> Array:
+    """``[D, M|1, 1, d]``: that share of the variance of the class means, or 0 where they differ only by rounding."""
+    xp = namespace(centre)
     variance = moments.shares().mT @ (moments.mean - centre) ** 2
-    return xp.where(variance > (1e-14 * centre) ** 2, variance, 0.0)
+    return xp.where(variance > (1e-14 * centre) ** 2, _LEAST_VARIANCE * variance, 0.0)
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class CovarianceMatrix:
     covariance: Array  # [D, M|1, P, d, d]
 
     @classmethod
-    def of(cls, batch: Batch, path: Path, moments: Moments, shares: Array | None) -> Self:
+    def of(cls, batch: Batch, path: Path, moments: Moments, centre: Array, shares: Array | None) -> Self:
         """From full scatter, pooled by ``shares[D, M|1, P|1, K]``; or with None, from scatter that is pooled."""
         xp = batch.xp
         divisor = xp.sum(moments.weight, axis=-2, keepdims=True) if shares is None else moments.weight
         covariances = shrink(safe_divide(moments.scatter, divisor[..., None]), moments, batch, path)
         covariance = xp.sum(covariances if shares is None else covariances * shares[..., None, None], axis=-3)
-        least = xp.where(xp.linalg.diagonal(covariance) > 0, 0.0, _LEAST_VARIANCE * _variance_between(moments))
+        least = xp.where(xp.linalg.diagonal(covariance) > 0, 0.0, _least_variance(moments, centre))
         return cls(covariance + least[..., None] * xp.eye(batch.n_features, dtype=xp.float64))
 
     def solve(self, vectors: Array, cutoff: float) -> Array:
@@ -62,7 +62,7 @@ class CovarianceRows:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, batch: Batch, path: Path, moments: Moments, shares: Array) -> Self:
+    def of(cls, batch: Batch, path: Path, moments: Moments, centre: Array, shares: Array) -> Self:
         """From diagonal scatter, pooled by ``shares[D, M|1, P|1, K]``."""
         xp = batch.xp
         member, weights = class_shares(batch.y, batch.weights, batch.n_classes, slice(None))
@@ -81,7 +81,7 @@ class CovarianceRows:
             target = xp.where(automatic[..., None], best_target[:, :, None, ...], target)
         rows = xp.sqrt((shares * (1 - amount)) @ in_class)[..., None] * deviations[:, :, None, ...]
         ridge = ((shares * amount)[..., None, :] @ target)[..., 0, :]
-        return cls(rows, xp.where(ridge + shares @ variance > 0, ridge, _LEAST_VARIANCE * _variance_between(moments)))
+        return cls(rows, xp.where(ridge + shares @ variance > 0, ridge, _least_variance(moments, centre)))
 
     def solve(self, vectors: Array, cutoff: float) -> Array:
         """Σ⁻¹ times each of ``[D, M|1, P, r, d]``. Without a ridge, directions are left out as `whiten` does."""

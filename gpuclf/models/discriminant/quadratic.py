@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuclf.backend import Array, namespace, to_host
+from gpuclf.backend import Array, Namespace, fused, namespace, to_host
 from gpuclf.core.base import Classifier, DecisionMixin
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.gaussians import LOG_TWO_PI, DiagonalGaussians, FullGaussians
@@ -45,6 +45,11 @@ class QuadraticDiscriminantFit(LogFit):
             f"The covariance matrix of classes_[{classes[0]}] is not full rank: the class has too few rows, or "
             "features that are constant or collinear in it. Increase reg_param or shrinkage."
         )
+
+
+@fused
+def _regularised(xp: Namespace, covariance: Array, reg: Array, identity: Array) -> Array:
+    return (1 - reg) * covariance + reg * identity
 
 
 @documented(DISCRIMINANT)
@@ -143,7 +148,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
         xp, features = batch.xp, batch.n_features
         reg = path.values(xp, lambda model: model.reg_param)[..., None, None, None]
         covariance = shrink(safe_divide(moments.scatter, moments.weight[..., None]), moments, batch, path)
-        covariance = (1 - reg) * covariance + reg * xp.eye(features, dtype=xp.float64)
+        covariance = _regularised(covariance, reg, xp.eye(features, dtype=xp.float64))
         cutoff = path.values(xp, lambda model: 0.0 if model.reg_param or model.shrinkage else self.tol**2)
         white = whiten(covariance, cutoff[..., None, None])
         gaussians = FullGaussians(
@@ -159,7 +164,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
         xp = batch.xp
         reg = path.values(xp, lambda model: model.reg_param)[..., None, None]
         variance = (1 - reg) * safe_divide(moments.scatter, moments.weight)[:, :, None, ...] + reg
-        informative = ((moments.variance() > 0) & (moments.weight > 0))[:, :, None, ...]
+        informative = ((moments.variance(moments.centre()) > 0) & (moments.weight > 0))[:, :, None, ...]
         gaussians = DiagonalGaussians.of(moments.mean[:, :, None, ...], variance, informative)
         return gaussians, xp.any(informative & (variance == 0), axis=-1)
 

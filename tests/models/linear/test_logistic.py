@@ -216,3 +216,23 @@ def test_members_that_differ_only_in_their_labels_share_a_long_path():
     for member, target in enumerate(targets):
         for step, C in enumerate(strengths):
             close(proba[0, member, step].T, optimum(X, target, C=C).predict_proba(X), 1e-6)
+
+
+def test_well_separated_classes_take_fewer_steps_than_the_textbooks_method():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 2
+    X = rng.normal(size=(1000, 10)) + y[:, None]
+    model, textbook = LogisticRegression().fit(X, y), optimum(X, y).set_params(tol=1e-6).fit(X, y)
+    assert model.n_iter_[0] <= textbook.n_iter_[0] - 2
+    close(model.predict_proba(X), optimum(X, y).predict_proba(X), 1e-6)
+
+
+def test_data_sets_that_are_solved_in_groups_keep_their_own_rows_and_candidates(put):
+    rng, strengths = np.random.default_rng(0), [0.01, 1.0, 0.1]
+    X, y, weights = rng.normal(size=(3, 60, 2)), rng.integers(3, size=(3, 1, 60)), rng.random((1, 2, 60))
+    batch = Batch(put(X), put(y), put(weights), put(np.zeros((1, 1), dtype=np.int64)), np.arange(3))
+    with override(budget=4000):
+        fitted = Path(tuple(LogisticRegression(C=C) for C in strengths), np.arange(3)[:, None]).fit(batch)
+    proba = to_host(fitted.to_proba(fitted.scores(put(X[:, None]))))
+    for data_set, member in np.ndindex(3, 2):
+        expected = optimum(X[data_set], y[data_set, 0], weights[0, member], strengths[data_set])
+        close(proba[data_set, member, 0].T, expected.predict_proba(X[data_set]), 1e-5)

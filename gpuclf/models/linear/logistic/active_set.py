@@ -3,7 +3,7 @@
 from gpuclf.backend import Array
 from gpuclf.models.linear.logistic.curvature import Curvature, HessianProducts, StoredHessian
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.models.linear.logistic.solvers import Solver
+from gpuclf.models.linear.logistic.solvers import Outcome, Solver
 
 _MOST_ROUNDS = 8
 _LEAST_DAMPING = 1e-12
@@ -57,8 +57,10 @@ class ActiveSetNewton(Solver):
                 break
         return step
 
-    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
-        self.damping = self.xp.where(accepted, self.damping / 3, self.xp.minimum(10 * self.damping + 1e-3, 1e30))
+    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
+        self.damping = self.xp.where(
+            outcome.accepted, self.damping / 3, self.xp.minimum(10 * self.damping + 1e-3, 1e30)
+        )
 
     def converged(self, here: Evaluation, step: Array) -> Array:
         slope = self._slope(here)

@@ -8,15 +8,17 @@ An L1 term is a sum over each class's own coefficients, so with one, a point has
 classes still have one row between them.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.core.posterior import scored_classes
 from gpuclf.core.spread import measure
 from gpuclf.core.weighting import class_totals
 from gpuclf.ops.classwise import safe_divide, small_product
+from gpuclf.ops.elementwise import log_or_zero, product
 from gpuclf.ops.whitening import eigh, whiten
 
 
@@ -25,6 +27,7 @@ class Coordinates:
     """Coefficients on centred features are ``contrasts @ (point * scale)``."""
 
     weight: Array  # [D, M|1, 1, K, 1] of each class
+    absent: Array  # [D, M|1, 1, K, 1] the classes that a member lacks, unless it lacks them all
     contrasts: Array  # [D, M|1, 1, K, K - 1]; a class that the member lacks has a zero row
     centre: Array  # [D, M|1, d]
     scale: Array  # [D, M|1, P, 1, d + 1], which gives the Hessian a diagonal of about 1; 0 holds a term at 0
@@ -53,14 +56,13 @@ class Coordinates:
         else:  # two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one
             contrasts, strength = _contrasts(present), xp.where(classes == 2, 2 * whole, whole)
 
-        # Where all classes are equally likely, the loss curves by the covariance over the number of classes.
         variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
-        root = xp.sqrt(variance / classes + strength)
-        scale = safe_divide(xp.astype(variance > 0, xp.float64), root)
-        zero = xp.zeros_like(scale[..., :1])
-        penalty = xp.concat([strength * scale * scale, zero], axis=-1)
-        lasso = xp.concat([xp.minimum(l1_ratio * whole * scale, 1e100), zero], axis=-1) if l1_ratio else None
-        scale = xp.concat([scale, zero + xp.sqrt(classes) if fit_intercept else zero], axis=-1)
+        intercept = xp.sqrt(classes) if fit_intercept else xp.zeros_like(classes)
+        scale = _feature_scale(variance, classes, strength)
+        scale = xp.concat([scale, xp.broadcast_to(intercept, (*scale.shape[:-1], 1))], axis=-1)
+        penalised = xp.where(xp.arange(batch.n_features + 1) < batch.n_features, scale, 0.0)
+        penalty = product(strength, penalised, penalised)
+        lasso = xp.minimum(l1_ratio * whole * penalised, 1e100) if l1_ratio else None
         basis, share = None, penalty
         if decorrelate:
             identity = xp.eye(batch.n_features + 1, dtype=xp.float64)
@@ -69,18 +71,24 @@ class Coordinates:
             basis = whiten(curvature).basis
             values, vectors = eigh((basis.mT * penalty) @ basis)
             basis, share = basis @ vectors, xp.maximum(values[..., None, :], 0.0)
-        priors = safe_divide(weight, total)
-        entropy = 1e-300 - xp.sum(priors * xp.log(xp.where(priors > 0, priors, 1.0)), axis=-2, keepdims=True)
-        return cls(weight, contrasts, mean, scale, penalty, lasso, basis, share, entropy, good, outliers)
+        entropy = xp.sum(_entropy_terms(weight, total), axis=-2, keepdims=True)
+        absent = _is_absent(weight, total)
+        return cls(weight, absent, contrasts, mean, scale, penalty, lasso, basis, share, entropy, good, outliers)
 
     def start(self) -> Array:
         """The best point that ignores the features."""
-        xp = namespace(self.scale)
-        logs = xp.log(xp.where(self.weight > 0, self.weight, 1.0))
-        held_at_zero = xp.all(self.contrasts == 0, axis=-1, keepdims=True)
-        intercept = self.contrasts.mT @ (logs - xp.sum(xp.where(held_at_zero, logs, 0.0), axis=-2, keepdims=True))
-        is_intercept = xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1
-        return xp.where(is_intercept, safe_divide(intercept, self.scale[..., -1:]), 0.0)
+        xp, logs = namespace(self.scale), log_or_zero(self.weight)
+        if self.lasso is not None:  # measure from the class whose score is held at 0, if there is one
+            held_at_zero = xp.all(self.contrasts == 0, axis=-1, keepdims=True)
+            logs = logs - xp.sum(xp.where(held_at_zero, logs, 0.0), axis=-2, keepdims=True)
+        intercept = safe_divide(self.contrasts.mT @ logs, self.scale[..., -1:])
+        return xp.where(xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1, intercept, 0.0)
+
+    def balance(self) -> Array:
+        """``[D, M|1, 1, 1, 1]``: the weight of a member's lightest class over that of its heaviest."""
+        xp = namespace(self.weight)
+        lightest = xp.min(xp.where(self.absent, math.inf, self.weight), axis=-2, keepdims=True)
+        return safe_divide(lightest, xp.max(self.weight, axis=-2, keepdims=True))
 
     def coefficients(self, point: Array) -> Array:
         """``[D, M|1, P, K, d + 1]``: each class's slopes on the centred features, then its offset."""
@@ -102,11 +110,23 @@ class Coordinates:
             along = along / (loss_ratio + (1 - loss_ratio) * self.share)
         return along if self.basis is None else along @ self.basis.mT
 
-    def absent_classes(self) -> Array:
-        """``[D, M|1, 1, K, 1]``: the classes that a member lacks, unless it lacks them all."""
-        xp = namespace(self.weight)
-        absent = self.weight == 0
-        return absent & ~xp.all(absent, axis=-2, keepdims=True)
+
+@fused
+def _feature_scale(xp: Namespace, variance: Array, classes: Array, strength: Array) -> Array:
+    """Where all classes are equally likely, the loss curves by the variance over the number of classes."""
+    curvature = variance / classes + strength
+    return xp.where((variance > 0) & (curvature > 0), 1 / xp.sqrt(curvature), 0.0)
+
+
+@fused
+def _entropy_terms(xp: Namespace, weight: Array, total: Array) -> Array:
+    prior = weight / total
+    return 1e-300 - xp.where(prior > 0, prior * xp.log(prior), 0.0)
+
+
+@fused
+def _is_absent(xp: Namespace, weight: Array, total: Array) -> Array:
+    return (weight == 0) & (total > 0)
 
 
 def _own_rows(present: Array) -> Array:
@@ -119,8 +139,12 @@ def _own_rows(present: Array) -> Array:
 def _contrasts(present: Array) -> Array:
     """Helmert's contrasts: number j sets the j-th present class against those before it."""
     xp = namespace(present)
-    ones = xp.astype(present, xp.float64)
-    rank = xp.cumulative_sum(ones, axis=-2) - 1
-    j = xp.arange(1, present.shape[-2], dtype=xp.float64)
-    pattern = xp.where(rank == j, j, 0.0) - xp.astype(rank < j, xp.float64)
-    return xp.where(present & (j <= rank[..., -1:, :]), pattern / xp.sqrt(j * (j + 1)), 0.0)
+    place = xp.cumulative_sum(xp.astype(present, xp.float64), axis=-2)
+    return _helmert(present, place, place[..., -1:, :], xp.arange(1, present.shape[-2], dtype=xp.float64))
+
+
+@fused
+def _helmert(xp: Namespace, present: Array, place: Array, classes: Array, j: Array) -> Array:
+    """A class's entry in contrast j, given its ``place`` among the present ones, from 1."""
+    entry = xp.where(place == j + 1, j, -1.0) / xp.sqrt(j * (j + 1))
+    return xp.where(present & (place <= j + 1) & (j < classes), entry, 0.0)

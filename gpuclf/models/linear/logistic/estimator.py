@@ -1,12 +1,12 @@
 """Binary and softmax regression with L2, L1 and elastic-net penalties."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpuclf.backend import Array
+from gpuclf.backend import Array, block_size, map_blocks, namespace
 from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
@@ -17,8 +17,9 @@ from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
 from gpuclf.models.linear.logistic.active_set import ActiveSetNewton
 from gpuclf.models.linear.logistic.coordinates import Coordinates
-from gpuclf.models.linear.logistic.objective import Evaluation, Objective
-from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Newton, Solution, Solver, minimise
+from gpuclf.models.linear.logistic.newton import Newton, solve_by_newton
+from gpuclf.models.linear.logistic.objective import Objective, row_bytes
+from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Solution, Solver, minimise
 from gpuclf.ops.moments import OUT_OF_RANGE
 from gpuclf.ops.rows import is_sparse
 
@@ -35,6 +36,7 @@ _NEWTON_BY_DEFAULT = 64  # unknowns, up to which "auto" takes Newton's method
 _ACTIVE_SET_STORES = 256  # and up to which the active-set method stores its Hessian
 _NEWTON_AT_MOST = 5000
 _MOST_TO_DECORRELATE = 512  # features
+_BLOCKS_IN_GROUP = 8  # of rows, for a group of data sets that are solved in step
 
 
 def _count_unknowns(classes: int, features: int, l1_ratio: float = 0.0) -> int:
@@ -46,20 +48,17 @@ def _worth_decorrelating(batch: Batch) -> bool:
     return not is_sparse(batch.X) and batch.n_features <= min(max(128, batch.n_rows // 20), _MOST_TO_DECORRELATE)
 
 
-def _start(objective: Objective) -> Evaluation:
-    """Most of Newton's iterations only find the neighbourhood of the optimum, and a sample does that as well."""
-    start, rows = objective.coordinates.start(), objective.batch.n_rows
-    stride = min(rows // (80 * math.prod(start.shape[-2:])), 100)
-    smooth = objective.coordinates.lasso is None
-    if not (objective.with_hessian and smooth) or stride < 5 or objective.coordinates.outliers:
-        return objective(start)
-    sample = objective.subsampled(stride | 1)  # odd, since classes often alternate
-    pilot = minimise(sample, Newton(sample, 1e-2), sample(start), 12)
-    xp = objective.xp
-    here = objective(xp.where(pilot.converged, pilot.point, start))
-    # A sample can miss rare or heavy rows, and Newton's method recovers slowly from confident mistakes.
-    worse = pilot.converged & ~(here.loss <= 1.5 * pilot.loss)
-    return objective(xp.where(worse, start, here.point)) if bool(xp.any(worse)) else here
+def _some_sets(batch: Batch, sets: slice) -> Batch:
+    def own(table: Array) -> Array:
+        return table if table is None or table.shape[0] == 1 else table[sets, ...]
+
+    return replace(batch, X=batch.X[sets, ...], y=own(batch.y), weights=own(batch.weights), seeds=own(batch.seeds))
+
+
+def _solve(objective: Objective, method: type[Solver], tol: float, max_iter: int) -> Solution:
+    if method is Newton:
+        return solve_by_newton(objective, tol, max_iter)
+    return minimise(objective, method(objective, tol), objective(objective.coordinates.start()), max_iter)
 
 
 def _finished_by_newton(
@@ -82,6 +81,12 @@ def _finished_by_newton(
 class LogisticFit(LinearFit):
     iterations: Array  # [D, M|1, P]
     solver: str
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """The fits of several groups of data sets, as one."""
+        xp, arrays = namespace(parts[0].status), [field.name for field in fields(cls) if field.name != "solver"]
+        return replace(parts[0], **{name: xp.concat([getattr(part, name) for part in parts]) for name in arrays})
 
     def explain(self, status: Status) -> str:
         if status is Status.FAILED:
@@ -245,8 +250,27 @@ class LogisticRegression(LinearMixin, Classifier):
             )
         return self.solver
 
-    @np.errstate(all="ignore")
+    def _stores_hessian(self, unknowns: int, sparse: bool) -> bool:
+        if self._l1_ratio():
+            return unknowns <= _ACTIVE_SET_STORES and not sparse
+        return _SOLVERS[self._choose_solver(unknowns, sparse)] is Newton
+
     def _fit_batch(self, batch: Batch, path: Path) -> LogisticFit:
+        """A block of very many data sets would hold only a few rows of each, and all would wait for the slowest."""
+        unknowns = _count_unknowns(batch.n_classes, batch.n_features, self._l1_ratio())
+        set_bytes = batch.n_rows * row_bytes(batch, path.length, self._stores_hessian(unknowns, is_sparse(batch.X)))
+        most = block_size(batch.xp, set_bytes / _BLOCKS_IN_GROUP)
+        if batch.n_sets <= most:
+            return self._fit_in_step(batch, path)
+
+        def fit(sets: slice) -> LogisticFit:
+            own_path = path if len(path.index) == 1 else Path(path.models, path.index[sets])
+            return self._fit_in_step(_some_sets(batch, sets), own_path)
+
+        return LogisticFit.joined(map_blocks(batch.xp, fit, batch.n_sets, most))
+
+    @np.errstate(all="ignore")
+    def _fit_in_step(self, batch: Batch, path: Path) -> LogisticFit:
         xp, sparse, l1_ratio = batch.xp, is_sparse(batch.X), self._l1_ratio()
         unknowns = _count_unknowns(batch.n_classes, batch.n_features, l1_ratio)
         name = self._choose_solver(unknowns, sparse)
@@ -257,12 +281,12 @@ class LogisticRegression(LinearMixin, Classifier):
         if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
             batch = replace(batch, weights=xp.where(coordinates.good[..., None], batch.row_weights(), 0.0))
         small = unknowns <= _ACTIVE_SET_STORES and not sparse
-        objective = Objective(batch, coordinates, with_hessian=small if l1_ratio else method is Newton)
+        objective = Objective(batch, coordinates, self._stores_hessian(unknowns, sparse))
         max_iter = first_max_iter = method.max_iter if self.max_iter is None else self.max_iter
         if self._is_free_to_choose(unknowns, sparse) and name == "lbfgs":  # until it has cost what Newton's would
             first_max_iter = min(max_iter, 100 + unknowns // 2, 200)
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
-            solution = minimise(objective, method(objective, self.tol), _start(objective), first_max_iter)
+            solution = _solve(objective, method, self.tol, first_max_iter)
             if first_max_iter < max_iter:
                 solution = _finished_by_newton(objective, solution, small, self.tol, max_iter - first_max_iter)
 
@@ -271,7 +295,7 @@ class LogisticRegression(LinearMixin, Classifier):
             status=member_status(batch, path, coordinates.good[..., None], solution.converged[..., 0, 0]),
             centre=coordinates.centre[:, :, None, :],
             coef=xp.contiguous(coef[..., :-1]),
-            offset=xp.where(coordinates.absent_classes()[..., 0], -math.inf, coef[..., -1]),
+            offset=xp.where(coordinates.absent[..., 0], -math.inf, coef[..., -1]),
             iterations=solution.iterations[..., 0, 0],
             solver=name,
         )

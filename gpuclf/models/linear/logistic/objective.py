@@ -1,18 +1,19 @@
 """The penalised log loss of a batch, and its derivatives."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gpuclf.backend import Array, batch_size, move, namespace
+from gpuclf.backend import Array, Namespace, batch_size, fused, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.models.linear.logistic.coordinates import Coordinates
-from gpuclf.ops.classwise import safe_divide, small_product, softmax
+from gpuclf.ops.classwise import small_product, softmax
+from gpuclf.ops.elementwise import multiply_add, reciprocal
 from gpuclf.ops.log_loss import LabelledRows, LossTerms, class_pairs, loss_terms
 from gpuclf.ops.rows import (
     accumulate,
-    columns,
     inner,
     is_sparse,
     map_values,
@@ -63,26 +64,36 @@ def _dense_products(values: Array, design: Array) -> Array:
     return xp.reshape(products, (*lead, -1, design.shape[-2]))
 
 
+def row_bytes(batch: Batch, candidates: int, with_hessian: bool) -> int:
+    """The working memory of an evaluation, for one row of one data set."""
+    width, classes = row_width(batch.X) + 1, batch.n_classes
+    pairs = math.comb(classes, 2) if with_hessian else 0
+    terms, factors = 3 * candidates * (classes + pairs), width * min(width, pairs * candidates)
+    return 8 * batch.n_members * (width + classes + terms + factors)
+
+
+@fused
+def _penalised_mean(xp: Namespace, summed_loss: Array, per_weight: Array, penalised_squares: Array) -> Array:
+    return per_weight * summed_loss + 0.5 * penalised_squares
+
+
 class Objective:
     """Mean log loss plus the penalty, with its gradient and, if ``with_hessian``, its Hessian."""
 
     def __init__(self, batch: Batch, coordinates: Coordinates, with_hessian: bool) -> None:
         xp = self.xp = batch.xp
         self.batch, self.coordinates, self.with_hessian = batch, coordinates, with_hessian
-        self.per_weight = safe_divide(xp.ones((), dtype=xp.float64), xp.sum(coordinates.weight, axis=-2, keepdims=True))
+        self.per_weight = reciprocal(xp.sum(coordinates.weight, axis=-2, keepdims=True))
         self.gradient_scale = self.per_weight * coordinates.scale
-        self.absent_offset = -1e30 * xp.astype(coordinates.absent_classes(), xp.float64)
+        self.absent_offset = -1e30 * xp.astype(coordinates.absent, xp.float64)
 
         members, width = batch.n_sets * batch.n_members, row_width(batch.X) + 1
-        fits, classes = members * coordinates.scale.shape[2], batch.n_classes
-        pairs = classes * (classes - 1) // 2 if with_hessian else 0
-        row_bytes = 8 * (
-            members * (width + classes)
-            + fits * (3 * classes + 3 * pairs)
-            + members * width * min(width, pairs * fits // members)
+        candidates, classes = coordinates.scale.shape[2], batch.n_classes
+        pairs = math.comb(classes, 2) if with_hessian else 0
+        self.result_bytes = 8 * members * candidates * (batch.n_features + 1) * (classes + pairs * width)
+        self.blocks = row_blocks(
+            xp, batch.n_rows, batch.n_sets * row_bytes(batch, candidates, with_hessian), self.result_bytes
         )
-        self.result_bytes = 8 * fits * (batch.n_features + 1) * (classes + pairs * width)
-        self.blocks = row_blocks(xp, batch.n_rows, row_bytes, self.result_bytes)
         # Keeping the blocks costs one member about as much memory as its data.
         keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
         self.kept: dict[int, _Block] | None = {} if keep else None
@@ -104,11 +115,11 @@ class Objective:
         sums = self._sparse_sums if is_sparse(self.batch.X) else self._dense_sums
         loss, gradient, *grams = reduce_blocks(xp, sums(point * coordinates.scale), self.blocks, self.result_bytes)
         penalty_gradient = coordinates.penalty * point
-        loss = self.per_weight * loss + 0.5 * dot_points(penalty_gradient, point)
+        loss = _penalised_mean(loss, self.per_weight, dot_points(penalty_gradient, point))
         if coordinates.lasso is not None:
             loss += xp.sum(coordinates.lasso * xp.abs(point), axis=(-2, -1), keepdims=True)
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)
-        return Evaluation(point, loss, self.gradient_scale * gradient + penalty_gradient, hessian)
+        return Evaluation(point, loss, multiply_add(self.gradient_scale, gradient, penalty_gradient), hessian)
 
     def _block(self, rows: slice) -> _Block:
         if self.kept is not None and rows.start in self.kept:
@@ -116,13 +127,7 @@ class Objective:
         xp, batch = self.xp, self.batch
         design = take_rows(batch.X, rows)
         weights = None if batch.weights is None else batch.weights[..., None, None, rows]
-        if is_sparse(design):
-            design = map_values(lambda x: x, design)
-        else:
-            design = columns(design) - self.coordinates.centre[..., None]
-            if weights is not None:  # an absent row must not overflow
-                design = xp.where(weights[..., 0, :] > 0, design, 0.0)
-            design = xp.concat([design, xp.ones_like(design[..., :1, :])], axis=-2)
+        design = map_values(lambda x: x, design) if is_sparse(design) else self._dense_design(design, weights)
         shape = (batch.n_sets, batch.n_members, batch.n_rows)
         tables = (xp.broadcast_to(batch.y, shape)[..., rows], batch.row_weights()[..., rows])
         labels, row_weights = (xp.reshape(table, (shape[0] * shape[1], -1), copy=True) for table in tables)
@@ -131,6 +136,17 @@ class Objective:
         if self.kept is not None:
             self.kept[rows.start] = block
         return block
+
+    def _dense_design(self, x: Array, weights: Array | None) -> Array:
+        xp, centre = self.xp, self.coordinates.centre
+        members = centre.shape[1] if weights is None else weights.shape[1]
+        design = xp.empty((x.shape[0], members, x.shape[-1] + 1, x.shape[-2]), dtype=xp.float64)
+        design[..., -1, :] = 1.0
+        design[..., :-1, :] = x.mT
+        design[..., :-1, :] -= centre[..., None]
+        if weights is not None:  # an absent row must not overflow
+            design *= xp.astype(weights[..., 0, :] > 0, xp.float64)
+        return design
 
     def scores(self, coef: Array, rows: slice) -> Array:
         """``[D, M|1, P, c, b]``: each of ``coef[D, M|1, P, c, d + 1]`` on a block of centred rows."""
@@ -242,5 +258,6 @@ class Objective:
         xp, parts = self.xp, self._hessian_parts
         lead, width, count = grams.shape[:3], grams.shape[-1], self.coordinates.contrasts.shape[-1]
         blocks = small_product(parts.couplings, xp.reshape(grams, (*lead, -1, width * width)))
-        blocks = xp.reshape(blocks, (*lead, count, count, width, width)) * parts.units[..., None, None, :, :]
-        return xp.reshape(xp.moveaxis(blocks, -3, -2), parts.penalty.shape) + parts.penalty
+        blocks = xp.moveaxis(xp.reshape(blocks, (*lead, count, count, width, width)), -3, -2)
+        hessian = multiply_add(blocks, parts.units[..., None, :, None, :], xp.reshape(parts.penalty, blocks.shape))
+        return xp.reshape(hessian, parts.penalty.shape)

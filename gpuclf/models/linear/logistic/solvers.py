@@ -1,4 +1,4 @@
-"""Three ways down a smooth, convex objective, for a whole batch in step. ``active_set.py`` has a fourth.
+"""Ways down a convex objective, for a whole batch in step. ``newton.py`` and ``active_set.py`` have two more.
 
 An iteration evaluates the objective once. Each member takes the step that its solver proposed if that
 lowers its loss, and otherwise stays and proposes a shorter one, so no member waits for another's line search.
@@ -8,11 +8,18 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import ClassVar, NamedTuple
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.newton import NewtonSystems, newton_step
 from gpuclf.ops.whitening import ROUNDING
+
+
+class Outcome(NamedTuple):
+    """How a step went. Arrays are ``[..., 1, 1]``."""
+
+    accepted: Array
+    slope: Array  # of the objective along the step, where it begins
+    end_slope: Array
 
 
 class Solver(ABC):
@@ -26,8 +33,12 @@ class Solver(ABC):
     def propose(self, here: Evaluation) -> Array:
         """The next step."""
 
+    def lengthen(self, here: Evaluation, step: Array) -> Array:
+        """The step to try, given the one just proposed, which did not show convergence."""
+        return step
+
     @abstractmethod
-    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
         """Learn from the step from ``here`` to ``trial``."""
 
     def converged(self, here: Evaluation, step: Array) -> Array:
@@ -58,8 +69,8 @@ class GradientAscent(Solver):
         self.momentum = self.successes / (self.successes + 3) * (self.momentum + plain)
         return plain + self.momentum
 
-    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
-        xp = self.xp
+    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
+        xp, accepted = self.xp, outcome.accepted
         self.length = xp.where(accepted, self.length * 1.05, self.length / 2)
         self.successes = xp.where(accepted, self.successes + 1, 0.0)
 
@@ -86,9 +97,9 @@ class LimitedMemoryBFGS(Solver):
             direction += (shares.pop() - inverse * dot_points(change, direction)) * move
         return self.length * direction
 
-    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
+    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
         xp = self.xp
-        self.length = xp.where(accepted, 1.0, self.length / 2)
+        self.length = xp.where(outcome.accepted, 1.0, self.length / 2)
         move, change = trial.point - here.point, trial.gradient - here.gradient
         curvature = dot_points(move, change)
         sound = curvature > ROUNDING * dot_points(move, move)
@@ -96,35 +107,6 @@ class LimitedMemoryBFGS(Solver):
         self.gain = xp.where(
             sound, safe_divide(curvature, dot_points(change, self.precondition(change, here.loss))), self.gain
         )
-
-
-class Newton(Solver):
-    """Newton's method. Directions with no curvature, as from collinear features, are left alone.
-
-    After a refused step, Levenberg's damping shortens the next one most where the loss is flattest. Shortening
-    it evenly would let one flat direction, such as a rare flag's, hold up all the others.
-    """
-
-    max_iter = 100
-
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__(objective, tol)
-        self.damping = self.xp.zeros((*objective.coordinates.scale.shape[:3], 1, 1), dtype=self.xp.float64)
-
-    def propose(self, here: Evaluation) -> Array:
-        gradient = self.xp.reshape(here.gradient, (*here.gradient.shape[:3], 1, -1))
-        return self.xp.reshape(newton_step(NewtonSystems(here.hessian, gradient, self.damping)), here.point.shape)
-
-    def observe(self, here: Evaluation, trial: Evaluation, accepted: Array) -> None:
-        self.damping = self.xp.where(accepted, self.damping / 10, 10 * self.damping + 1e-5)
-
-    def converged(self, here: Evaluation, step: Array) -> Array:
-        settled = (dot_points(step, step) <= self.tol) | (dot_points(here.gradient, step) >= -1e-18)
-        return super().converged(here, step) & settled
-
-    def final_point(self, point: Array, step: Array) -> Array:
-        # So near the optimum, one more step squares the error and needs no checking.
-        return self.xp.where(dot_points(step, step) <= self.tol, point + step, point)
 
 
 class Solution(NamedTuple):
@@ -142,24 +124,35 @@ def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: i
     for iteration in range(max_iter + 1):
         step = solver.propose(here)
         last_step = xp.where(running, step, last_step)
-        running = running & ~solver.converged(here, step)
+        running = xp.where(solver.converged(here, step), False, running)
         if iteration == max_iter or not bool(xp.any(running)):
             break
         iterations = xp.where(running, iteration + 1, iterations)
-        trial = objective(xp.where(running, here.point + step, here.point))
-        accepted = _lowers(here, trial, step, objective.coordinates.lasso) & running
-        solver.observe(here, trial, accepted)
-        here = Evaluation(*(xp.where(accepted, new, old) for new, old in zip(trial, here, strict=True)))
+        step = solver.lengthen(here, step)
+        trial = objective(_moved(here.point, step, running))
+        outcome = _judge(here, trial, step, objective.coordinates.lasso, running)
+        solver.observe(here, trial, outcome)
+        here = Evaluation(*(xp.where(outcome.accepted, new, old) for new, old in zip(trial, here, strict=True)))
     return Solution(solver.final_point(here.point, last_step), here.loss, ~running, iterations)
 
 
-def _lowers(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None) -> Array:
-    """Armijo's test. Where rounding hides the change in loss, the slopes at both ends measure it."""
-    xp = namespace(step)
+@fused
+def _moved(xp: Namespace, point: Array, step: Array, running: Array) -> Array:
+    return xp.where(running, point + step, point)
+
+
+def _judge(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None, running: Array) -> Outcome:
     gradient, trial_gradient = here.gradient, trial.gradient
     if lasso is not None:  # no step crosses zero, so along it the L1 term has one slope
-        signed = xp.copysign(lasso, here.point + trial.point)
+        signed = namespace(step).copysign(lasso, here.point + trial.point)
         gradient, trial_gradient = gradient + signed, trial_gradient + signed
-    slope, change = dot_points(gradient, step), trial.loss - here.loss
-    change = xp.where(xp.abs(change) <= 1e-12 * here.loss, (slope + dot_points(trial_gradient, step)) / 2, change)
-    return change <= 1e-4 * xp.minimum(slope, 0.0)
+    slope, end_slope = dot_points(gradient, step), dot_points(trial_gradient, step)
+    return Outcome(_lowers(here.loss, trial.loss, slope, end_slope, running), slope, end_slope)
+
+
+@fused
+def _lowers(xp: Namespace, loss: Array, end_loss: Array, slope: Array, end_slope: Array, running: Array) -> Array:
+    """Armijo's test. Where rounding hides the change in loss, the slopes at both ends measure it."""
+    change = end_loss - loss
+    change = xp.where(xp.abs(change) <= 1e-12 * loss, (slope + end_slope) / 2, change)
+    return running & (change <= 1e-4 * xp.minimum(slope, 0.0))
