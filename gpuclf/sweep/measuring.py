@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, map_arrays, move, namespace, to_host
+from gpuclf.backend import Array, block_size, map_arrays, map_blocks, move, namespace, to_host
 from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Fitted
@@ -15,6 +15,8 @@ from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.wins import count_wins
 from gpuclf.selection import answers
 from gpuclf.sweep.scores import MEASURED
+
+_WORKING_BYTES = 64  # for each class of each test row, while a candidate is scored
 
 
 class ScoringRows(NamedTuple):
@@ -71,12 +73,18 @@ def measure_fit(model: Model, fitted: Fitted, test: ScoringRows, classes: np.nda
     elif protocol.gives_decisions(model) and len(classes) == 2:
         needs.append("ranking")
     found = answers(model, fitted, test.X[:, None, :, :], needs, len(classes))
-    sums = _sum_over_rows(test, {need: answer[:, 0, ...] for need, answer in found.items()}, len(classes))
-    xp = namespace(test.y)
-    table = to_host(xp.stack(xp.broadcast_arrays(*sums.values())))
-    scores = _scores_from(dict(zip(sums, table, strict=True)), test.y.shape[1])
-    absent = np.full(table.shape[1:3], np.nan)
-    return np.stack([scores.get(name, absent) for name in MEASURED], axis=-1)
+    xp, (n_sets, _, candidates, rows) = namespace(test.y), found["labels"].shape
+
+    def measure_sets(sets: slice) -> np.ndarray:
+        some = {need: answer[sets, 0, ...] for need, answer in found.items()}
+        sums = _sum_over_rows(test.take(sets), some, len(classes))
+        table = to_host(xp.stack(xp.broadcast_arrays(*sums.values())))
+        scores = _scores_from(dict(zip(sums, table, strict=True)), rows)
+        absent = np.full(table.shape[1:3], np.nan)
+        return np.stack([scores.get(name, absent) for name in MEASURED], axis=-1)
+
+    most = block_size(xp, _WORKING_BYTES * candidates * len(classes) * rows)
+    return np.concatenate(map_blocks(xp, measure_sets, n_sets, most))
 
 
 def _sum_over_rows(test: ScoringRows, found: dict[Needs, Array], n_classes: int) -> dict[str, Array]:
