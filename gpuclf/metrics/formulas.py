@@ -8,7 +8,7 @@ import math
 import sys
 from typing import NamedTuple
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.ops.classwise import one_hot, safe_divide
 from gpuclf.ops.scatter import scatter_sum
 
@@ -99,10 +99,19 @@ def balanced_accuracy(counts: OutcomeCounts) -> Array:
     return mean_of_known(ratio(*recall(counts)), counts.actual > 0)
 
 
+@fused
+def _minus_clipped_log(xp: Namespace, chance: Array, least: float, most: float) -> Array:
+    return -xp.log(xp.minimum(xp.maximum(chance, least), most))
+
+
 def surprise(chance: Array, epsilon: float = sys.float_info.epsilon) -> Array:
     """Minus the log of chances clipped to ``[epsilon, 1 - epsilon]``, so that one certain mistake is not infinite."""
-    xp = namespace(chance)
-    return -xp.log(xp.minimum(xp.maximum(chance, epsilon), 1 - epsilon))
+    return _minus_clipped_log(chance, epsilon, 1 - epsilon)
+
+
+@fused
+def squared_gaps(xp: Namespace, proba: Array, target: Array) -> Array:
+    return xp.square(proba - target)
 
 
 def log_losses(y: Array, proba: Array, epsilon: float = sys.float_info.epsilon) -> Array:
@@ -114,8 +123,7 @@ def log_losses(y: Array, proba: Array, epsilon: float = sys.float_info.epsilon) 
 def brier_losses(y: Array, proba: Array) -> Array:
     """``[..., q]``: the squared distance from the probabilities to the one-hot truth, between 0 and 2."""
     xp = namespace(proba)
-    errors = proba - xp.astype(one_hot(y, proba.shape[-2]), xp.float64)
-    return xp.sum(errors * errors, axis=-2)
+    return xp.sum(squared_gaps(proba, xp.astype(one_hot(y, proba.shape[-2]), xp.float64)), axis=-2)
 
 
 def squared_error(y: Array, predicted: Array, weights: Array | None) -> Array:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gpuclf.backend import Array, helper, is_array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, Namespace, fused, helper, is_array, kernel, namespace, thread, threads
 
 # Scores that are equal on paper differ by rounding, in a way that depends on the order of their sums and so on the
 # device. A score ties with the highest if it falls short by at most _TIE_GAP + _TIE_SHARE * |highest|.
@@ -109,31 +109,25 @@ def one_hot(codes: Array, n_classes: int) -> Array:
     return codes[..., None, :] == xp.arange(n_classes, dtype=codes.dtype)[:, None]
 
 
-def safe_log(values: Array) -> Array:
+@fused
+def safe_log(xp: Namespace, values: Array) -> Array:
     """The logarithm, with ``log 0 = -inf`` and no warning."""
-    xp, positive = namespace(values), values > 0
+    positive = values > 0
     return xp.where(positive, xp.log(xp.where(positive, values, 1.0)), -math.inf)
 
 
-@kernel
-def _divide_each(first: int, last: int, top: Array, bottom: Array, out: Array) -> None:
-    """One item is one quotient."""
-    for item in range(first + thread(), last, threads()):
-        out[item] = top[item] / bottom[item] if bottom[item] != 0 else 0.0
+@fused
+def _quotient_or_zero(xp: Namespace, top: Array, bottom: Array) -> Array:
+    nonzero = bottom != 0
+    return xp.where(nonzero, top / xp.where(nonzero, bottom, 1.0), 0.0)
 
 
 def safe_divide(top: Array, bottom: Array) -> Array:
     """The quotient, and 0 where ``bottom`` is 0."""
     xp = namespace(bottom)
-    # On a CPU, calling a kernel takes longer than the four array calls that it saves.
-    if not (xp.wide and xp.compiled and is_array(top) and top.dtype == bottom.dtype == xp.float64):
-        nonzero = bottom != 0
-        return xp.where(nonzero, top / xp.where(nonzero, bottom, 1.0), 0.0)
-    shape = np.broadcast_shapes(top.shape, bottom.shape)
-    operands = (xp.reshape(xp.broadcast_to(operand, shape), (-1,)) for operand in (top, bottom))
-    out = xp.empty(math.prod(shape), dtype=xp.float64)
-    _divide_each(out.shape[0], *operands, out)
-    return xp.reshape(out, shape)
+    if is_array(top) and top.dtype == bottom.dtype == xp.float64:
+        return _quotient_or_zero(top, bottom)
+    return _quotient_or_zero.function(xp, top, bottom)  # step by step, since fusing promotes other types its own way
 
 
 def small_product(left: Array, right: Array) -> Array:

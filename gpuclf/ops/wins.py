@@ -5,7 +5,7 @@ import sys
 
 from numpy import int64
 
-from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend import Array, Namespace, fused, helper, kernel, namespace, thread, threads
 
 _LARGEST = sys.float_info.max  # of scores, which leaves infinity for padding
 _CPU_RUN = 4096  # positives for each item
@@ -47,6 +47,13 @@ def _merge_runs(first: int, last: int, positives: Array, negatives: Array, run: 
         wins[table, item % wins.shape[1]] = halves / 2.0
 
 
+@fused
+def _part_sides(xp: Namespace, scores: Array, positive: Array) -> tuple[Array, Array]:
+    """The positives' scores and the negatives', each with infinity for the other side's rows."""
+    scores, limits = xp.minimum(scores, _LARGEST), (positive - 0.5) * math.inf  # on a CPU, `where` would be slower
+    return xp.maximum(scores, -limits), xp.maximum(scores, limits)
+
+
 def _count_wins_portably(positive: Array, scores: Array) -> Array:
     """A stable sort decides ties by position, so a tied pair is in order in just one of a row and its reverse."""
     xp = namespace(scores)
@@ -65,10 +72,7 @@ def count_wins(positive: Array, scores: Array) -> Array:
     xp = namespace(scores)
     if not xp.compiled:
         return _count_wins_portably(positive, scores)
-    # Each side's table has infinity for the other side's rows. On a CPU, this is quicker than choosing with `where`.
-    scores, infinities = xp.minimum(scores, _LARGEST), (positive - 0.5) * math.inf
-    positives = xp.sort(xp.maximum(scores, -infinities), axis=-1, stable=False)
-    negatives = xp.sort(xp.maximum(scores, infinities), axis=-1, stable=False)
+    positives, negatives = (xp.sort(side, axis=-1, stable=False) for side in _part_sides(scores, positive))
     *lead, rows = positives.shape
     tables, run = math.prod(lead), 1 if xp.wide else _CPU_RUN
     wins = xp.empty((tables, -(-rows // run)), dtype=xp.float64)

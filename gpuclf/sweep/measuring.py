@@ -9,7 +9,7 @@ from gpuclf.core import protocol
 from gpuclf.core.base import Model
 from gpuclf.core.batch import Fitted
 from gpuclf.metrics import formulas
-from gpuclf.metrics.formulas import OutcomeCounts, ratio, total
+from gpuclf.metrics.formulas import OutcomeCounts, ratio, squared_gaps, total
 from gpuclf.metrics.scoring import Needs, Scorer, brier_scale, get_scorer
 from gpuclf.ops.classwise import one_hot
 from gpuclf.ops.wins import count_wins
@@ -104,11 +104,11 @@ def _sum_over_rows(test: ScoringRows, found: dict[Needs, Array], n_classes: int)
     if proba is None:
         return sums
     surprise = formulas.surprise(proba)
-    sums["log_loss"], sums["brier"] = total(surprise, truth), total(xp.square(proba - truth), None)
+    sums["log_loss"], sums["brier"] = total(surprise, truth), total(squared_gaps(proba, truth), None)
     if test.posterior is not None and test.entropy is not None:
         posterior = test.posterior[:, None, ...]
         sums["excess_log_loss"] = total(surprise, posterior) - test.entropy[:, None, :]
-        sums["excess_brier"] = total(xp.square(proba - posterior), None)
+        sums["excess_brier"] = total(squared_gaps(proba, posterior), None)
     return sums
 
 

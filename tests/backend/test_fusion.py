@@ -1,7 +1,7 @@
 import numpy as np
 
 import gpuclf
-from gpuclf.backend import fused, host, move, to_host
+from gpuclf.backend import fused, host, move, namespace, to_host
 from gpuclf.backend.fusion import Formula, formulas
 from tests.emulator.counting import counted
 from tests.models.bundled import blobs
@@ -47,5 +47,8 @@ def test_every_formula_gives_numpys_values_shapes_and_types(put, monkeypatch):
     X, y = blobs(features=2)
     for model in models:
         model.fit(put(X), y)
+    study = {"data": {"flag": "czech", "n": 30, "n_test": 30}, "models": {"nb": {"class": "GaussianNB"}}}
+    rows = gpuclf.run_sweep(study | {"replicates": 1}, device=namespace(put(X)), progress=False).to_pandas()
+    assert list(rows["error"].dropna()) == []  # a sweep reports a failed check as a failed fit
     ours = [formula for formula in formulas if formula.function.__module__.startswith("gpuclf.")]
     assert [formula.function.__name__ for formula in ours if formula not in reached] == []

@@ -25,6 +25,14 @@ def test_zero_is_safe_in_logarithms_and_quotients(either):
     assert to_host(classwise.safe_divide(values + 2, values)).tolist() == [0, 3]
 
 
+@pytest.mark.parametrize("shapes", [((), ()), ((0, 3), (1, 3)), ((2, 1), (3,)), ((), (4,))])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_quotients_broadcast_and_keep_their_type(put, shapes, dtype):
+    rng = np.random.default_rng(0)
+    top, bottom = (np.asarray(rng.integers(1, 9, shape), dtype) for shape in shapes)
+    assert_array_equal(to_host(classwise.safe_divide(put(top), put(bottom))), top / bottom, strict=True)
+
+
 def test_one_hot_puts_classes_before_rows(either):
     assert to_host(classwise.one_hot(either.asarray([[2, 0]]), 3)).tolist() == [[[0, 1], [0, 0], [1, 0]]]
 
