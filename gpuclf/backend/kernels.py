@@ -8,7 +8,7 @@ numeric module constants. Indices are never negative. A parameter may be a recor
 
 import ast
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -100,17 +100,16 @@ class Kernel:
         # One layout means one compilation.
         ready = [a.copy() if type(a) is np.ndarray and not a.flags.c_contiguous else a for a in flat]
 
-        def run(block: slice) -> None:
-            private = [np.empty((1, scratch + _CACHE_LINES), dtype=np.int64)] if scratch else []
-            self.on_cpu(block.start, block.stop, *ready, *private)
-
-        work = None if sizes is None else sizes.cumsum()
-        parts = _count_slices(items * steps * (1 if work is None else int(work[-1]) / len(work)))
+        parts = _count_slices(items * steps * (1 if sizes is None else int(np.add.reduce(sizes)) / len(sizes)))
         if parts < 2:
-            run(slice(0, items))
+            self._run_on_cpu(ready, scratch, slice(0, items))
             return
-        blocks = slices(items, -(-items // parts)) if work is None else _even_shares(items, work, parts)
-        parallel_map(run, blocks, blas=False)
+        blocks = slices(items, -(-items // parts)) if sizes is None else _even_shares(items, sizes.cumsum(), parts)
+        parallel_map(partial(self._run_on_cpu, ready, scratch), blocks, blas=False)
+
+    def _run_on_cpu(self, arguments: list[Any], scratch: int, block: slice) -> None:
+        private = [np.empty((1, scratch + _CACHE_LINES), dtype=np.int64)] if scratch else []
+        self.on_cpu(block.start, block.stop, *arguments, *private)
 
 
 def _count_slices(steps: float) -> int:

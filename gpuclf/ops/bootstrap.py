@@ -1,10 +1,11 @@
 """Drawing rows with replacement."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import float64, int64
 
-from gpuclf.backend import Array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend.primitives import atomic_add
 from gpuclf.ops.random import draw, uniform
 from gpuclf.ops.scatter import scatter_sum
 
@@ -26,9 +27,12 @@ def count_draws(urns: Urns, holders: Array, ends: Array | None, rows: int) -> Ar
     ``holders`` lists rows. Each holds the tickets below its running count in ``ends``, or else just one.
     """
     xp, bags = namespace(holders), urns.key.shape[0]
-    if xp.compiled and not xp.wide and ends is None:
+    if xp.compiled and ends is None:
         counts = xp.zeros((bags, rows), dtype=xp.int64)
-        _count_draws(bags, urns, holders, counts, steps=5 * rows, scratch=_RUN)
+        if xp.wide:
+            _count_stripes_of_draws(bags * rows, urns, holders, counts)
+        else:
+            _count_draws(bags, urns, holders, counts, steps=5 * rows, scratch=_RUN)
         return counts
     key, quota, first, tickets = (field[..., None] for field in urns)
     number = xp.arange(int(xp.max(quota)), dtype=xp.int64)
@@ -46,6 +50,25 @@ def count_draws(urns: Urns, holders: Array, ends: Array | None, rows: int) -> Ar
     return xp.reshape(counts[:-1], (bags, rows))
 
 
+@helper
+def _ticket(key: int, number: int, tickets: float) -> Any:
+    """An urn's draw of that number, counted from its first ticket."""
+    random = (float64(draw(key, number) >> 11) + 0.5) * 2.0**-52  # as `uniform` makes it
+    return int64(random * tickets)
+
+
+@kernel
+def _count_stripes_of_draws(first: int, last: int, urns: Urns, holders: Array, counts: Array) -> None:
+    """One item makes the draws ``stripe::rows`` of one bag, which is mostly one draw."""
+    rows = counts.shape[1]
+    for item in range(first + thread(), last, threads()):
+        bag = item // rows
+        for urn in range(urns.key.shape[1]):
+            for number in range(item - bag * rows, urns.quota[bag, urn], rows):
+                ticket = urns.first[bag, urn] + _ticket(urns.key[bag, urn], number, float64(urns.tickets[bag, urn]))
+                atomic_add(counts, bag, holders[ticket], 1)
+
+
 @kernel
 def _count_draws(first: int, last: int, urns: Urns, holders: Array, counts: Array, scratch: Array) -> None:
     """One item is one bag."""
@@ -57,7 +80,8 @@ def _count_draws(first: int, last: int, urns: Urns, holders: Array, counts: Arra
             for begin in range(0, urns.quota[bag, urn], _RUN):
                 size = min(_RUN, urns.quota[bag, urn] - begin)
                 for step in range(size):
-                    random = (float64(draw(key, begin + step) >> 11) + 0.5) * 2.0**-52  # as `uniform` makes it
-                    scratch[own, step] = int64(random * tickets)
+                    scratch[own, step] = _ticket(key, begin + step, tickets)
+                for step in range(size):  # by itself, this loop overlaps its cache misses
+                    scratch[own, step] = holders[urns.first[bag, urn] + scratch[own, step]]
                 for step in range(size):
-                    counts[bag, holders[urns.first[bag, urn] + scratch[own, step]]] += 1
+                    counts[bag, scratch[own, step]] += 1

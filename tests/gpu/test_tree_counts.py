@@ -9,5 +9,5 @@ def test_a_forest_takes_few_launches_and_one_wait_a_level(emulated):
     with counted() as counts:
         forest = gpuclf.RandomForestClassifier(4, max_features=None, random_state=0).fit(X, y)
     levels = max(tree.get_depth() for tree in forest) + 1
-    assert counts.total["launches"] <= 1_050
-    assert levels <= counts.total["waits"] <= min(levels + 12, 50)
+    assert counts.total["launches"] <= 780
+    assert levels <= counts.total["waits"] <= min(levels + 10, 47)

@@ -123,7 +123,9 @@ def boost(batch: Batch, learner: Path, learning_rate: float, counts: np.ndarray)
         active, total_weight = kept & ~perfect, total_weight + vote_weight
         if not bool(xp.any(active)):
             break
-        weights = missed + (weights - missed) * xp.exp(-xp.where(active, vote_weight, 0.0))  # shrinking cannot overflow
+        weights = weights - missed
+        weights *= xp.exp(-xp.where(active, vote_weight, 0.0))  # shrinking the others cannot overflow
+        weights += missed
 
     vote_weights, errors, all_seeds, statuses = (xp.concat(column, axis=2) for column in zip(*history, strict=True))
     limits = xp.asarray(counts)

@@ -1,73 +1,100 @@
 """From the grower's levels to fitted nodes."""
 
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 from gpuclf.backend import Array, map_arrays, namespace
 from gpuclf.models.tree.nodes import Nodes, concat_records, first_children
 from gpuclf.models.tree.regression import NodeTargets
 from gpuclf.ops.scatter import put, repeat_numbers
-from gpuclf.ops.trees.records import Children, Splits, SplitSearch
-from gpuclf.ops.trees.routes import Forks, pack_routes
+from gpuclf.ops.trees.records import Children, Level, Splits, SplitSearch
+from gpuclf.ops.trees.routes import Forks, leaf_routes, pack_routes, with_first_children
 from gpuclf.ops.trees.shares import class_fractions
+from gpuclf.ops.trees.storing import Decisions, Places, Store, store_level
 
 
 class Layer(NamedTuple):
-    """What is kept of all places of one depth, vacant ones included. The fields are as in `Level`."""
+    """What is kept of one depth."""
 
-    tree: Array
-    size: Array
-    totals: Array
-    targets: NodeTargets | None  # in regression
-
-
-class SplitNodes(NamedTuple):
-    """What is kept of the nodes of one depth for which a split was sought."""
-
-    node: Array  # its place, counted through all depths
-    n_children: Array
-    feature: Array
-    threshold: Array
-    missing_left: Array
+    places: Places
+    targets: NodeTargets | None  # of each place, in regression
+    decisions: Decisions
+    n_children: Array  # of each decision
     branch: Array | None  # of each child, if splits may be multiway
 
     @classmethod
-    def of(cls, search: SplitSearch, node: Array, splits: Splits, children: Children) -> Self:
+    def of_leaves(cls, search: SplitSearch, level: Level, targets: NodeTargets | None) -> Self:
+        """The last depth, where nothing is split."""
+        xp = namespace(level.size)
+        none = xp.empty(0, dtype=xp.int64)
+        decisions = Decisions(none, none, xp.empty(0, dtype=xp.float64), xp.empty(0, dtype=xp.bool))
+        branch = none if search.has_multiway else None
+        return cls(
+            Places(level.tree, level.size, level.totals), targets, decisions, xp.empty(0, dtype=xp.int32), branch
+        )
+
+    @classmethod
+    def of(
+        cls,
+        search: SplitSearch,
+        level: Level,
+        targets: NodeTargets | None,
+        chosen: Array,
+        splits: Splits,
+        children: Children,
+    ) -> Self:
+        """A depth that has ``splits`` at its ``chosen`` places."""
+        decisions = Decisions(chosen, splits.feature, splits.threshold, splits.missing_left)
         branch = children.branch if search.has_multiway else None
-        return cls(node, children.count, splits.feature, splits.threshold, splits.missing_left, branch)
+        return cls(Places(level.tree, level.size, level.totals), targets, decisions, children.count, branch)
+
+    @property
+    def n_places(self) -> int:
+        return self.places.size.shape[0]
 
 
-def assemble(search: SplitSearch, layers: list[Layer], split_nodes: list[SplitNodes], unit: Array) -> Nodes:
-    """Layered nodes, for trees in which one count has the weight ``unit[T]``."""
+def assemble(search: SplitSearch, layers: list[Layer], unit: Array) -> Nodes:
+    """Layered nodes, for trees in which one count has the weight ``unit[T]``. The list is emptied."""
     xp, roots = namespace(unit), unit.shape[0]
-    places: Layer = concat_records(layers)
-    count = places.size.shape[0]
-    widths = xp.asarray([layer.size.shape[0] for layer in layers], dtype=xp.int64)
-    depth = repeat_numbers(widths, count, xp.int32)
-    forks = _forks(search, split_nodes, count)
-    if roots + int(xp.sum(forks.n_children)) < count:  # drop the vacant places
-        kept = xp.nonzero((places.size > 0) | (depth == 0))[0]
-        places, depth, forks = map_arrays(lambda field: xp.take(field, kept, axis=0), (places, depth, forks))
-    routes = pack_routes(forks._replace(first_child=first_children(forks.n_children, roots)))
-    tree, size, totals, targets = places
-    weight = xp.astype(totals[:, -1], xp.float64) * (unit if roots == 1 else unit[tree])
-    value, variance = (class_fractions(totals), None) if targets is None else (targets.mean[:, None], targets.variance)
-    return Nodes(routes, xp.astype(tree, xp.int32), depth, xp.astype(size, xp.int32), weight, value, variance)
+    targets: NodeTargets | None = concat_records([layer.targets for layer in layers])
+    store = _store_by_kernels(layers, unit) if search.moves_by_kernels else _store_by_arrays(search, layers, unit)
+    nodes = Nodes(*store, variance=None)
+    if targets is not None:
+        nodes = nodes._replace(value=targets.mean[:, None], variance=targets.variance)
+    if roots + int(xp.sum(nodes.routes.n_children)) == nodes.n_nodes:
+        return nodes
+    kept = xp.nonzero((nodes.size > 0) | (nodes.depth == 0))[0]  # all but the vacant places
+    nodes = map_arrays(lambda field: xp.take(field, kept, axis=0), nodes)
+    return nodes._replace(routes=with_first_children(nodes.routes, first_children(nodes.routes.n_children, roots)))
 
 
-def _forks(search: SplitSearch, split_nodes: list[SplitNodes], count: int) -> Forks:
-    """Of all places, without their first children."""
-    xp = namespace(search.multiway)
-    n_children, category = xp.zeros(count, dtype=xp.int32), xp.zeros(count, dtype=xp.int32)
-    feature, threshold = xp.zeros(count, dtype=xp.int64), xp.zeros(count, dtype=xp.float64)
-    multiway, missing_left = xp.zeros(count, dtype=xp.bool), xp.zeros(count, dtype=xp.bool)
-    if split_nodes:
-        split: SplitNodes = concat_records(split_nodes)
-        n_children = put(n_children, split.node, split.n_children)
-        feature = put(feature, split.node, split.feature)
-        threshold = put(threshold, split.node, split.threshold)
-        missing_left = put(missing_left, split.node, split.missing_left)
-        if split.branch is not None:
-            category = xp.concat([category[: count - split.branch.shape[0]], xp.astype(split.branch, xp.int32)])
-    if search.has_multiway:
-        multiway = search.multiway[feature]
-    return Forks(n_children, None, feature, multiway, threshold, missing_left, category)
+def _store_by_kernels(layers: list[Layer], unit: Array) -> Store:
+    xp, count = namespace(unit), sum(layer.n_places for layer in layers)
+    tree, depth, size = [xp.empty(count, dtype=xp.int32) for _ in range(3)]
+    value = xp.empty((count, layers[0].places.totals.shape[1] - 1), dtype=xp.float64)
+    store = Store(leaf_routes(xp, count), tree, depth, size, xp.empty(count, dtype=xp.float64), value)
+    while layers:
+        layer = layers.pop()
+        count -= layer.n_places
+        store_level(layer.places, layer.decisions, unit, len(layers), count, store)
+    return store
+
+
+def _store_by_arrays(search: SplitSearch, layers: list[Layer], unit: Array) -> Store:
+    xp, widths = namespace(unit), [layer.n_places for layer in layers]
+    count, above = sum(widths), accumulate(widths, initial=0)
+    split = xp.concat([layer.decisions.place + offset for layer, offset in zip(layers, above, strict=False)])
+    (tree, size, totals), _, decisions, counts, branch = concat_records(layers)
+
+    def at_places(values: Array) -> Array:
+        return put(xp.zeros(count, dtype=values.dtype), split, values)
+
+    n_children, feature, threshold, missing_left = map(at_places, (counts, *decisions[1:]))
+    category, multiway = xp.zeros(count, dtype=xp.int32), search.multiway[feature]
+    if branch is not None:
+        category = xp.concat([category[: count - branch.shape[0]], xp.astype(branch, xp.int32)])
+    first_child = first_children(n_children, unit.shape[0])
+    routes = pack_routes(Forks(n_children, first_child, feature, multiway, threshold, missing_left, category))
+    depth = repeat_numbers(xp.asarray(widths, dtype=xp.int64), count, xp.int32)
+    weight = xp.astype(totals[:, -1], xp.float64) * unit[tree]
+    return Store(routes, xp.astype(tree, xp.int32), depth, xp.astype(size, xp.int32), weight, class_fractions(totals))

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, Namespace, batch_size, map_blocks, move, namespace, override, thread_count
+from gpuclf.backend import (
+    Array,
+    Namespace,
+    batch_size,
+    map_blocks,
+    move,
+    namespace,
+    override,
+    parallel_map,
+    thread_count,
+)
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.categories import order_categories
@@ -30,7 +40,7 @@ from gpuclf.ops.trees.routes import CategoryOrders
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
 _CPU_SORTING_COST = 5  # a CPU sorts in kernels
-_CPU_BLOCK_BYTES = 32 << 20  # larger blocks of trees take more memory, and are no faster
+_CPU_BLOCK_BYTES = 64 << 20  # larger blocks of trees take more memory, and are no faster
 _TREES_TO_FILL_A_THREAD = 4
 _WORTH_SHARING = 50_000  # samples times drawn features, from which a CPU gives each thread its own trees
 
@@ -79,8 +89,11 @@ def one_tree_each(batch: Batch, path: Path) -> Bags:
 def fit_trees(batch: Batch, settings: TreeSettings, bags: Bags) -> FittedTrees:
     """Each member's trees, cut for each candidate."""
     plan = _plan_fit(batch, settings, bags)
-    blocks = map_blocks(batch.xp, partial(_fit_block, plan), plan.n_trees, _trees_per_block(plan))
-    return _collect(plan, blocks)
+    fit_block = partial(_fit_block, plan)
+    most = batch_size(batch.xp, growing_bytes(batch, settings, plan.columns))
+    if batch.xp.is_numpy:
+        return _collect(plan, parallel_map(fit_block, _cpu_blocks(plan, most)))
+    return _collect(plan, map_blocks(batch.xp, fit_block, plan.n_trees, most))
 
 
 def _weights_of(batch: Batch) -> Array:
@@ -118,17 +131,14 @@ def _emptied(bags: Bags, batch: Batch, failed: Array) -> Bags:
     return bags._replace(draw=draw)
 
 
-def _trees_per_block(plan: _FitPlan) -> int:
-    batch, xp = plan.batch, plan.batch.xp
-    per_tree = growing_bytes(batch, plan.settings, plan.columns)
-    most = batch_size(xp, per_tree)
-    if not xp.is_numpy:
-        return most
-    most = min(most, max(2, int(_CPU_BLOCK_BYTES // per_tree)))  # even long trees share their many small last levels
-    if plan.n_trees * batch.n_rows * plan.settings.n_drawn <= _WORTH_SHARING:
-        return most
-    rounds = -(-plan.n_trees // (most * thread_count()))  # in each of which every thread takes a block
-    return -(-plan.n_trees // (rounds * thread_count()))
+def _cpu_blocks(plan: _FitPlan, most: int) -> list[slice]:
+    """Blocks of at most so many trees, and as many blocks for one thread as for another."""
+    batch, trees = plan.batch, plan.n_trees
+    fitting = int(_CPU_BLOCK_BYTES // growing_bytes(batch, plan.settings, plan.columns))
+    most = min(most, max(2, fitting))  # even long trees share their many small last levels
+    sharers = thread_count() if trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING else 1
+    count = min(-(-trees // (most * sharers)) * sharers, trees)
+    return [slice(trees * block // count, trees * (block + 1) // count) for block in range(count)]
 
 
 def _fit_block(plan: _FitPlan, block: slice) -> _GrownBlock:
@@ -144,7 +154,11 @@ def _grow_and_cut(plan: _FitPlan, block: slice) -> _GrownBlock:
     tree = xp.arange(block.start, block.stop, dtype=xp.int64)
     member, count = tree // trees_each, tree.shape[0]
     data_set, population = member // members, batch.of_members(plan.population, member)
-    given, seeds = plan.bags.draw(member, tree % trees_each)
+    bag = tree % trees_each
+    given, seeds = plan.bags.draw(member, bag)
+    if (needed := plan.bags.counts.max(axis=(1, 2))).min() < trees_each:
+        # Each data set is refitted for its own winner. A tree that no candidate reads gets no rows, and stays a leaf.
+        given = given * xp.astype(bag < move(needed, xp)[data_set], given.dtype)[:, None]
     weights = as_integers(given, population)
 
     stops = stops_for(settings.stop_rules, data_set, population)
@@ -197,18 +211,21 @@ def _split_search(plan: _FitPlan, data_set: Array, population: Array, weights: I
 def _share_of(counts: Array, fraction: float) -> Array:
     """Rounded up."""
     xp = namespace(counts)
+    if fraction == 0:
+        return xp.zeros_like(counts)
     return xp.astype(xp.ceil(fraction * xp.astype(counts, xp.float64)), xp.int64)
 
 
 def _collect(plan: _FitPlan, blocks: list[_GrownBlock]) -> FittedTrees:
     xp, settings, columns = plan.batch.xp, plan.settings, plan.columns
-    groups, seeds, each_order = zip(*blocks, strict=True)
+    groups, seeds, each_order = map(list, zip(*blocks, strict=True))
+    blocks.clear()  # so that `join` can free the nodes as it goes
     nodes, ends, roots = join(groups)
     orders = None
     if settings.orders_categories:
         positions = xp.concat([part.positions for part in each_order])
         orders = CategoryOrders(each_order[0].first_slot, xp.reshape(positions, (*plan.shape, -1)))
-    failed = xp.astype(plan.population == 0, xp.int64)[..., None] * int(Status.FAILED)
+    status = xp.full((*plan.shape[:2], settings.cut.shape[0]), int(Status.FAILED), dtype=xp.int64)
     if columns.has_missing:
         gaps = ~xp.all(xp.isfinite(columns.values), axis=(0, 2))
     else:
@@ -220,7 +237,7 @@ def _collect(plan: _FitPlan, blocks: list[_GrownBlock]) -> FittedTrees:
         ends=ends,
         cut=move(settings.cut, xp),
         counts=move(plan.bags.counts, xp),
-        status=failed + xp.zeros((*plan.shape[:2], settings.cut.shape[0]), dtype=xp.int64),
+        status=xp.where(plan.population[..., None] == 0, status, int(Status.OK)),
         gaps=gaps,
         criterion=settings.criterion,
         multiway=any(settings.multiway),

@@ -5,19 +5,19 @@ from itertools import count
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.tree.assemble import Layer, SplitNodes, assemble
+from gpuclf.models.tree.assemble import Layer, assemble
 from gpuclf.models.tree.nodes import Nodes, impurity_of
 from gpuclf.models.tree.regression import NodeTargets, centre_targets
 from gpuclf.models.tree.settings import TreeSettings
 from gpuclf.models.tree.splitters import Splitter
 from gpuclf.models.tree.splitters.multiway import prefer_multiway
-from gpuclf.models.tree.stopping import Stops, at_nodes, gains_too_little, is_pure_enough
+from gpuclf.models.tree.stopping import NO_LIMIT, Stops, at_nodes, gains_too_little, is_pure_enough
 from gpuclf.models.tree.weights import IntegerWeights
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import put
 from gpuclf.ops.trees.ordering import shuffle_features
 from gpuclf.ops.trees.partition import partition_samples
-from gpuclf.ops.trees.picking import pick_nodes
+from gpuclf.ops.trees.picking import Gate, pick_nodes
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, select
 from gpuclf.ops.trees.roots import start_trees
 from gpuclf.ops.trees.shares import class_fractions
@@ -39,17 +39,19 @@ def grow(settings: TreeSettings, search: SplitSearch, data: TreeData, stops: Sto
     labels = xp.zeros_like(weights.counts) if search.regression else data.targets
     samples, level = start_trees(search, labels, weights.counts, data.seeds, data.n_classes)
     deepest = math.inf if stops.max_depth is None else int(xp.max(stops.max_depth))
+    max_depth = xp.full(1, NO_LIMIT, dtype=xp.int32) if stops.max_depth is None else stops.max_depth
+    min_rows = xp.zeros(1, dtype=xp.int32) if stops.min_rows is None else stops.min_rows
 
     layers: list[Layer] = []
-    split_nodes: list[SplitNodes] = []
-    above = 0  # nodes of lesser depths
     for depth in count():
         targets = None
         if search.regression:
             samples, level, targets = centre_targets(samples, level, data.targets)
-        layers.append(Layer(level.tree, level.size, level.totals, targets))
-        may_split = _may_split(level, targets, depth, stops, settings.criterion, weights.total)
-        chosen, nodes = pick_nodes(level, may_split, search.chunk_length)
+        if depth == deepest:
+            break
+        if stops.min_impurity is not None or stops.min_decrease is not None:
+            level = level._replace(mixed=_is_impure_enough(level, targets, stops, settings.criterion, weights.total))
+        chosen, nodes = pick_nodes(level, Gate(depth, max_depth, min_rows), search.chunk_length)
         if chosen.shape[0] == 0:
             break
         splitter = splitter.for_nodes(chosen)
@@ -63,24 +65,18 @@ def grow(settings: TreeSettings, search: SplitSearch, data: TreeData, stops: Sto
                 splitter = splitter.for_nodes(found)
         final = depth + 1 == deepest and not search.regression  # whose leaves need their samples for their means
         samples, children = partition_samples(search, samples, nodes, splits, final=final)
-        split_nodes.append(SplitNodes.of(search, chosen + above, splits, children))
-        above += level.size.shape[0]
+        layers.append(Layer.of(search, level, targets, chosen, splits, children))
         level, splitter = children.nodes, splitter.for_children(search, splits, children)
+    layers.append(Layer.of_leaves(search, level, targets))
     del samples  # the largest arrays, which need not add to the peak
-    grown = assemble(search, layers, split_nodes, weights.unit)
+    grown = assemble(search, layers, weights.unit)
     return _fill_empty_leaves(grown) if splitter.leaves_empty_nodes else grown
 
 
-def _may_split(
-    level: Level, targets: NodeTargets | None, depth: int, stops: Stops, criterion: str, root_weight: Array
+def _is_impure_enough(
+    level: Level, targets: NodeTargets | None, stops: Stops, criterion: str, root_weight: Array
 ) -> Array:
     xp, may = namespace(level.size), level.mixed
-    if stops.max_depth is not None:
-        may = may & (depth < at_nodes(stops.max_depth, level.tree))
-    if stops.min_rows is not None:
-        may = may & (level.size >= at_nodes(stops.min_rows, level.tree))
-    if stops.min_impurity is None and stops.min_decrease is None:
-        return may
     impurity = impurity_of(class_fractions(level.totals), criterion) if targets is None else targets.variance
     if stops.min_impurity is not None:
         may = may & ~is_pure_enough(impurity, at_nodes(stops.min_impurity, level.tree))

@@ -21,7 +21,7 @@ def _nodes_per_row(classes: int) -> float:
 
 def _assembly_bytes(classes: int) -> float:
     """For each row, while a tree's levels become its nodes. With few features, this is the peak."""
-    return _nodes_per_row(classes) * (170 + 24 * classes)
+    return _nodes_per_row(classes) * (130 + 16 * classes)
 
 
 def tree_bytes(size: MemberSize) -> float:
@@ -30,7 +30,7 @@ def tree_bytes(size: MemberSize) -> float:
 
 
 def forest_bytes(size: MemberSize, trees: int) -> float:
-    """The peak of fitting a forest, which holds its nodes twice while it joins its blocks."""
+    """The peak of fitting a forest, with as much again as its nodes for growing and joining its blocks."""
     nodes = trees * size.rows * _IN_BAG * _nodes_per_row(size.classes)
     return tree_bytes(size) + 2 * nodes * (44 + 8 * size.classes)
 

@@ -1,7 +1,6 @@
 """Fitted trees as flat arrays."""
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -134,24 +133,33 @@ class TreeGroup(NamedTuple):
     ends: Array | None  # [N, C] from `cut`; None if the trees are cut already
 
 
-def join(groups: Sequence[TreeGroup]) -> tuple[Nodes, Array | None, Array]:
-    """The groups' nodes, ends and roots, numbered through all of them."""
+def join(groups: list[TreeGroup]) -> tuple[Nodes, Array | None, Array]:
+    """The groups' nodes, ends and roots, numbered through all of them. The groups are used up."""
     xp = namespace(groups[0].nodes.tree)
     if len(groups) == 1:
         return groups[0].nodes, groups[0].ends, xp.arange(groups[0].n_trees, dtype=xp.int64)
     if sum(group.nodes.n_nodes for group in groups) >= 2**31:
         raise MemoryError("The trees of one batch have more than 2**31 nodes.")
     parts, ends, roots, first_node, first_tree = [], [], [], 0, 0
-    for nodes, n_trees, own_ends in groups:
-        parts.append(nodes._replace(routes=shift_routes(nodes.routes, first_node), tree=nodes.tree + first_tree))
+    while groups:
+        nodes, n_trees, own_ends = groups.pop(0)
+        shift_routes(nodes.routes, first_node)
+        parts.append(nodes._replace(tree=nodes.tree + first_tree))
         ends.append(None if own_ends is None else own_ends + first_node)
         roots.append(xp.arange(first_node, first_node + n_trees, dtype=xp.int64))
         first_node, first_tree = first_node + nodes.n_nodes, first_tree + n_trees
     return concat_records(parts), concat_records(ends), xp.concat(roots)
 
 
-def concat_records(parts: Sequence[Any]) -> Any:
-    """Arrays, or records of them, end to end. What is None in one part is None in all."""
+def concat_records(parts: list[Any]) -> Any:
+    """Arrays, or records of them, end to end. What is None in one part is None in all.
+
+    The list is emptied on the way, so that only one field at a time is held twice.
+    """
     if isinstance(parts[0], tuple):
-        return type(parts[0])(*map(concat_records, zip(*parts, strict=True)))
-    return None if parts[0] is None else namespace(parts[0]).concat(parts)
+        kind, fields = type(parts[0]), [list(field) for field in zip(*parts, strict=True)]
+        parts.clear()
+        return kind(*map(concat_records, fields))
+    whole = None if parts[0] is None else namespace(parts[0]).concat(parts)
+    parts.clear()
+    return whole

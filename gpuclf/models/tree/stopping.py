@@ -110,11 +110,12 @@ def cut(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int 
     """``[N, C]`` int32: for rows that reach each layered node, the first node on their way down that stops."""
     xp = namespace(nodes.tree)
     cuts = max((rule.shape[1] for rule in stops if rule is not None), default=1)
-    stop = xp.broadcast_to(nodes.is_leaf[:, None], (nodes.n_nodes, cuts))
+    stop = xp.broadcast_to(nodes.is_leaf, (cuts, nodes.n_nodes))  # for now, as array code is slow along a short axis
     if stops.max_depth is not None:
-        stop = stop | (nodes.depth[:, None] >= at_nodes(stops.max_depth, nodes.tree))
+        stop = stop | (nodes.depth >= at_nodes(stops.max_depth, nodes.tree).T)
     if stops.min_rows is not None:
-        stop = stop | (nodes.size[:, None] < at_nodes(stops.min_rows, nodes.tree))
+        stop = stop | (nodes.size < at_nodes(stops.min_rows, nodes.tree).T)
+    stop = stop.T
     if max_leaves or any(rule is not None for rule in (stops.min_impurity, stops.min_decrease, stops.ccp_alpha)):
         impurity = nodes.impurity(criterion)
         risk, decrease = nodes.risk(impurity, xp.arange(trees, dtype=xp.int64))

@@ -14,7 +14,8 @@ from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, SplitSearch
 from gpuclf.ops.trees.words import MISSING, pair, rank_of, row_of
 
 _BUCKETS = 3  # at most, for each sample
-_FEW = 32  # samples, of which each simply counts the smaller ones, in vector registers
+_VECTORS = 16  # words that a loop compares at once
+_FEW = 48  # samples, of which each simply counts the smaller ones, in vector registers
 _HIGHEST = (1 << 63) - 1
 
 
@@ -24,7 +25,7 @@ def sort_in_buckets(search: SplitSearch, samples: Samples, nodes: Level, feature
     ends = xp.cumsum(nodes.size)
     lists, start = xp.empty((slots, int(ends[-1])), dtype=xp.int64), ends - nodes.size
     _read_entries(count, search, samples, nodes, features, start, lists, steps=slots, sizes=nodes.size)
-    room = (1 + _BUCKETS) * int(xp.max(nodes.size)) + _FEW
+    room = room_to_sort(int(xp.max(nodes.size)))
     _sort_lists(count * slots, nodes, features, start, lists, steps=5, sizes=nodes.size, scratch=room)
     return lists, start
 
@@ -63,25 +64,37 @@ def _sort_lists(
     for item in range(first + thread(), last, threads()):
         node = item // features.shape[1]
         slot = item - node * features.shape[1]
-        if features[node, slot] == NO_FEATURE:
-            continue
-        if nodes.size[node] <= _FEW:
-            _sort_few(lists, slot, start[node], nodes.size[node], scratch, own)
-        else:
-            _fill_buckets(lists, slot, start[node], nodes.size[node], scratch, own)
-            _insertion_sort(lists, slot, start[node], start[node] + nodes.size[node])
+        if features[node, slot] != NO_FEATURE:
+            sort_entries(lists, slot, start[node], nodes.size[node], scratch, own)
+
+
+@helper
+def room_to_sort(size: int) -> Any:
+    """The words at the start of scratch that `sort_entries` overwrites."""
+    return (1 + _BUCKETS) * size + _FEW
+
+
+@helper
+def sort_entries(lists: Array, slot: int, start: int, size: int, scratch: Array, own: int) -> None:
+    """Sort ``lists[slot, start : start + size]``."""
+    if size <= _FEW:
+        _sort_few(lists, slot, start, size, scratch, own)
+    else:
+        _fill_buckets(lists, slot, start, size, scratch, own)
+        _insertion_sort(lists, slot, start, start + size)
 
 
 @helper
 def _sort_few(lists: Array, slot: int, start: int, size: int, scratch: Array, own: int) -> None:
-    for step in range(_FEW):
+    padded = (size + _VECTORS - 1) & -_VECTORS
+    for step in range(padded):
         scratch[own, step] = _HIGHEST
     for step in range(size):
         scratch[own, step] = lists[slot, start + step]
     for step in range(size):
         entry = scratch[own, step]
         smaller = 0
-        for other in range(_FEW):
+        for other in range(padded):
             smaller += 1 if scratch[own, other] < entry else 0
         lists[slot, start + smaller] = entry
 

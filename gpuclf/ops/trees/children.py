@@ -1,6 +1,6 @@
 """The children of two-way splits whose sides the scan has counted, and how their samples are to move."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import int64
 
@@ -49,52 +49,55 @@ def _make_children(
         children.nodes.key[2 * node] = draw(key, 0)
         children.nodes.key[2 * node + 1] = draw(key, 1)
     for node in range(first + thread(), last, threads()):
-        is_split = splits.feature[node] != NO_FEATURE
-        children.count[node] = 2 if is_split else 0
-        for side in range(2):
-            children.parent[2 * node + side] = node
-            children.branch[2 * node + side] = side
-        _share_out(nodes, splits, node, children.nodes)
-        if not is_split:  # the right child has been given everything
-            children.nodes.size[2 * node + 1] = 0
-            children.nodes.mixed[2 * node + 1] = False
-        _plan_move(search, samples, splits, node, children.nodes, moves)
+        feature = splits.feature[node]
+        start = nodes.start[node]
+        left_size = splits.left_size[node]
+        size = nodes.size[node] if feature != NO_FEATURE else 0  # without a split, the left size is 0 too
+        left_mixed, right_mixed = _share_totals(nodes, splits, node, children.nodes)
+        right_mixed &= feature != NO_FEATURE
+        _place_child(children, node, 0, nodes.tree[node], start, left_size, left_mixed)
+        _place_child(children, node, 1, nodes.tree[node], start + left_size, size - left_size, right_mixed)
+        children.count[node] = 2 if feature != NO_FEATURE else 0
+        rotation = 0
+        if search.columns.has_missing and search.columns.presorted and splits.missing_left[node]:
+            rotation = count_missing(samples.lists, feature, start, size)
+        moves.size[node] = size * int64(search.regression | left_mixed | right_mixed)
+        moves.boundary[node] = start + left_size
+        moves.rotation[node] = rotation
+        moves.settled[node] = feature if rotation == 0 else NO_LIST
 
 
 @helper
-def _share_out(nodes: Level, splits: Splits, node: int, children: Level) -> None:
-    """Divide a node's segment and totals between its children."""
+def _place_child(children: Children, node: int, side: int, tree: int, start: int, size: int, mixed: bool) -> None:
+    child = 2 * node + side
+    children.parent[child] = node
+    children.branch[child] = side
+    children.nodes.tree[child] = tree
+    children.nodes.start[child] = start
+    children.nodes.size[child] = size
+    children.nodes.mixed[child] = mixed
+
+
+@helper
+def _share_totals(nodes: Level, splits: Splits, node: int, children: Level) -> Any:
+    """Divide a node's totals between its children. Returns whether each of them is mixed."""
     labels = nodes.totals.shape[1] - 1
-    left = 2 * node
-    right = left + 1
-    children.tree[left] = nodes.tree[node]
-    children.tree[right] = nodes.tree[node]
-    children.start[left] = nodes.start[node]
-    children.start[right] = nodes.start[node] + splits.left_size[node]
-    children.size[left] = splits.left_size[node]
-    children.size[right] = nodes.size[node] - splits.left_size[node]
-    children.totals[left, labels] = splits.left_totals[node, labels]
-    children.totals[right, labels] = nodes.totals[node, labels] - splits.left_totals[node, labels]
     most_left = 0
     most_right = 0
-    for label in range(labels):
-        children.totals[left, label] = splits.left_totals[node, label]
-        children.totals[right, label] = nodes.totals[node, label] - splits.left_totals[node, label]
-        most_left = max(most_left, children.totals[left, label])
-        most_right = max(most_right, children.totals[right, label])
-    children.mixed[left] = most_left < children.totals[left, labels]
-    children.mixed[right] = most_right < children.totals[right, labels]
+    label = 0
+    while label < labels:  # not a range, which would be vectorised for far more labels than there are
+        left, right = _share_total(nodes, splits, node, label, children)
+        most_left = max(most_left, left)
+        most_right = max(most_right, right)
+        label += 1
+    left_weight, right_weight = _share_total(nodes, splits, node, labels, children)
+    return most_left < left_weight, most_right < right_weight
 
 
 @helper
-def _plan_move(search: SplitSearch, samples: Samples, splits: Splits, node: int, children: Level, moves: Moves) -> None:
-    left = 2 * node
-    right = left + 1
-    size = children.size[left] + children.size[right]
-    rotation = 0
-    if search.columns.has_missing and search.columns.presorted and splits.missing_left[node]:
-        rotation = count_missing(samples.lists, splits.feature[node], children.start[left], size)
-    moves.size[node] = size * int64(search.regression | children.mixed[left] | children.mixed[right])
-    moves.boundary[node] = children.start[right]
-    moves.rotation[node] = rotation
-    moves.settled[node] = splits.feature[node] if rotation == 0 else NO_LIST
+def _share_total(nodes: Level, splits: Splits, node: int, column: int, children: Level) -> Any:
+    left = splits.left_totals[node, column]
+    right = nodes.totals[node, column] - left
+    children.totals[2 * node, column] = left
+    children.totals[2 * node + 1, column] = right
+    return left, right

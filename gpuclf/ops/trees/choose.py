@@ -39,8 +39,8 @@ def choose_chunks(scan: Scan, cuts: Cuts) -> Cuts:
     return best
 
 
-def empty_splits(scan: Scan) -> Splits:
-    xp, (count, width) = namespace(scan.features), scan.nodes.totals.shape
+def empty_splits(nodes: Level) -> Splits:
+    xp, (count, width) = namespace(nodes.totals), nodes.totals.shape
     return Splits(
         gain=xp.empty(count, dtype=xp.float64),
         feature=xp.empty(count, dtype=xp.int64),
@@ -93,23 +93,34 @@ def _take_best(cuts: Cuts, lane: int, head: int, end: int, stride: int, out: Cut
 @helper
 def choose_lane(scan: Scan, cuts: Cuts, node: int, splits: Splits) -> Any:
     """A node's best lane, the first on a tie. Fills in its split, but for ``left_totals``."""
-    lane, gain = _best_lane(scan, cuts, node)
+    lane, gain = best_lane(scan, cuts, node)
     left_size = cuts.left_size[node, lane]
     splits.gain[node] = gain
     splits.left_size[node] = left_size
     if left_size > 0:
         _describe_split(scan, node, lane, left_size, splits)
     else:
-        splits.feature[node] = NO_FEATURE
-        splits.threshold[node] = 0.0
-        splits.missing_left[node] = False
+        describe_no_split(splits, node)
     return lane
 
 
 @helper
-def _best_lane(scan: Scan, cuts: Cuts, node: int) -> Any:
+def describe_no_split(splits: Splits, node: int) -> None:
+    splits.feature[node] = NO_FEATURE
+    splits.threshold[node] = 0.0
+    splits.missing_left[node] = False
+
+
+@helper
+def threshold_between(low: float, high: float) -> Any:
+    middle = low / 2 + high / 2
+    return middle if (middle >= low) & (middle < high) else low
+
+
+@helper
+def best_lane(scan: Scan, cuts: Cuts, node: int) -> Any:
     """The lane with the most gain or gain ratio, and that figure."""
-    own_score = _node_score(scan.search, scan.nodes, node)
+    own_score = node_score(scan.search, scan.nodes, node)
     best = 0
     best_gain = -inf
     for lane in range(cuts.score.shape[1]):
@@ -126,12 +137,15 @@ def _best_lane(scan: Scan, cuts: Cuts, node: int) -> Any:
 
 
 @helper
-def _node_score(search: SplitSearch, nodes: Level, node: int) -> Any:
+def node_score(search: SplitSearch, nodes: Level, node: int) -> Any:
+    """The score of a node that is not split."""
     labels = nodes.totals.shape[1] - 1
     if search.limits.exact[nodes.tree[node]]:
         counted = 0
-        for label in range(labels):
+        label = 0
+        while label < labels:  # not a range, which would be vectorised for far more labels than there are
             counted += exact_term(nodes.totals[node, label], search.criterion, search.table)
+            label += 1
         return exact_score(counted, nodes.totals[node, labels], search.criterion, search.table)
     terms = 0.0
     for label in range(labels):
@@ -158,10 +172,7 @@ def _describe_split(scan: Scan, node: int, lane: int, left_size: int, splits: Sp
     above = entry_at(scan.lists, which, start, size, rotation, left_size)
     threshold = inf  # parts the present from the missing
     if rank_of(above) != MISSING:
-        low = value_of(scan, node, feature, below)
-        high = value_of(scan, node, feature, above)
-        middle = low / 2 + high / 2
-        threshold = middle if middle >= low and middle < high else low
+        threshold = threshold_between(value_of(scan, node, feature, below), value_of(scan, node, feature, above))
     splits.feature[node] = feature
     splits.threshold[node] = threshold
     # With none to learn from, missing values follow the majority.

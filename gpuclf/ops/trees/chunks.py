@@ -24,7 +24,8 @@ class Chunks(NamedTuple):
 
     @property
     def are_whole_nodes(self) -> bool:
-        return self.length == WHOLE
+        """Whether each node is one chunk, given that none is empty. There is then nothing to total over chunks."""
+        return self.n_chunks == self.first.shape[0]
 
 
 def chunk_length(xp: Namespace, trees: int, rows: int) -> int:
@@ -52,10 +53,14 @@ def cut_nodes(size: Array, length: int) -> Chunks:
 
 def list_chunks(size: Array, first: Array, count: int, length: int) -> Chunks:
     """`cut_nodes`, given each node's ``first`` chunk and the ``count`` of all."""
-    xp = namespace(size)
-    chunks = Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first)
+    chunks = empty_chunks(first, count, length)
     _describe_chunks(count, size, chunks, steps=20)
     return chunks
+
+
+def empty_chunks(first: Array, count: int, length: int) -> Chunks:
+    xp = namespace(first)
+    return Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first)
 
 
 @helper
@@ -75,8 +80,14 @@ def _describe_chunks(first: int, last: int, size: Array, chunks: Chunks) -> None
                 high = middle - 1
             else:
                 node = middle
-        chunks.node[chunk] = node
-        chunks.size[chunk] = min(size[node] - (chunk - chunks.first[node]) * chunks.length, chunks.length)
+        describe_chunk(chunks, chunk, node, chunks.first[node], size[node])
+
+
+@helper
+def describe_chunk(chunks: Chunks, chunk: int, node: int, head: int, size: int) -> None:
+    """Of a node of this size, whose first chunk is ``head``."""
+    chunks.node[chunk] = node
+    chunks.size[chunk] = min(size - (chunk - head) * chunks.length, chunks.length)
 
 
 @helper

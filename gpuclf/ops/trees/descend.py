@@ -208,8 +208,9 @@ def _descend_plain_blocks(first: int, last: int, descent: _Descent, stride: int,
     for item in range(first + thread(), last, threads()):
         tree, count = _start_block(descent, item, scratch, own)
         table = descent.table[tree]
+        steps = stride if first_child_of(descent.routes.link[descent.roots[tree]]) != _STAYS else 0
         while count > 0:
-            for _ in range(stride):
+            for _ in range(steps):
                 for place in range(count):
                     scratch[own, place] = _plain_step(descent, table, scratch[own, _BLOCK + place], scratch[own, place])
             kept = 0

@@ -17,10 +17,13 @@ def first_stops(stop: Array, routes: Routes, layers: Sequence[slice]) -> Array:
     xp, (count, cuts) = namespace(stop), stop.shape
     own = xp.arange(count, dtype=xp.int32)[:, None]
     if xp.compiled:
-        ends, stop = xp.empty((count, cuts), dtype=xp.int32), xp.contiguous(stop)
+        ends, stop = xp.empty((count, cuts), dtype=xp.int32), xp.contiguous(stop.T)
         ends[layers[0], :] = own[layers[0], :]
-        for layer in layers[:-1]:
-            _hand_down(layer.stop - layer.start, layer.start, stop, routes, ends, steps=2 * cuts)
+        if xp.wide:
+            for layer in layers[:-1]:
+                _hand_down(layer.stop - layer.start, layer.start, 1, stop, routes, ends)
+        else:  # one thread takes the nodes in order, and so meets each parent before its children
+            _hand_down(1, 0, layers[-1].start, stop, routes, ends)
         return ends
     parts = [xp.broadcast_to(own[layers[0], :], (layers[0].stop, cuts))]
     for layer in layers[:-1]:
@@ -32,12 +35,17 @@ def first_stops(stop: Array, routes: Routes, layers: Sequence[slice]) -> Array:
 
 
 @kernel
-def _hand_down(first: int, last: int, above: int, stop: Array, routes: Routes, ends: Array) -> None:
-    """One item gives the children of one node their ends. There are so many nodes ``above`` the first item's."""
+def _hand_down(first: int, last: int, above: int, run: int, stop: Array, routes: Routes, ends: Array) -> None:
+    """One item gives the children of a ``run`` of nodes their ends, from ``stop[C, N]``.
+
+    There are so many nodes ``above`` the first item's.
+    """
     for item in range(first + thread(), last, threads()):
-        node = above + item
-        eldest = first_child_of(routes.link[node])
-        for child in range(eldest, eldest + routes.n_children[node]):
-            for cut in range(ends.shape[1]):
-                end = int64(ends[node, cut])
-                ends[child, cut] = end if stop[node, cut] | (end != node) else child
+        for node in range(above + item * run, above + (item + 1) * run):
+            eldest = first_child_of(routes.link[node])
+            for child in range(eldest, eldest + routes.n_children[node]):
+                cut = 0
+                while cut < ends.shape[1]:  # not a range, which would be vectorised for far more cuts than there are
+                    end = int64(ends[node, cut])
+                    ends[child, cut] = end if stop[cut, node] | (end != node) else child
+                    cut += 1

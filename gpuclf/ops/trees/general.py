@@ -10,6 +10,7 @@ from typing import Any
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend.primitives import prefetch
 from gpuclf.ops.trees.choose import choose_lane, empty_splits
 from gpuclf.ops.trees.chunks import chunk_places
 from gpuclf.ops.trees.criteria import SQUARES, exact_score, exact_term, float_score, float_term, round_score
@@ -27,7 +28,7 @@ from gpuclf.ops.trees.records import Splits
 from gpuclf.ops.trees.words import label_of, rank_of, sample_of
 
 _CACHED = 8192  # samples that fit in a CPU's inner caches
-_PREFETCHED = 128  # samples at a time, of a longer chunk
+_AHEAD = 24  # samples that are fetched early, in a longer chunk
 # A Gini score rises by at most twice the weight that moves. These two keep that bound on the safe side of rounding.
 _UNDER_HALF = 0.49
 _MARGIN_BITS = 36
@@ -49,7 +50,7 @@ def scan_chunks(scan: Scan, cuts: Cuts) -> None:
 
 def choose_splits(scan: Scan, cuts: Cuts) -> Splits:
     """Each node's split, from the best cut of each of its lanes."""
-    splits = empty_splits(scan)
+    splits = empty_splits(scan.nodes)
     _choose_splits(scan.features.shape[0], scan, cuts, splits, steps=60)
     return splits
 
@@ -178,9 +179,10 @@ def _walk_lane(
     next_hope = 0  # no cut with less weight on its left can beat the best
     following = entry_at(scan.lists, which, start, size, rotation, begin)
     for count in range(begin + 1, end + 1):
-        if count & (_PREFETCHED - 1) == 0 and end - begin > _CACHED:
-            # The weight's cell is free by now. Storing the result there keeps the compiler from dropping the loop.
-            left[own, labels] = _prefetch(scan, which, start + count, min(_PREFETCHED, size - count))
+        if end - begin > _CACHED:
+            coming = sample_of(scan.lists[which, start + min(count + _AHEAD, end)])
+            prefetch(scan.tag_line, 0, coming)
+            prefetch(scan.amount_line, 0, coming)
         entry = following
         following = entry_at(scan.lists, which, start, size, rotation, count)
         sample = sample_of(entry)
@@ -228,13 +230,3 @@ def _float_cut_score(scan: Scan, node: int, left: Array, own: int, left_weight: 
     score = float_score(left_terms, left_weight, criterion)
     score += float_score(right_terms, scan.nodes.totals[node, labels] - left_weight, criterion)
     return round_score(score)
-
-
-@helper
-def _prefetch(scan: Scan, which: int, begin: int, count: int) -> Any:
-    """Bring the next samples into the cache. A loop this bare overlaps its misses, which the scan cannot."""
-    anything = 0
-    for place in range(begin, begin + count):
-        sample = sample_of(scan.lists[which, place])
-        anything += 1 if scan.samples.tags[sample] < scan.samples.amounts[sample] else 0
-    return anything

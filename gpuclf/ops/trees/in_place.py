@@ -4,20 +4,24 @@ A list is divided in one pass that keeps its order. The left child's samples clo
 the right child's are set aside, to be put back behind them.
 """
 
+from numpy import int64, uint8
+
 from gpuclf.backend import Array, helper, kernel, thread, threads
 from gpuclf.ops.trees.children import Moves
-from gpuclf.ops.trees.chunks import work_of
+from gpuclf.ops.trees.chunks import WHOLE, work_of
 from gpuclf.ops.trees.packed import packed_row
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
-from gpuclf.ops.trees.words import row_of
 
 
-def divide_packed(samples: Samples, nodes: Level, moves: Moves) -> None:
+def divide_packed(search: SplitSearch, samples: Samples, nodes: Level, moves: Moves) -> None:
     """Divide each packed list but that of the split's own feature, which tells the sides."""
     count, lists, room = moves.size.shape[0], samples.lists.shape[0], samples.marks.shape[1]
     sizes = work_of(moves.size, samples.lists)
-    _flip_marks(count, samples, nodes, moves, steps=0.3, sizes=sizes)
-    _divide_by_marks(count * lists, samples, nodes, moves, sizes=sizes, scratch=room)
+    if search.chunk_length == WHOLE or lists <= 2:
+        _divide_nodes(count, samples, nodes, moves, steps=lists, sizes=sizes, scratch=room)
+    else:  # there may be fewer nodes than threads, which then share each node's lists
+        _mark_nodes(count, samples, nodes, moves, steps=0.3, sizes=sizes)
+        _divide_marked_lists(count * lists, samples, nodes, moves, sizes=sizes, scratch=room)
 
 
 def divide_unsorted(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, moves: Moves) -> None:
@@ -27,41 +31,58 @@ def divide_unsorted(search: SplitSearch, samples: Samples, nodes: Level, splits:
 
 
 @kernel
-def _flip_marks(first: int, last: int, samples: Samples, nodes: Level, moves: Moves) -> None:
-    """One item is one node. Its rows all have the same mark, so flipping the smaller child's tells the two apart."""
+def _divide_nodes(first: int, last: int, samples: Samples, nodes: Level, moves: Moves, scratch: Array) -> None:
+    """One item is one node."""
     for node in range(first + thread(), last, threads()):
-        tree = nodes.tree[node]
-        which = moves.settled[node]
-        begin = moves.start[node]
-        end = begin + moves.size[node]
-        if 2 * moves.left_size[node] < moves.size[node]:
-            end = begin + moves.left_size[node]
-        else:
-            begin += moves.left_size[node]
-        for place in range(begin, end):
-            row = packed_row(samples.lists[which, place])
-            samples.marks[tree, row] = not samples.marks[tree, row]
+        if moves.size[node] > 0:
+            _flip_marks(samples, nodes.tree[node], moves, node)
+            for other in range(samples.lists.shape[0] - 1):
+                which = other + int64(other >= moves.settled[node])
+                _divide_by_marks(samples, nodes.tree[node], moves, node, which, scratch, thread())
 
 
 @kernel
-def _divide_by_marks(first: int, last: int, samples: Samples, nodes: Level, moves: Moves, scratch: Array) -> None:
+def _mark_nodes(first: int, last: int, samples: Samples, nodes: Level, moves: Moves) -> None:
+    """One item is one node."""
+    for node in range(first + thread(), last, threads()):
+        if moves.size[node] > 0:
+            _flip_marks(samples, nodes.tree[node], moves, node)
+
+
+@kernel
+def _divide_marked_lists(first: int, last: int, samples: Samples, nodes: Level, moves: Moves, scratch: Array) -> None:
     """One item is one list of one node."""
-    own = thread()
     for item in range(first + thread(), last, threads()):
         node = item // samples.lists.shape[0]
         which = item - node * samples.lists.shape[0]
-        if which == moves.settled[node] or moves.size[node] == 0:
-            continue
-        tree = nodes.tree[node]
-        start = moves.start[node]
-        end = start + moves.size[node]
-        left_mark = samples.marks[tree, packed_row(samples.lists[moves.settled[node], start])]
-        aside = 0
-        for place in range(start, end):
-            entry = samples.lists[which, place]
-            _write_to_both_sides(entry, samples.lists, which, place, scratch, own, aside)
-            aside += 1 if samples.marks[tree, packed_row(entry)] != left_mark else 0
-        _append_right_side(samples.lists, which, end, scratch, own, aside)
+        if moves.size[node] > 0 and which != moves.settled[node]:
+            _divide_by_marks(samples, nodes.tree[node], moves, node, which, scratch, thread())
+
+
+@helper
+def _flip_marks(samples: Samples, tree: int, moves: Moves, node: int) -> None:
+    """A node's rows all have the same mark, so flipping the smaller child's tells the two apart."""
+    which = moves.settled[node]
+    left_size = moves.left_size[node]
+    right_size = moves.size[node] - left_size
+    begin = moves.start[node] + (0 if left_size < right_size else left_size)
+    for place in range(begin, begin + min(left_size, right_size)):
+        samples.marks[tree, packed_row(samples.lists[which, place])] ^= uint8(1)
+
+
+@helper
+def _divide_by_marks(
+    samples: Samples, tree: int, moves: Moves, node: int, which: int, scratch: Array, own: int
+) -> None:
+    start = moves.start[node]
+    end = start + moves.size[node]
+    left_mark = int64(samples.marks[tree, packed_row(samples.lists[moves.settled[node], start])])
+    aside = 0
+    for place in range(start, end):
+        entry = samples.lists[which, place]
+        _write_to_both_sides(entry, samples.lists, which, place, scratch, own, aside)
+        aside += int64(samples.marks[tree, packed_row(entry)]) ^ left_mark
+    _append_right_side(samples.lists, which, end, scratch, own, aside)
 
 
 @kernel
@@ -79,17 +100,21 @@ def _divide_by_values(
     own = thread()
     for node in range(first + thread(), last, threads()):
         data_set = search.limits.data_set[nodes.tree[node]]
+        first_sample = nodes.tree[node] * search.columns.values.shape[2]
         feature = splits.feature[node]
         threshold = splits.threshold[node]
         missing_right = not splits.missing_left[node]
-        end = moves.start[node] + moves.size[node]
+        start = moves.start[node]
+        size = moves.size[node]
+        for step in range(size):  # by itself, this loop overlaps its cache misses
+            value = search.columns.values[data_set, feature, samples.lists[0, start + step] - first_sample]
+            scratch[own, step] = 1 if (value > threshold) | ((value != value) & missing_right) else 0
         aside = 0
-        for place in range(moves.start[node], end):
-            sample = samples.lists[0, place]
-            value = search.columns.values[data_set, feature, row_of(samples.tags[sample])]
-            _write_to_both_sides(sample, samples.lists, 0, place, scratch, own, aside)
-            aside += 1 if (value > threshold) | ((value != value) & missing_right) else 0
-        _append_right_side(samples.lists, 0, end, scratch, own, aside)
+        for step in range(size):
+            goes_right = scratch[own, step]
+            _write_to_both_sides(samples.lists[0, start + step], samples.lists, 0, start + step, scratch, own, aside)
+            aside += goes_right
+        _append_right_side(samples.lists, 0, start + size, scratch, own, aside)
 
 
 @helper

@@ -29,6 +29,8 @@ class Scan(NamedTuple):
     lists: Array  # as in `Ordered`
     start: Array  # [N]
     before: Array  # [K + 1, lanes, chunks] running totals of `sum_chunks`; not read for a node's first chunk
+    tag_line: Array  # [1, E] the samples' tags, in the shape that `prefetch` takes
+    amount_line: Array  # [1, E]
 
     @property
     def n_lanes(self) -> int:

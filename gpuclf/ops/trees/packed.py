@@ -1,8 +1,8 @@
 """The packed scan: the steps of ``general.py`` for exact Gini trees of up to three classes, with the same results.
 
-A packed entry carries all that the scan needs, so the scan reads nothing else. Below its rank, it has::
+A packed entry carries all that the scan needs, so the scan reads nothing else::
 
-    row << 10  |  label << 8  |  weight
+    rank << 36  |  row << 14  |  weight << 6  |  the first bit of the label's field
 
 Three label totals fit in one word, 21 bits each. A sample's weight, shifted to its label's field, is then all that
 there is to add up, and a CPU scores a run of cuts in vector registers. The samples are presorted and have no missing
@@ -12,23 +12,24 @@ values, so a lane is a feature.
 from math import inf
 from typing import Any
 
-from numpy import float64, int32, int64
+from numpy import float64, int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.trees.bounds import ROUNDING, excess_of, largest_excess, least_product
-from gpuclf.ops.trees.choose import choose_lane, empty_splits
+from gpuclf.ops.trees.choose import best_lane, describe_no_split, empty_splits, threshold_between
 from gpuclf.ops.trees.chunks import chunk_places, work_of
 from gpuclf.ops.trees.criteria import SQUARES, squares_score, squares_term
 from gpuclf.ops.trees.lanes import Cuts, Scan, places_to_scan, set_cut, total_before
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
-from gpuclf.ops.trees.words import low_half, rank_of, sample_of, with_sample
+from gpuclf.ops.trees.words import rank_of, sample_of
 
 _CLASSES = 3
-_LABEL_SHIFT = 8
-_ROW_SHIFT = 10
-_MOST_WEIGHT = (1 << _LABEL_SHIFT) - 1
-_LABEL = (1 << (_ROW_SHIFT - _LABEL_SHIFT)) - 1
-_MOST_ROWS = 1 << (32 - _ROW_SHIFT)
+_WEIGHT_SHIFT = 6
+_ROW_SHIFT = 14
+_RANK_SHIFT = 36
+_FIRST_BIT = (1 << _WEIGHT_SHIFT) - 1
+_MOST_WEIGHT = (1 << (_ROW_SHIFT - _WEIGHT_SHIFT)) - 1
+_MOST_ROWS = 1 << (_RANK_SHIFT - _ROW_SHIFT)
 _FIELD_BITS = 21
 _FIELD = (1 << _FIELD_BITS) - 1
 _RUN_BITS = 6
@@ -51,11 +52,12 @@ def can_pack(search: SplitSearch, labels: int, weights: Array, total_weight: Arr
 def list_packed_roots(search: SplitSearch, labels: Array, weights: Array, roots: Level) -> Samples:
     """The samples of roots that lie end to end, from ``labels`` and ``weights``, both ``[T, n]``."""
     xp, (trees, rows), features = namespace(weights), weights.shape, search.columns.ranks.shape[1]
-    notes = xp.astype(labels, xp.int16) << _LABEL_SHIFT | xp.astype(weights, xp.int16)  # narrow, to stay in the cache
+    notes = xp.empty((trees, rows), dtype=xp.int16)  # narrow, to stay in the cache
+    _note_rows(trees, labels, weights, notes, steps=rows / 4)
     lists = xp.empty((features, int(xp.sum(roots.size))), dtype=xp.int64)
     _list_present_rows(trees * features, search, notes, roots, lists, steps=rows)
     unread = xp.empty(0, dtype=xp.int64)
-    return Samples(lists, unread, unread, unread, marks=xp.zeros((trees, rows), dtype=xp.bool))
+    return Samples(lists, unread, unread, unread, marks=xp.zeros((trees, rows), dtype=xp.uint8))
 
 
 def sum_chunks(scan: Scan) -> Array:
@@ -74,25 +76,38 @@ def scan_chunks(scan: Scan, cuts: Cuts) -> None:
 
 def choose_splits(scan: Scan, cuts: Cuts) -> Splits:
     """Each node's split, from the best cut of each of its lanes."""
-    splits = empty_splits(scan)
+    splits = empty_splits(scan.nodes)
     _choose_packed_splits(scan.features.shape[0], scan, cuts, splits, steps=30)
     return splits
 
 
 @helper
+def packed_rank(entry: Any) -> Any:
+    return entry >> _RANK_SHIFT
+
+
+@helper
 def packed_row(entry: Any) -> Any:
-    return low_half(entry) >> _ROW_SHIFT
+    return (entry >> _ROW_SHIFT) & (_MOST_ROWS - 1)
 
 
 @helper
 def packed_amount(entry: Any) -> Any:
     """What a sample adds to packed totals."""
-    return (entry & _MOST_WEIGHT) << (_FIELD_BITS * ((entry >> _LABEL_SHIFT) & _LABEL))
+    return ((entry >> _WEIGHT_SHIFT) & _MOST_WEIGHT) << (entry & _FIRST_BIT)
+
+
+@kernel
+def _note_rows(first: int, last: int, labels: Array, weights: Array, notes: Array) -> None:
+    """One item is one tree. A row's note is the part of its entries that lies below the row."""
+    for tree in range(first + thread(), last, threads()):
+        for row in range(notes.shape[1]):
+            notes[tree, row] = weights[tree, row] << _WEIGHT_SHIFT | labels[tree, row] * _FIELD_BITS
 
 
 @kernel
 def _list_present_rows(first: int, last: int, search: SplitSearch, notes: Array, roots: Level, lists: Array) -> None:
-    """One item is one list of one tree. ``notes[T, n]`` are the label and the weight of each row's entries."""
+    """One item is one list of one tree."""
     for item in range(first + thread(), last, threads()):
         tree = item // lists.shape[0]
         feature = item - tree * lists.shape[0]
@@ -104,8 +119,8 @@ def _list_present_rows(first: int, last: int, search: SplitSearch, notes: Array,
             entry = search.columns.ranks[data_set, feature, position]
             row = sample_of(entry)
             note = int64(notes[tree, row])
-            lists[feature, place] = with_sample(entry, row << _ROW_SHIFT | note)
-            place += int64(note & _MOST_WEIGHT > 0)  # the next row overwrites an absent one
+            lists[feature, place] = rank_of(entry) << _RANK_SHIFT | row << _ROW_SHIFT | note
+            place += int64(note > _FIRST_BIT)  # the next row overwrites one without weight
             position += 1
 
 
@@ -131,12 +146,13 @@ def _scan_packed_chunks(first: int, last: int, scan: Scan, cuts: Cuts, scratch: 
     for chunk in range(first + thread(), last, threads()):
         node, begin, end = places_to_scan(scan, chunk)
         to_beat = 0.0
+        perfect = float64(scan.nodes.totals[node, scan.nodes.totals.shape[1] - 1])  # the score of two pure sides
         for lane in range(cuts.score.shape[1]):
             which = scan.features[node, lane]
             score = -inf
             left_size = 0
             left = 0
-            if which >= 0 and begin < end:
+            if which >= 0 and begin < end and to_beat < perfect:
                 left = total_before(scan, node, lane, chunk, 0)
                 score, left_size, left = _best_packed_cut(
                     scan, node, which, begin, end, left, to_beat, scratch, thread()
@@ -150,12 +166,27 @@ def _choose_packed_splits(first: int, last: int, scan: Scan, cuts: Cuts, splits:
     """One item is one node."""
     labels = splits.left_totals.shape[1] - 1
     for node in range(first + thread(), last, threads()):
-        lane = choose_lane(scan, cuts, node, splits)
+        lane, gain = best_lane(scan, cuts, node)
+        left_size = cuts.left_size[node, lane]
+        splits.gain[node] = gain
+        splits.left_size[node] = left_size
+        splits.feature[node] = scan.features[node, lane]
+        splits.missing_left[node] = 2 * left_size > scan.nodes.size[node]  # they follow the majority
         count0, count1, count2 = _unpack(cuts.left_weight[node, lane])
         splits.left_totals[node, 0] = count0
         splits.left_totals[node, 1] = count1
         splits.left_totals[node, 2] = count2  # with two classes this cell is the weight's, which is set next
         splits.left_totals[node, labels] = count0 + count1 + count2
+    for node in range(first + thread(), last, threads()):  # by itself, this loop overlaps its cache misses
+        if splits.left_size[node] == 0:
+            describe_no_split(splits, node)
+            continue
+        data_set = scan.search.limits.data_set[scan.nodes.tree[node]]
+        feature = splits.feature[node]
+        place = scan.start[node] + splits.left_size[node]
+        low = scan.search.columns.values[data_set, feature, packed_rank(scan.lists[feature, place - 1])]
+        high = scan.search.columns.values[data_set, feature, packed_rank(scan.lists[feature, place])]
+        splits.threshold[node] = threshold_between(float64(low), float64(high))
 
 
 @helper
@@ -165,14 +196,13 @@ def _unpack(totals: int) -> Any:
 
 @helper
 def _unpack_floats(totals: int) -> Any:
-    """Through 32 bits, which any vector unit converts."""
     count0, count1, count2 = _unpack(totals)
-    return float64(int32(count0)), float64(int32(count1)), float64(int32(count2))
+    return float64(count0), float64(count1), float64(count2)
 
 
 @helper
-def _gini_score(count0: float, count1: float, count2: float) -> Any:
-    return squares_score(squares_term(count0) + squares_term(count1) + squares_term(count2), count0 + count1 + count2)
+def _gini_score(count0: float, count1: float, count2: float, weight: float) -> Any:
+    return squares_score(squares_term(count0) + squares_term(count1) + squares_term(count2), weight)
 
 
 @helper
@@ -181,12 +211,12 @@ def _whole_scale(weight: int) -> Any:
 
     There is one, since a score lies between a third of the node's weight and all of it.
     """
-    scale = float64(1 << _SCORE_BITS)
-    rest = weight
-    while rest > 0:
-        scale *= 0.5
-        rest = rest >> 1
-    return scale
+    ones = weight | weight >> 1  # every bit from the weight's highest down, of which there are at most 21
+    ones |= ones >> 2
+    ones |= ones >> 4
+    ones |= ones >> 8
+    ones |= ones >> 16
+    return float64(1 << _SCORE_BITS) / float64(ones + 1)
 
 
 @helper
@@ -224,7 +254,9 @@ def _best_packed_cut(
     min_weight = float64(scan.search.limits.min_weight[scan.nodes.tree[node]])
     whole = scan.nodes.totals[node, 0] | scan.nodes.totals[node, 1] << _FIELD_BITS
     whole |= scan.nodes.totals[node, 2] << 2 * _FIELD_BITS if labels == _CLASSES else 0
-    all0, all1, all2 = _unpack_floats(whole)
+    weight = float64(scan.nodes.totals[node, labels])
+    all0, all1 = float64(scan.nodes.totals[node, 0]), float64(scan.nodes.totals[node, 1])
+    all2 = weight - all0 - all1
     scale = _whole_scale(scan.nodes.totals[node, labels])
     running = before
     best_score = to_beat
@@ -250,11 +282,12 @@ def _best_packed_cut(
         highest = 0
         for step in range(padded):
             left0, left1, left2 = _unpack_floats(scratch[own, step])
-            right0, right1, right2 = all0 - left0, all1 - left1, all2 - left2
-            score = _gini_score(left0, left1, left2) + _gini_score(right0, right1, right2)
+            left = left0 + left1 + left2
+            score = _gini_score(left0, left1, left2, left)
+            score += _gini_score(all0 - left0, all1 - left1, all2 - left2, weight - left)
             place = start + run + step
-            differs = rank_of(scan.lists[which, place]) < rank_of(scan.lists[which, place + 1])
-            is_heavy = (left0 + left1 + left2 >= min_weight) & (right0 + right1 + right2 >= min_weight)
+            differs = packed_rank(scan.lists[which, place]) < packed_rank(scan.lists[which, place + 1])
+            is_heavy = (left >= min_weight) & (left <= weight - min_weight)
             allowed = differs & is_heavy & (step < size) & (run + step + 1 >= min_rows)
             highest = max(highest, _bid(score * scale, step, allowed))
         if float64(highest >> _RUN_BITS) > best_score * scale:

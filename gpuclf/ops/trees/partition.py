@@ -25,7 +25,7 @@ def partition_samples(
     if final:
         return samples, children
     if search.packed:
-        divide_packed(samples, nodes, moves)
+        divide_packed(search, samples, nodes, moves)
     elif search.in_place:
         divide_unsorted(search, samples, nodes, splits, moves)
     else:

@@ -11,33 +11,37 @@ from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 from gpuclf.ops.trees.children import Moves
-from gpuclf.ops.trees.chunks import Chunks, chunk_places, cut_nodes, running_total
+from gpuclf.ops.trees.chunks import WHOLE, Chunks, chunk_places, chunks_in, cut_nodes, list_chunks, running_total
 from gpuclf.ops.trees.lanes import NO_LIST
 from gpuclf.ops.trees.records import Level, Samples, Spare, Splits, SplitSearch
-from gpuclf.ops.trees.words import sample_of, with_sample
+from gpuclf.ops.trees.words import pair, sample_of, with_sample
 
 _ABSENT = (1 << 31) - 1  # the number of a row of weight zero, which is above every boundary
 _SIGN_BIT = 63
+_CPU_ROWS = 1 << 14  # that one item lists
 
 
-def list_roots(search: SplitSearch, present: Array, start: Array, size: Array) -> tuple[Array, Array]:
-    """``[d, T · n]`` lists in which each tree's ``size[T]`` rows that are ``present`` come first, and a spare."""
-    xp, trees, (_, features, rows) = namespace(start), start.shape[0], search.columns.ranks.shape
-    column = search.limits.data_set * features + xp.arange(features, dtype=xp.int64)[:, None]
-    lists = xp.take(xp.reshape(search.columns.ranks, (-1, rows)), column, axis=0)
-    if trees > 1:
-        lists += start[:, None]  # from rows to samples' numbers
-    lists = xp.reshape(lists, (features, trees * rows))
-    spare = xp.empty_like(lists)
-    if bool(xp.all(present)):
-        return lists, spare
-    # A split of all rows, with the absent ones on the right, where nothing looks at them again.
-    numbers = xp.arange(trees * rows, dtype=xp.int32) | (xp.astype(~present, xp.int32) * _ABSENT)
-    moves = Moves(
-        start, xp.full_like(start, rows), size, start + rows, xp.zeros_like(start), xp.full_like(start, NO_LIST)
-    )
-    _divide_lists(moves, cut_nodes(moves.size, search.chunk_length), numbers, lists, spare)
-    return spare, lists
+def list_roots(search: SplitSearch, labels: Array, weights: Array, roots: Level) -> Samples:
+    """The samples of roots that own n places each, from ``labels`` and ``weights``, both ``[T, n]``.
+
+    In every list, a root's present rows come first.
+    """
+    xp, (trees, rows), features = namespace(weights), weights.shape, search.columns.ranks.shape[1]
+    lists, tags = xp.empty((features, trees * rows), dtype=xp.int64), xp.empty(trees * rows, dtype=xp.int64)
+    numbers, run = xp.empty(trees * rows, dtype=xp.int32), 1 if xp.wide else min(rows, _CPU_ROWS)
+    _list_all_rows(trees * -(-rows // run), search, labels, weights, run, lists, tags, numbers, steps=run * features)
+    spare_lists = xp.empty_like(lists)
+    if int(xp.min(roots.size)) < rows:
+        # A split of all rows, with the absent ones on the right, where nothing looks at them again.
+        start, length = roots.start, search.chunk_length
+        size, no_list = xp.full_like(start, rows), xp.full_like(start, NO_LIST)
+        moves = Moves(start, size, roots.size, start + rows, xp.zeros_like(start), no_list)
+        each = chunks_in(rows, length)
+        _divide_lists(moves, list_chunks(size, roots.tree * each, trees * each, length), numbers, lists, spare_lists)
+        lists, spare_lists = spare_lists, lists
+    weights = xp.reshape(weights, (-1,))
+    spare = Spare(spare_lists, xp.empty_like(tags), xp.empty_like(weights), numbers)
+    return Samples(lists, tags, weights, amounts=weights, spare=spare)
 
 
 def move_presorted(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, moves: Moves) -> Samples:
@@ -45,10 +49,9 @@ def move_presorted(search: SplitSearch, samples: Samples, nodes: Level, splits: 
     chunks, spare = nodes.chunks or cut_nodes(nodes.size, search.chunk_length), samples.spare
     assert spare is not None
     # A GPU gives each place a thread of its own, so that neighbouring threads write neighbouring words.
-    parts = chunks.length if namespace(nodes.size).wide and not chunks.are_whole_nodes else 1
+    parts = chunks.length if namespace(nodes.size).wide and chunks.length != WHOLE else 1
     _renumber(
         chunks.n_chunks * parts,
-        search,
         samples,
         splits,
         moves,
@@ -75,6 +78,35 @@ def _divide_lists(moves: Moves, chunks: Chunks, numbers: Array, lists: Array, ou
     _divide(items, moves, chunks, numbers, lists, lefts, out, sizes=chunks.size)
 
 
+@kernel
+def _list_all_rows(
+    first: int,
+    last: int,
+    search: SplitSearch,
+    labels: Array,
+    weights: Array,
+    run: int,
+    lists: Array,
+    tags: Array,
+    numbers: Array,
+) -> None:
+    """One item is a ``run`` of one tree's rows, and the same places of each of its lists."""
+    rows = weights.shape[1]
+    runs = (rows + run - 1) // run
+    for item in range(first + thread(), last, threads()):
+        tree = item // runs
+        data_set = search.limits.data_set[tree]
+        start = tree * rows
+        begin = (item - tree * runs) * run
+        end = min(begin + run, rows)
+        for row in range(begin, end):
+            tags[start + row] = pair(labels[tree, row], row)
+            numbers[start + row] = start + row if weights[tree, row] > 0 else _ABSENT
+        for feature in range(lists.shape[0]):
+            for place in range(begin, end):  # the sum takes an entry from its row to its sample's number
+                lists[feature, start + place] = search.columns.ranks[data_set, feature, place] + start
+
+
 @helper
 def _places_to_move(moves: Moves, chunks: Chunks, chunk: int) -> Any:
     """As `chunk_places`, but with no places if the node's samples stay."""
@@ -86,7 +118,6 @@ def _places_to_move(moves: Moves, chunks: Chunks, chunk: int) -> Any:
 def _renumber(
     first: int,
     last: int,
-    search: SplitSearch,
     samples: Samples,
     splits: Splits,
     moves: Moves,
@@ -106,21 +137,18 @@ def _renumber(
         missing = moves.rotation[node]
         if begin < missing:  # the first numbers go to the end of the list
             ahead = moves.size[node] - missing
-            _renumber_run(search, samples, which, start + begin, start + min(end, missing), ahead, spare)
-        _renumber_run(search, samples, which, start + max(begin, missing), start + end, -missing, spare)
+            _renumber_run(samples, which, start + begin, start + min(end, missing), ahead, spare)
+        _renumber_run(samples, which, start + max(begin, missing), start + end, -missing, spare)
 
 
 @helper
-def _renumber_run(
-    search: SplitSearch, samples: Samples, which: int, begin: int, end: int, ahead: int, spare: Spare
-) -> None:
+def _renumber_run(samples: Samples, which: int, begin: int, end: int, ahead: int, spare: Spare) -> None:
     """Give each of the numbers ``begin:end`` to the sample that lies so many places ``ahead`` of it in a list."""
     for number in range(begin, end):
         entry = samples.lists[which, number + ahead]
         sample = sample_of(entry)
         weight = samples.weights[sample]
-        if not search.packed:
-            spare.tags[number] = samples.tags[sample]
+        spare.tags[number] = samples.tags[sample]
         spare.numbers[sample] = number
         spare.weights[number] = weight
         spare.lists[which, number] = with_sample(entry, number)

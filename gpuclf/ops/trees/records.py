@@ -62,12 +62,12 @@ class Spare(NamedTuple):
 class Samples(NamedTuple):
     """The samples of a batch of trees. A node owns the same segment of every list."""
 
-    lists: Array  # if presorted, [d, E] entries that ascend within each node; otherwise [1, E] samples' numbers
+    lists: Array  # if presorted, [d, E] entries that ascend within each node; else [1, E] numbers, tree · n + row
     tags: Array  # [E] by number. This and the next two are empty in a packed search
     weights: Array  # [E] by number
     amounts: Array  # [E] what a sample adds to its label's total: its weight, or its weighted residual
     spare: Spare | None = None  # if presorted, and not packed
-    marks: Array = None  # [T, n] if packed: a bit that is the same for all rows of a node
+    marks: Array = None  # [T, n] uint8 if packed: a bit that is the same for all rows of a node
 
 
 class Level(NamedTuple):

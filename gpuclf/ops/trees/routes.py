@@ -10,7 +10,7 @@ A leaf's link is 0.
 import math
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, helper, namespace
+from gpuclf.backend import Array, Namespace, helper, namespace
 from gpuclf.ops.trees.words import low_half
 
 _MISSING_RIGHT_BIT = 32
@@ -77,10 +77,28 @@ def unpack_routes(routes: Routes) -> Forks:
     )
 
 
-def shift_routes(routes: Routes, offset: int) -> Routes:
-    """The same routes, for nodes whose numbers all grow by ``offset``."""
+def leaf_routes(xp: Namespace, count: int) -> Routes:
+    """The routes of so many leaves."""
+    n_children, category = xp.zeros(count, dtype=xp.int32), xp.zeros(count, dtype=xp.int32)
+    return Routes(xp.zeros(count, dtype=xp.int64), xp.full(count, math.nan, dtype=xp.float64), n_children, category)
+
+
+def with_first_children(routes: Routes, first_child: Array) -> Routes:
+    """The same splits, for children that are numbered afresh."""
     xp = namespace(routes.link)
-    return routes._replace(link=routes.link + xp.astype(routes.link != 0, xp.int64) * offset)
+    moved = (first_child - first_child_of(routes.link)) * xp.astype(routes.link != 0, xp.int64)
+    return routes._replace(link=routes.link + moved)
+
+
+def shift_routes(routes: Routes, offset: int) -> None:
+    """Change routes in place, for nodes whose numbers all grow by ``offset``."""
+    xp, link = namespace(routes.link), routes.link
+    link += xp.astype(link != 0, xp.int64) * offset
+
+
+@helper
+def two_way_link(feature: int, missing_left: bool, first_child: int) -> Any:
+    return feature << _FEATURE_SHIFT | (0 if missing_left else 1 << _MISSING_RIGHT_BIT) | first_child
 
 
 @helper

@@ -11,15 +11,17 @@ from typing import Any
 from numpy import float64, int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend.primitives import prefetch
 from gpuclf.ops.trees.bounds import ROUNDING, excess_of, largest_excess, least_product
 from gpuclf.ops.trees.criteria import SQUARES, squares_term
 from gpuclf.ops.trees.records import BIN_BITS, NO_FEATURE, Level, Samples, SplitSearch
-from gpuclf.ops.trees.words import label_of, row_of
+from gpuclf.ops.trees.words import label_of
 
 _FEWEST_SAMPLES = 256  # in a smaller node, the bounds cost more than they save
 _FEWEST_BITS = 4  # of a bin's number; fewer bins would rule out too little
 _SQUARE_PER_SAMPLE = 32  # the square of the number of bins is at most this times the samples
 _CELLS_PER_SAMPLE = 4  # a cell is one label in one bin
+_AHEAD = 8  # samples, whose bins are fetched early
 _MOST_CELLS = 1 << 16  # of all features, which stay in the cache
 
 
@@ -89,14 +91,16 @@ def _count_bins(
     for cell in range(slots * labels << bits):
         scratch[own, cell] = 0
     heaviest = 0
-    for place in range(nodes.start[node], nodes.start[node] + nodes.size[node]):
+    first_sample = nodes.tree[node] * search.columns.bins.shape[1]
+    end = nodes.start[node] + nodes.size[node]
+    for place in range(nodes.start[node], end):
+        prefetch(search.columns.bins, data_set, samples.lists[0, min(place + _AHEAD, end - 1)] - first_sample)
         sample = samples.lists[0, place]
-        tag = samples.tags[sample]
         weight = samples.weights[sample]
         heaviest = max(heaviest, weight)
-        cell = label_of(tag)  # in the slot's first bin
+        cell = label_of(samples.tags[sample])  # in the slot's first bin
         for slot in range(slots):
-            finest = int64(search.columns.bins[data_set, row_of(tag), max(features[node, slot], 0)])
+            finest = int64(search.columns.bins[data_set, sample - first_sample, max(features[node, slot], 0)])
             scratch[own, cell + (finest >> (BIN_BITS - bits)) * labels] += weight
             cell += labels << bits
     return heaviest

@@ -2,7 +2,7 @@
 
 from numpy import float64
 
-from gpuclf.backend import Array, kernel, namespace, thread, threads
+from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
 
 
 def class_fractions(totals: Array) -> Array:
@@ -19,8 +19,15 @@ def class_fractions(totals: Array) -> Array:
 @kernel
 def _class_fractions(first: int, last: int, totals: Array, fractions: Array) -> None:
     """One item is one node. Array code is slow along so short an axis."""
-    labels = fractions.shape[1]
     for node in range(first + thread(), last, threads()):
-        weight = max(float64(totals[node, labels]), 1.0)
-        for label in range(labels):
-            fractions[node, label] = float64(totals[node, label]) / weight
+        set_fractions(totals, node, fractions, node)
+
+
+@helper
+def set_fractions(totals: Array, node: int, out: Array, row: int) -> None:
+    labels = out.shape[1]
+    weight = max(float64(totals[node, labels]), 1.0)
+    label = 0
+    while label < labels:  # not a range, which would be vectorised for far more labels than there are
+        out[row, label] = float64(totals[node, label]) / weight
+        label += 1

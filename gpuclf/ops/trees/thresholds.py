@@ -1,7 +1,7 @@
 """Each node's best threshold among its drawn features."""
 
 from gpuclf.backend import Array, namespace
-from gpuclf.ops.trees import general, packed
+from gpuclf.ops.trees import gathered, general, packed
 from gpuclf.ops.trees.choose import choose_chunks
 from gpuclf.ops.trees.chunks import cut_nodes, running_total
 from gpuclf.ops.trees.lanes import Scan, empty_cuts
@@ -21,8 +21,11 @@ def best_splits(search: SplitSearch, samples: Samples, nodes: Level, features: A
     if not xp.compiled:
         lists = order_samples(search, samples, nodes, features).lists
         return portable_splits(search, samples, nodes, features, lists, xp.ones(lists.shape, dtype=xp.bool))
+    features = screen_features(search, samples, nodes, features)
+    if gathered.can_gather(search):
+        return gathered.split_nodes(search, samples, nodes, features)
     steps = packed if search.packed else general
-    scan = start_scan(search, samples, nodes, screen_features(search, samples, nodes, features))
+    scan = start_scan(search, samples, nodes, features)
     cuts = empty_cuts(scan, scan.chunks.n_chunks)
     steps.scan_chunks(scan, cuts)
     return steps.choose_splits(scan, choose_chunks(scan, cuts))
@@ -35,7 +38,9 @@ def start_scan(search: SplitSearch, samples: Samples, nodes: Level, features: Ar
     chunks = nodes.chunks or cut_nodes(nodes.size, search.chunk_length)
     ways = 2 if search.columns.has_missing else 1
     unread = xp.empty((1, 1, 1), dtype=xp.int64)
-    scan = Scan(search, samples, nodes, chunks, features, ways, ordered.lists, ordered.start, before=unread)
+    scan = Scan(
+        search, samples, nodes, chunks, features, ways, *ordered, unread, samples.tags[None], samples.amounts[None]
+    )
     if chunks.are_whole_nodes:
         return scan
     steps = packed if search.packed else general

@@ -52,18 +52,20 @@ def categories_in_sets_and_in_branches(xp):
     return [[*_arrays(model.fit(X, y, weights), queries), model.tree_.category_order] for model in models]
 
 
-def a_packed_tree_in_chunks(xp):
+def packed_trees_in_chunks(xp):
     """A CPU cuts nodes into chunks only if they are very long, so the length is set here."""
-    X, y, weights = _table(400, 2, np.float64)
+    X, y, weights = _table(400, 3, np.float64)
     X, y, weights = move((np.nan_to_num(X), y, weights), xp)
+    tree = gpuclf.DecisionTreeClassifier(max_depth=3, random_state=4)
     with mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140):
-        return _arrays(gpuclf.DecisionTreeClassifier(max_depth=3, random_state=4).fit(X, y, weights), X)
+        return [_arrays(tree.fit(table, y, weights), table) for table in (X, X[:, :2])]
 
 
-def features_that_are_screened(xp):
+def features_that_are_screened_and_gathered(xp):
     X, y, _ = _table(600, 12, np.float32)
     X, y = move((np.nan_to_num(X), y), xp)
-    return _arrays(gpuclf.DecisionTreeClassifier(max_features=2, max_depth=3, random_state=6).fit(X, y), X)
+    tree = gpuclf.DecisionTreeClassifier(max_features=2, max_depth=5, random_state=6)
+    return [_arrays(tree.fit(table, y), table) for table in (X, xp.astype(X, xp.float64))]
 
 
 def a_root_of_more_chunks_than_a_group(xp):

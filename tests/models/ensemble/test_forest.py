@@ -7,6 +7,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gpuclf
 from gpuclf.backend import to_host
+from gpuclf.core.batch import Batch, Path
+from tests.contracts.batches import placed
 from tests.models.tree.samples import golf, untied
 
 
@@ -152,3 +154,15 @@ def test_a_forest_is_a_sequence_of_its_trees_and_is_true_before_it_has_any():
     assert (len(forest), forest[0].random_state, forest[-1].random_state) == (4, seeds[0], seeds[3])
     assert [tree.random_state for tree in forest] == seeds
     assert [tree.random_state for tree in forest[1:3]] == seeds[1:3]
+
+
+def test_a_refit_grows_only_the_trees_that_each_data_sets_winner_reads(xp):
+    X, y = gpuclf.flag("norway").sample(200, seed=0)
+    forests = tuple(gpuclf.RandomForestClassifier(count) for count in (2, 5))
+    batch = Batch(np.stack([X, X]), np.stack([y, y])[:, None], None, np.full((2, 1), 7), np.unique(y), ())
+    batch = placed(batch, xp)
+    refit, both = Path(forests, np.array([[0], [1]])).fit(batch), Path.over(forests).fit(batch)
+    scores, expected = (to_host(fitted.scores(batch.X[:, None, ...])) for fitted in (refit, both))
+    assert_array_equal(scores[:, 0, 0], expected[[0, 1], 0, [0, 1]])
+    is_grown = ~to_host(refit.nodes.is_leaf)[to_host(refit.roots)[:, 0]]
+    assert is_grown.tolist() == [[True, True, False, False, False], [True] * 5]

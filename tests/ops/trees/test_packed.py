@@ -4,9 +4,9 @@ import pytest
 from gpuclf.backend import host
 from gpuclf.ops.trees.chunks import WHOLE
 from gpuclf.ops.trees.ordering import shuffle_features
-from gpuclf.ops.trees.packed import can_pack
+from gpuclf.ops.trees.packed import can_pack, packed_rank
 from gpuclf.ops.trees.partition import partition_samples
-from gpuclf.ops.trees.picking import pick_nodes
+from gpuclf.ops.trees.picking import Gate, pick_nodes
 from gpuclf.ops.trees.thresholds import best_splits
 from gpuclf.ops.trees.words import rank_of
 from tests.contracts.table import assert_same
@@ -49,10 +49,11 @@ def test_packed_levels_have_the_general_ones_splits_and_order(classes):
     def levels(packed):
         search, samples, level = roots(rows, Route(packed=packed), host)
         for _ in range(8):
-            _, nodes = pick_nodes(level, level.mixed, WHOLE)
+            _, nodes = pick_nodes(level, Gate(0, *np.ones((2, 1), dtype=np.int32)), WHOLE)
             splits = best_splits(search, samples, nodes, shuffle_features(nodes.key, 3, 3))
             samples, (level, *_) = partition_samples(search, samples, nodes, splits, final=False)
             spans = zip(level.start[level.mixed], level.size[level.mixed], strict=True)
-            yield splits, rank_of(np.hstack([samples.lists[:, start : start + size] for start, size in spans]))
+            entries = np.hstack([samples.lists[:, start : start + size] for start, size in spans])
+            yield splits, packed_rank(entries) if packed else rank_of(entries)
 
     assert_same(list(levels(True)), list(levels(False)), tolerance=0)
