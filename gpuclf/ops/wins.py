@@ -12,7 +12,7 @@ _CPU_RUN = 4096  # positives for each item
 
 
 @helper
-def _count_below(ascending: Array, table: int, score: float, with_ties: bool) -> int:
+def _count_below(ascending: Array, table: int, score: float, with_ties: bool) -> int64:
     """How many of one table's values lie below the score, by bisection."""
     low = int64(0)
     high = int64(ascending.shape[1])
