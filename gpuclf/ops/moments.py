@@ -33,9 +33,8 @@ class Moments(NamedTuple):
         """``[..., 1, d]``: the mean over all classes."""
         xp, shares = namespace(self.mean), self.shares()
         rough = xp.sum(shares * self.mean, axis=-2, keepdims=True)
-        return rough + xp.sum(
-            _weighted_gap(shares, self.mean, rough), axis=-2, keepdims=True
-        )  # this makes a constant exact
+        drift = xp.sum(_weighted_gap(shares, self.mean, rough), axis=-2, keepdims=True)
+        return rough + drift  # this makes a constant exact
 
     def variance(self, centre: Array) -> Array:
         """``[..., 1, d]``: the variance over all classes, from diagonal scatter and the `centre`."""

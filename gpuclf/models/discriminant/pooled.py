@@ -24,7 +24,7 @@ _LEAST_VARIANCE = 1e-6
 
 
 def _least_variance(moments: Moments, centre: Array) -> Array:
-    """``[D, M|1, 1, d]``: that share of the variance of the class means, or 0 where they differ only by rounding."""
+    """``[D, M|1, 1, d]``: `_LEAST_VARIANCE` of the class means' variance, or 0 if they differ only by rounding."""
     xp = namespace(centre)
     variance = moments.shares().mT @ (moments.mean - centre) ** 2
     return xp.where(variance > (1e-14 * centre) ** 2, _LEAST_VARIANCE * variance, 0.0)

@@ -269,6 +269,11 @@ class SVC(Classifier):
             break_ties=bool(self.break_ties),
         ).without_unused_vectors()
 
+    def _queries(self, X: Any) -> tuple[Array, SupportFit]:
+        """As in scikit-learn, ``break_ties`` may be set after the fit."""
+        X, fitted = super()._queries(X)
+        return X, replace(fitted, break_ties=bool(self.break_ties))
+
     def decision_function(self, X: Any) -> Array:
         """How far each row lies on either side of the boundaries, where a margin is 1.
 

@@ -70,6 +70,16 @@ def test_tied_votes_are_settled_as_in_libsvm(break_ties):
     votes = np.sort(np.round(theirs.decision_function(queries)), axis=1)
     assert (votes[:, -1] == votes[:, -2]).sum() > 10
     assert_array_equal(ours.predict(queries), theirs.predict(queries))
+    assert_array_equal(*(model.set_params(break_ties=not break_ties).predict(queries) for model in (ours, theirs)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_every_row_at_its_bound_the_intercept_is_the_middle_of_its_range(seed):
+    X, y = np.random.default_rng(seed).normal(size=(100, 1)), np.arange(100) < 37
+    model = SVC(kernel="linear", C=1e-3, class_weight="balanced").fit(X, y)
+    values = model.decision_function(X)
+    assert len(model.support_) == 100
+    assert_allclose(values[y].max(), -values[~y].min(), atol=1e-12)
 
 
 def test_a_row_on_the_boundary_goes_to_the_first_class(put):
