@@ -37,11 +37,11 @@ def newton_step(systems: NewtonSystems) -> Array:
     else:
         scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(stack.hessian), 1.0))
         damped = stack.hessian * scale[:, None, :] * scale[..., None] + stack.damping * xp.eye(size, dtype=xp.float64)
-        step = -scale * _solve(damped, stack.gradient[:, 0, :] * scale)
+        step = -scale * _solve_damped(damped, stack.gradient[:, 0, :] * scale)
     return xp.reshape(step, systems.gradient.shape)
 
 
-def _solve(matrices: Array, targets: Array) -> Array:
+def _solve_damped(matrices: Array, targets: Array) -> Array:
     """`_solve_where_curved`, by Cholesky's much quicker method for the matrices that have no flat direction."""
     if not suits_cholesky(matrices):
         return _solve_where_curved(matrices, targets)

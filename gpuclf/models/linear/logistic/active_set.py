@@ -3,7 +3,7 @@
 from gpuclf.backend import Array
 from gpuclf.models.linear.logistic.curvature import Curvature, HessianProducts, StoredHessian
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.models.linear.logistic.solvers import Outcome, Solver
+from gpuclf.models.linear.logistic.solvers import Solver, Verdict
 
 _MOST_ROUNDS = 8
 _LEAST_DAMPING = 1e-12
@@ -57,9 +57,9 @@ class ActiveSetNewton(Solver):
                 break
         return step
 
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
+    def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
         self.damping = self.xp.where(
-            outcome.accepted, self.damping / 3, self.xp.minimum(10 * self.damping + 1e-3, 1e30)
+            verdict.accepted, self.damping / 3, self.xp.minimum(10 * self.damping + 1e-3, 1e30)
         )
 
     def converged(self, here: Evaluation, step: Array) -> Array:

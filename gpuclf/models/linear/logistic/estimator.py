@@ -55,7 +55,7 @@ def _some_sets(batch: Batch, sets: slice) -> Batch:
     return replace(batch, X=batch.X[sets, ...], y=own(batch.y), weights=own(batch.weights), seeds=own(batch.seeds))
 
 
-def _solve(objective: Objective, method: type[Solver], tol: float, max_iter: int) -> Solution:
+def _solve_from_start(objective: Objective, method: type[Solver], tol: float, max_iter: int) -> Solution:
     if method is Newton:
         return solve_by_newton(objective, tol, max_iter)
     return minimise(objective, method(objective, tol), objective(objective.coordinates.start()), max_iter)
@@ -286,7 +286,7 @@ class LogisticRegression(LinearMixin, Classifier):
         if self._is_free_to_choose(unknowns, sparse) and name == "lbfgs":  # until it has cost what Newton's would
             first_max_iter = min(max_iter, 100 + unknowns // 2, 200)
         with single_threaded_blas():  # on a busy machine, its threads wait for each other at every small product
-            solution = _solve(objective, method, self.tol, first_max_iter)
+            solution = _solve_from_start(objective, method, self.tol, first_max_iter)
             if first_max_iter < max_iter:
                 solution = _finished_by_newton(objective, solution, small, self.tol, max_iter - first_max_iter)
 

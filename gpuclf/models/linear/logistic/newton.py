@@ -13,7 +13,7 @@ import math
 
 from gpuclf.backend import Array, Namespace, fused
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.models.linear.logistic.solvers import Outcome, Solution, Solver, minimise
+from gpuclf.models.linear.logistic.solvers import Solution, Solver, Verdict, minimise
 from gpuclf.ops.newton import NewtonSystems, newton_step
 
 _SHORT = 0.05  # a step fell short if this share of its slope was left at its end
@@ -56,8 +56,8 @@ class Newton(Solver):
     def lengthen(self, here: Evaluation, step: Array) -> Array:
         return step if self.outliers else _lengthened(step, self.slope, here.loss, self.boldness)
 
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
-        self.damping, self.boldness = _damping_and_boldness(self.damping, *outcome)
+    def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
+        self.damping, self.boldness = _damping_and_boldness(self.damping, *verdict)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
         return _is_settled(dot_points(here.gradient, here.gradient), dot_points(step, step), self.slope, self.tol)

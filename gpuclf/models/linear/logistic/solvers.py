@@ -14,7 +14,7 @@ from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.whitening import ROUNDING
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     """How a step went. Arrays are ``[..., 1, 1]``."""
 
     accepted: Array
@@ -38,7 +38,7 @@ class Solver(ABC):
         return step
 
     @abstractmethod
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
+    def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
         """Learn from the step from ``here`` to ``trial``."""
 
     def converged(self, here: Evaluation, step: Array) -> Array:
@@ -69,8 +69,8 @@ class GradientAscent(Solver):
         self.momentum = self.successes / (self.successes + 3) * (self.momentum + plain)
         return plain + self.momentum
 
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
-        xp, accepted = self.xp, outcome.accepted
+    def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
+        xp, accepted = self.xp, verdict.accepted
         self.length = xp.where(accepted, self.length * 1.05, self.length / 2)
         self.successes = xp.where(accepted, self.successes + 1, 0.0)
 
@@ -97,9 +97,9 @@ class LimitedMemoryBFGS(Solver):
             direction += (shares.pop() - inverse * dot_points(change, direction)) * move
         return self.length * direction
 
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
+    def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
         xp = self.xp
-        self.length = xp.where(outcome.accepted, 1.0, self.length / 2)
+        self.length = xp.where(verdict.accepted, 1.0, self.length / 2)
         move, change = trial.point - here.point, trial.gradient - here.gradient
         curvature = dot_points(move, change)
         sound = curvature > ROUNDING * dot_points(move, move)
@@ -130,9 +130,9 @@ def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: i
         iterations = xp.where(running, iteration + 1, iterations)
         step = solver.lengthen(here, step)
         trial = objective(_moved(here.point, step, running))
-        outcome = _judge(here, trial, step, objective.coordinates.lasso, running)
-        solver.observe(here, trial, outcome)
-        here = Evaluation(*(xp.where(outcome.accepted, new, old) for new, old in zip(trial, here, strict=True)))
+        verdict = _judge(here, trial, step, objective.coordinates.lasso, running)
+        solver.observe(here, trial, verdict)
+        here = Evaluation(*(xp.where(verdict.accepted, new, old) for new, old in zip(trial, here, strict=True)))
     return Solution(solver.final_point(here.point, last_step), here.loss, ~running, iterations)
 
 
@@ -141,13 +141,13 @@ def _moved(xp: Namespace, point: Array, step: Array, running: Array) -> Array:
     return xp.where(running, point + step, point)
 
 
-def _judge(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None, running: Array) -> Outcome:
+def _judge(here: Evaluation, trial: Evaluation, step: Array, lasso: Array | None, running: Array) -> Verdict:
     gradient, trial_gradient = here.gradient, trial.gradient
     if lasso is not None:  # no step crosses zero, so along it the L1 term has one slope
         signed = namespace(step).copysign(lasso, here.point + trial.point)
         gradient, trial_gradient = gradient + signed, trial_gradient + signed
     slope, end_slope = dot_points(gradient, step), dot_points(trial_gradient, step)
-    return Outcome(_lowers(here.loss, trial.loss, slope, end_slope, running), slope, end_slope)
+    return Verdict(_lowers(here.loss, trial.loss, slope, end_slope, running), slope, end_slope)
 
 
 @fused
