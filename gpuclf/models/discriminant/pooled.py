@@ -15,6 +15,7 @@ from gpuclf.models.discriminant.shrinkage import (
     shrinks_automatically,
 )
 from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.elementwise import multiply_add
 from gpuclf.ops.moments import Moments, class_shares
 from gpuclf.ops.whitening import principal_axes, whiten
 
@@ -42,7 +43,7 @@ class CovarianceMatrix:
         covariances = shrink(safe_divide(moments.scatter, divisor[..., None]), moments, batch, path)
         covariance = xp.sum(covariances if shares is None else covariances * shares[..., None, None], axis=-3)
         least = xp.where(xp.linalg.diagonal(covariance) > 0, 0.0, _least_variance(moments, centre))
-        return cls(covariance + least[..., None] * xp.eye(batch.n_features, dtype=xp.float64))
+        return cls(multiply_add(least[..., None], xp.eye(batch.n_features, dtype=xp.float64), covariance))
 
     def solve(self, vectors: Array, cutoff: float) -> Array:
         """Σ⁻¹ times each of ``[D, M|1, P, r, d]``, leaving out directions as `whiten` does."""

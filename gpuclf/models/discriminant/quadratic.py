@@ -15,6 +15,7 @@ from gpuclf.docstrings import documented
 from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
 from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.elementwise import multiply_add
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
 from gpuclf.ops.whitening import whiten
 
@@ -156,7 +157,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
             covariance=covariance,
             centre=moments.centre()[:, :, None, ...],
             whitener=xp.where(moments.weight[:, :, None, :, :, None] > 0, white.basis.mT, 0.0),
-            log_peak=-0.5 * (white.log_determinant + features * LOG_TWO_PI),
+            log_peak=multiply_add(white.log_determinant, -0.5, -0.5 * features * LOG_TWO_PI),
         )
         return gaussians, xp.any(white.eigenvalues == 0, axis=-1)
 
