@@ -1,10 +1,11 @@
-"""What one batch of the reference study asks of a GPU grows with depth and iterations, and nothing else."""
+"""What the reference study asks of a GPU stays within its limits, and grows only with depth and iterations."""
 
 import importlib
 
 import numpy as np
 import pytest
 
+from benchmarks.counts import count as count_job
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.study import bundled_study, read_study
 from tests.emulator.counting import counted
@@ -61,3 +62,9 @@ def test_each_level_or_iteration_waits_for_the_device_a_few_times(name, limit, c
     assert deep["launches"] > shallow["launches"]
     steps = 2 * (4 - 2)  # in validation, and again in the refit
     assert deep["waits"] - shallow["waits"] <= 4 * steps
+
+
+def test_the_reference_job_stays_within_its_launches_and_waits(emulated):
+    total = count_job("reference").total
+    assert total["launches"] <= 3500
+    assert total["waits"] <= 150
