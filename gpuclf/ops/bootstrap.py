@@ -10,6 +10,7 @@ from gpuclf.ops.random import draw, uniform
 from gpuclf.ops.scatter import scatter_sum
 
 _RUN = 256  # draws that a CPU makes together, in vector registers
+_NO_ROW = 2**63 - 1
 
 
 class Urns(NamedTuple):
@@ -34,8 +35,34 @@ def count_draws(urns: Urns, holders: Array, ends: Array | None, rows: int) -> Ar
         else:
             _count_draws(bags, urns, holders, counts, steps=5 * rows, scratch=_RUN)
         return counts
+    place, is_drawn = _list_draws(urns, holders, ends)
+    place += xp.arange(0, bags * rows, rows, dtype=xp.int64)[:, None]
+    counts = scatter_sum(xp.where(is_drawn, place, bags * rows), None, bags * rows + 1)
+    return xp.reshape(counts[:-1], (bags, rows))
+
+
+def tally_draws(urns: Urns, holders: Array, ends: Array | None) -> tuple[Array, Array]:
+    """`count_draws` at the cost of the draws alone: ``[T, q]`` each, the rows drawn in order, and how often each is.
+
+    Each bag's rows are followed by padding, whose rows and counts are 0.
+    """
+    xp = namespace(holders)
+    drawn, is_drawn = _list_draws(urns, holders, ends)
+    drawn = xp.sort(xp.where(is_drawn, drawn, _NO_ROW), axis=1, stable=False)
+    (bags, width), is_drawn = drawn.shape, drawn != _NO_ROW
+    is_new = xp.concat([xp.ones((bags, 1), dtype=xp.bool), drawn[:, 1:] != drawn[:, :-1]], axis=1)
+    place = xp.cumulative_sum(xp.astype(is_new, xp.int64), axis=1) - 1
+    place += xp.arange(0, bags * width, width, dtype=xp.int64)[:, None]
+    rows = scatter_sum(place, xp.where(is_new & is_drawn, drawn, 0), bags * width)
+    counts = scatter_sum(place, xp.astype(is_drawn, xp.int64), bags * width)
+    return xp.reshape(rows, drawn.shape), xp.reshape(counts, drawn.shape)
+
+
+def _list_draws(urns: Urns, holders: Array, ends: Array | None) -> tuple[Array, Array]:
+    """``[T, q]`` each: the row of each draw, and whether it is within its urn's quota."""
+    xp, bags = namespace(holders), urns.key.shape[0]
     key, quota, first, tickets = (field[..., None] for field in urns)
-    number = xp.arange(int(xp.max(quota)), dtype=xp.int64)
+    number = xp.arange(max(int(xp.max(quota)), 1), dtype=xp.int64)
     random = uniform(key, number)
     random *= xp.astype(tickets, xp.float64)
     ticket = xp.astype(random, xp.int64)
@@ -43,11 +70,8 @@ def count_draws(urns: Urns, holders: Array, ends: Array | None, rows: int) -> Ar
     if ends is not None:
         ticket = xp.minimum(ticket, first + tickets - 1)
         ticket = xp.reshape(xp.searchsorted(ends, xp.reshape(ticket, (-1,)), side="right"), ticket.shape)
-    # An empty urn's first ticket may lie past the end. Its draws are not counted.
-    place = holders[xp.minimum(ticket, holders.shape[0] - 1)]
-    place += xp.arange(0, bags * rows, rows, dtype=xp.int64)[:, None, None]
-    counts = scatter_sum(xp.where(number < quota, place, bags * rows), None, bags * rows + 1)
-    return xp.reshape(counts[:-1], (bags, rows))
+    drawn = holders[xp.minimum(ticket, holders.shape[0] - 1)]  # an empty urn's first ticket may lie past the end
+    return xp.reshape(drawn, (bags, -1)), xp.reshape(number < quota, (bags, -1))
 
 
 @helper

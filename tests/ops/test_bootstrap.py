@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclf.backend import move, override, to_host
-from gpuclf.ops.bootstrap import Urns, count_draws
+from gpuclf.ops.bootstrap import Urns, count_draws, tally_draws
 from gpuclf.ops.random import draw
 
 
@@ -21,3 +21,8 @@ def test_each_draw_takes_the_ticket_that_its_random_number_points_to(held, gpu_s
     ends = None if max(held) == 1 else np.cumsum(held)
     with override(gpu_shapes=gpu_shapes):
         assert_array_equal(to_host(count_draws(*move((urns, holders, ends), either), rows=6)), expected)
+    rows, counts = map(to_host, tally_draws(*move((urns, holders, ends), either)))
+    for bag, drawn in enumerate(expected):
+        padding = (0, rows.shape[1] - np.count_nonzero(drawn))
+        assert_array_equal(rows[bag], np.pad(np.flatnonzero(drawn), padding))
+        assert_array_equal(counts[bag], np.pad(drawn[drawn > 0], padding))

@@ -12,17 +12,20 @@ from gpuclf.backend import Array, batch_size, is_array, map_blocks, namespace, t
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Regressor
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
-from gpuclf.core.few_rows import are_few, fits_at_once, without_absent_rows
+from gpuclf.core.few_rows import are_few, as_data_sets, fits_at_once, without_absent_rows
+from gpuclf.core.folds import rows_with_weight
 from gpuclf.core.wrapper import MetaModel, estimator_of_kind, inner_path
 from gpuclf.docstrings import documented
-from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
 from gpuclf.models.ensemble.voting import DecidingBags, FittedBags, Part, own_columns, shared_columns
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from gpuclf.ops.random import bits
 from gpuclf.ops.trees.ordering import shuffle_features
+from gpuclf.ops.trees.segments import gather
 
 _FEATURE_STREAM = 1 << 41
+_TALLY_BYTES = 96  # for each draw
 
 _BAGGING_DOCS = {
     "draws": """
@@ -57,7 +60,7 @@ _BAGGING_DOCS = {
 }
 
 
-class _Bagging(Ensemble, BaggedModel):
+class _Bagging(BaggedModel, Ensemble):
     max_features: float
     bootstrap: bool
     bootstrap_features: bool
@@ -66,13 +69,6 @@ class _Bagging(Ensemble, BaggedModel):
         "max_features": rules.integer(1) | rules.fraction("(]"),
         "bootstrap_features": rules.BOOLEAN,
     }
-
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_bagging(self)
-
-    def _path_params(self) -> frozenset[str]:
-        return super()._path_params() | {"n_estimators"}
 
     def _member_bytes(self, size: MemberSize) -> float:
         return MetaModel._member_bytes(self, size)  # both bases count the bags
@@ -99,13 +95,16 @@ class _Bagging(Ensemble, BaggedModel):
         each = xp.arange(shape[0] * shape[1] * shape[2], dtype=xp.int64)
         member, lead = each // shape[2], (shape[0], shape[1] * shape[2])
         keys = bag_keys(batch, member, each % shape[2] + bags.start)
-        batch = replace(
-            batch,
-            y=batch.y if batch.y.shape[1] == 1 else xp.reshape(batch.of_members(batch.y, member), (*lead, -1)),
-            weights=xp.reshape(xp.astype(draws.weights(member, keys), xp.float64), (*lead, -1)),
-            seeds=xp.reshape(bag_seeds(keys), lead),
-        )
-        batch = without_absent_rows(batch) if few_rows else batch
+        if few_rows and _can_tally(batch, draws):
+            batch = _drawn_data_sets(batch, draws, member, keys)
+        else:
+            batch = replace(
+                batch,
+                y=batch.y if batch.y.shape[1] == 1 else xp.reshape(batch.of_members(batch.y, member), (*lead, -1)),
+                weights=xp.reshape(xp.astype(draws.weights(member, keys), xp.float64), (*lead, -1)),
+                seeds=xp.reshape(bag_seeds(keys), lead),
+            )
+            batch = without_absent_rows(batch) if few_rows else batch
         seeds, count = xp.reshape(batch.seeds, shape), self._features_per_bag(batch.n_features)
         if count is None:
             return Part(inner.fit(batch), seeds, None, None)
@@ -125,7 +124,8 @@ class _Bagging(Ensemble, BaggedModel):
         bags, count, draws = int(table.max()), self._features_per_bag(batch.n_features), self._row_draws(batch)
         rows = batch.n_rows if draws.quota is None else max(int(xp.max(xp.sum(draws.quota, axis=1))), 1)
         if few_rows := are_few(batch, rows):
-            most = min(batch_size(xp, 32 * members * batch.n_rows), fits_at_once(batch, rows))
+            held = _TALLY_BYTES * rows if _can_tally(batch, draws) else 32 * batch.n_rows
+            most = min(batch_size(xp, members * held), fits_at_once(batch, rows))
         else:
             most = batch_size(xp, 8 * members * batch.n_rows * (8 + 2 * (count or 0)))
         if count is not None and not _has_plain_columns(batch):
@@ -171,6 +171,23 @@ class _Bagging(Ensemble, BaggedModel):
             return seeded(inner._holding(part.fitted, own, classes), part.seeds[0, 0, 0])
 
         return Estimators(len(features), estimator)
+
+
+def _can_tally(batch: Batch, draws: RowDraws) -> bool:
+    """Whether small bags can become data sets without a weight for every row of X."""
+    return draws.bootstrap and is_array(batch.X)
+
+
+def _drawn_data_sets(batch: Batch, draws: RowDraws, member: Array, keys: Array) -> Batch:
+    """A data set for each of the T bags, with just the rows that it drew."""
+    xp, lead = batch.xp, (batch.n_sets, keys.shape[0] // batch.n_sets)
+    drawn, counts = (xp.reshape(table, (*lead, -1)) for table in draws.tallies(member, keys))
+    place, weights = rows_with_weight(xp.astype(counts, xp.float64))
+    rows = xp.take_along_axis(drawn, place, axis=2)
+    sets, members, _ = batch.y.shape
+    first_target = xp.reshape(xp.arange(sets * members, dtype=xp.int64) * batch.n_rows, (sets, members))
+    y = gather(batch.y, xp.reshape(batch.of_members(first_target, member), (*lead, 1)) + rows)
+    return as_data_sets(replace(batch, seeds=xp.reshape(bag_seeds(keys), lead)), rows, y, weights)
 
 
 def _has_plain_columns(batch: Batch) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from gpuclf.backend import Array
 from gpuclf.core.batch import Batch
 from gpuclf.core.rules import BOOLEAN, N_JOBS, NONE, RANDOM_STATE, Rule, integer, is_integer, number
-from gpuclf.ops.bootstrap import Urns, count_draws
+from gpuclf.ops.bootstrap import Urns, count_draws, tally_draws
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import row_totals, scatter_sum
 
@@ -93,11 +93,18 @@ class RowDraws:
         xp, rows = self.batch.xp, self.batch.n_rows
         if not self.bootstrap:
             return self._subset(member, keys)
+        return count_draws(self._urns(member, keys), xp.reshape(self.order, (-1,)), self.ends, rows)
+
+    def tallies(self, member: Array, keys: Array) -> tuple[Array, Array]:
+        """The `weights` of bags that are drawn with replacement, in the short form of `tally_draws`."""
+        return tally_draws(self._urns(member, keys), self.batch.xp.reshape(self.order, (-1,)), self.ends)
+
+    def _urns(self, member: Array, keys: Array) -> Urns:
+        xp = self.batch.xp
         quota, first, tickets = (xp.take(a, member, axis=0) for a in (self.quota, self.first, self.tickets))
         # A class's stream goes by its rank among the classes that the member has.
         stream = xp.cumulative_sum(xp.astype(quota > 0, xp.int64), axis=1)
-        urns = Urns(bits(keys[:, None], stream), quota, first, tickets)
-        return count_draws(urns, xp.reshape(self.order, (-1,)), self.ends, rows)
+        return Urns(bits(keys[:, None], stream), quota, first, tickets)
 
     def _subset(self, member: Array, keys: Array) -> Array:
         xp = self.batch.xp

@@ -14,7 +14,7 @@ from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.foreign import count_estimators
 from gpuclf.core.wrapper import MetaModel
 from gpuclf.metrics import accuracy_score, r2_score
-from gpuclf.models.ensemble.bags import RowDraws, bag_keys
+from gpuclf.models.ensemble.bags import RowDraws, bag_keys, check_bagging
 from gpuclf.ops.classwise import add_votes, best_class, level_ties, safe_divide
 
 
@@ -101,6 +101,13 @@ class BaggedModel(EstimatorsMixin, Model):
     n_estimators: int
     oob_score: bool
     _out_of_bag: _OutOfBag | None = None
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_bagging(self)
+
+    def _path_params(self) -> frozenset[str]:
+        return super()._path_params() | {"n_estimators"}
 
     def _member_bytes(self, size: MemberSize) -> float:
         return count_estimators(self) * super()._member_bytes(size)

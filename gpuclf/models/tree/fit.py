@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +139,8 @@ def _cpu_blocks(plan: _FitPlan, most: int) -> list[slice]:
     most = min(most, max(2, fitting))  # even long trees share their many small last levels
     sharers = thread_count() if trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING else 1
     count = min(-(-trees // (most * sharers)) * sharers, trees)
-    return [slice(trees * block // count, trees * (block + 1) // count) for block in range(count)]
+    each, larger = divmod(trees, count)  # the larger blocks go first, so that the threads end together
+    return [slice(*ends) for ends in pairwise(block * each + min(block, larger) for block in range(count + 1))]
 
 
 def _fit_block(plan: _FitPlan, block: slice) -> _GrownBlock:

@@ -1,13 +1,15 @@
 """Fitted trees as flat arrays."""
 
 import math
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.backend import Array, map_arrays, map_blocks, namespace, parallel_map, to_host
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.trees.routes import Forks, Routes, feature_of, first_child_of, pack_routes, shift_routes, unpack_routes
 from gpuclf.ops.trees.segments import lay_end_to_end
+
+_LONG_COPY_BYTES = 2 << 20
 
 
 class Nodes(NamedTuple):
@@ -138,16 +140,23 @@ def join(groups: list[TreeGroup]) -> tuple[Nodes, Array | None, Array]:
     xp = namespace(groups[0].nodes.tree)
     if len(groups) == 1:
         return groups[0].nodes, groups[0].ends, xp.arange(groups[0].n_trees, dtype=xp.int64)
-    if sum(group.nodes.n_nodes for group in groups) >= 2**31:
+    first_node = list(accumulate((group.nodes.n_nodes for group in groups), initial=0))
+    first_tree = list(accumulate((group.n_trees for group in groups), initial=0))
+    if first_node[-1] >= 2**31:
         raise MemoryError("The trees of one batch have more than 2**31 nodes.")
-    parts, ends, roots, first_node, first_tree = [], [], [], 0, 0
-    while groups:
-        nodes, n_trees, own_ends = groups.pop(0)
-        shift_routes(nodes.routes, first_node)
-        parts.append(nodes._replace(tree=nodes.tree + first_tree))
-        ends.append(None if own_ends is None else own_ends + first_node)
-        roots.append(xp.arange(first_node, first_node + n_trees, dtype=xp.int64))
-        first_node, first_tree = first_node + nodes.n_nodes, first_tree + n_trees
+
+    def renumber(block: slice) -> Array:
+        """Change one group in place, and return its roots."""
+        (nodes, n_trees, ends), above = groups[block.start], first_node[block.start]
+        shift_routes(nodes.routes, above)
+        nodes.tree[...] += first_tree[block.start]
+        if ends is not None:
+            ends += above
+        return xp.arange(above, above + n_trees, dtype=xp.int64)
+
+    roots = map_blocks(xp, renumber, len(groups), 1)
+    parts, ends = [group.nodes for group in groups], [group.ends for group in groups]
+    groups.clear()
     return concat_records(parts), concat_records(ends), xp.concat(roots)
 
 
@@ -160,6 +169,17 @@ def concat_records(parts: list[Any]) -> Any:
         kind, fields = type(parts[0]), [list(field) for field in zip(*parts, strict=True)]
         parts.clear()
         return kind(*map(concat_records, fields))
-    whole = None if parts[0] is None else namespace(parts[0]).concat(parts)
+    whole = None if parts[0] is None else _concat(parts)
     parts.clear()
+    return whole
+
+
+def _concat(parts: list[Array]) -> Array:
+    """A CPU's threads share a long copy, most of whose time goes on touching fresh memory."""
+    xp = namespace(parts[0])
+    if not xp.is_numpy or sum(part.nbytes for part in parts) < _LONG_COPY_BYTES:
+        return xp.concat(parts)
+    ends = list(accumulate((part.shape[0] for part in parts), initial=0))
+    whole = xp.empty((ends[-1], *parts[0].shape[1:]), dtype=parts[0].dtype)
+    parallel_map(lambda i: xp.copyto(whole[ends[i] : ends[i + 1]], parts[i]), range(len(parts)), blas=False)
     return whole

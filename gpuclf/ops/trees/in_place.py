@@ -4,6 +4,8 @@ A list is divided in one pass that keeps its order. The left child's samples clo
 the right child's are set aside, to be put back behind them.
 """
 
+from typing import Any
+
 from numpy import int64, uint8
 
 from gpuclf.backend import Array, helper, kernel, thread, threads
@@ -37,7 +39,7 @@ def _divide_nodes(first: int, last: int, samples: Samples, nodes: Level, moves: 
         if moves.size[node] > 0:
             _flip_marks(samples, nodes.tree[node], moves, node)
             for other in range(samples.lists.shape[0] - 1):
-                which = other + int64(other >= moves.settled[node])
+                which = other + (1 if other >= moves.settled[node] else 0)
                 _divide_by_marks(samples, nodes.tree[node], moves, node, which, scratch, thread())
 
 
@@ -71,17 +73,22 @@ def _flip_marks(samples: Samples, tree: int, moves: Moves, node: int) -> None:
 
 
 @helper
+def _mark_of(samples: Samples, tree: int, entry: int) -> Any:
+    return int64(samples.marks[tree, packed_row(entry)])
+
+
+@helper
 def _divide_by_marks(
     samples: Samples, tree: int, moves: Moves, node: int, which: int, scratch: Array, own: int
 ) -> None:
     start = moves.start[node]
     end = start + moves.size[node]
-    left_mark = int64(samples.marks[tree, packed_row(samples.lists[moves.settled[node], start])])
+    left_mark = _mark_of(samples, tree, samples.lists[moves.settled[node], start])
     aside = 0
     for place in range(start, end):
         entry = samples.lists[which, place]
         _write_to_both_sides(entry, samples.lists, which, place, scratch, own, aside)
-        aside += int64(samples.marks[tree, packed_row(entry)]) ^ left_mark
+        aside += _mark_of(samples, tree, entry) ^ left_mark
     _append_right_side(samples.lists, which, end, scratch, own, aside)
 
 

@@ -142,3 +142,14 @@ def test_a_bag_reads_dates_and_ordered_text_as_the_ensemble_does():
     model = gpuclf.BaggingClassifier(n_estimators=5, max_features=2, random_state=0).fit(X, y)
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
     assert_allclose(model.predict_proba(X), np.mean([m.predict_proba(X.iloc[:, at]) for m, at in pairs], axis=0))
+
+
+@pytest.mark.parametrize("params", [{}, {"balanced_bootstrap": True}], ids=str)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_small_bags_are_drawn_as_a_forests_are(params, is_weighted, put):
+    X, y = gpuclf.flag("norway").sample(400, seed=0)
+    weights = put(np.arange(400.0) % 3) if is_weighted else None
+    shared = {"n_estimators": 4, "max_samples": 45, "random_state": 0, **params}
+    bags = gpuclf.BaggingClassifier(**shared).fit(put(X), put(y), weights)
+    forest = gpuclf.RandomForestClassifier(max_features=None, **shared).fit(put(X), put(y), weights)
+    assert_allclose(to_host(bags.predict_proba(put(X))), to_host(forest.predict_proba(put(X))))

@@ -14,7 +14,7 @@ from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
 from gpuclf.core.foreign import count_estimators
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
-from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, check_bagging
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds
 from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters
 from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
 from gpuclf.models.tree.descriptions import TREES
@@ -31,13 +31,6 @@ class Forest(BaggedModel, TreeModel):
 
     _tree_class: ClassVar[type[TreeModel]]
     _sklearn_name: ClassVar[str]  # of its counterpart in sklearn.ensemble
-
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_bagging(self)
-
-    def _path_params(self) -> frozenset[str]:
-        return super()._path_params() | {"n_estimators"}
 
     def _member_bytes(self, size: MemberSize) -> float:
         return forest_bytes(size, count_estimators(self))
