@@ -147,13 +147,13 @@ def _scaled(targets: Array, present: Array) -> Array:
 
 
 def _replace_features(shared: Columns, data_set: Array, features: np.ndarray, own: Columns) -> Columns:
-    """``[T, d, n]`` columns: each tree's ``own[T, c, n]`` at those features, and its data set's at the others."""
+    """The columns of T trees: each tree's ``own`` at those features, and its data set's at the others."""
     xp = namespace(data_set)
-    source = np.arange(shared.values.shape[1])
+    source = np.arange(shared.ranks.shape[1])
     source[features] = len(source) + np.arange(len(features))
 
-    def merge(common: Array, each: Array) -> Array:
-        return xp.take(xp.concat([xp.take(common, data_set, axis=0), each], axis=1), move(source, xp), axis=1)
+    def merge(common: Array, each: Array, axis: int) -> Array:
+        return xp.take(xp.concat([xp.take(common, data_set, axis=0), each], axis=axis), move(source, xp), axis=axis)
 
-    values, ranks = merge(shared.values, own.values), merge(shared.ranks, own.ranks)
+    values, ranks = merge(shared.values, own.values, 1 if shared.presorted else 2), merge(shared.ranks, own.ranks, 1)
     return with_bins(shared._replace(values=values, ranks=ranks))

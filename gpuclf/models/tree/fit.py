@@ -41,7 +41,9 @@ from gpuclf.ops.trees.routes import CategoryOrders
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
 _CPU_SORTING_COST = 5  # a CPU sorts in kernels
-_CPU_BLOCK_BYTES = 64 << 20  # larger blocks of trees take more memory, and are no faster
+# Larger blocks of trees take more memory, and are no faster. Sorting makes even a small block's levels long.
+_CPU_BLOCK_BYTES = 64 << 20
+_CPU_SORTING_BLOCK_BYTES = 32 << 20
 _TREES_TO_FILL_A_THREAD = 4
 _WORTH_SHARING = 50_000  # samples times drawn features, from which a CPU gives each thread its own trees
 
@@ -135,7 +137,8 @@ def _emptied(bags: Bags, batch: Batch, failed: Array) -> Bags:
 def _cpu_blocks(plan: _FitPlan, most: int) -> list[slice]:
     """Blocks of at most so many trees, and as many blocks for one thread as for another."""
     batch, trees = plan.batch, plan.n_trees
-    fitting = int(_CPU_BLOCK_BYTES // growing_bytes(batch, plan.settings, plan.columns))
+    budget = _CPU_BLOCK_BYTES if plan.columns.presorted else _CPU_SORTING_BLOCK_BYTES
+    fitting = int(budget // growing_bytes(batch, plan.settings, plan.columns))
     most = min(most, max(2, fitting))  # even long trees share their many small last levels
     sharers = thread_count() if trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING else 1
     count = min(-(-trees // (most * sharers)) * sharers, trees)
@@ -229,7 +232,7 @@ def _collect(plan: _FitPlan, blocks: list[_GrownBlock]) -> FittedTrees:
         orders = CategoryOrders(each_order[0].first_slot, xp.reshape(positions, (*plan.shape, -1)))
     status = xp.full((*plan.shape[:2], settings.cut.shape[0]), int(Status.FAILED), dtype=xp.int64)
     if columns.has_missing:
-        gaps = ~xp.all(xp.isfinite(columns.values), axis=(0, 2))
+        gaps = ~xp.all(xp.isfinite(columns.values), axis=(0, 2 if columns.presorted else 1))
     else:
         gaps = xp.zeros(plan.batch.n_features, dtype=xp.bool)
     return FittedTrees(

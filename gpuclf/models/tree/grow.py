@@ -91,7 +91,7 @@ def _find_splits(splitter: Splitter, search: SplitSearch, samples: Samples, node
 
     A node that finds none among its drawn features tries twice as many more, until none are left.
     """
-    xp, features, tried = namespace(nodes.key), search.columns.values.shape[1], n_drawn
+    xp, features, tried = namespace(nodes.key), search.columns.ranks.shape[1], n_drawn
     splits = _split_among(splitter, search, samples, nodes, shuffle_features(nodes.key, features, tried))
     while tried < features and (failed := xp.nonzero(splits.feature == NO_FEATURE)[0]).shape[0]:
         some, more = select(nodes, failed), min(3 * tried, features)

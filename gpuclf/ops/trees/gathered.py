@@ -179,8 +179,8 @@ def _describe_sides(
     for label in range(labels + 1):
         splits.left_totals[node, label] = 0
     if feature != NO_FEATURE:
-        low = float64(search.columns.values[data_set, feature, scratch[own, rows + low_half(below)]])
-        high = float64(search.columns.values[data_set, feature, scratch[own, rows + low_half(above)]])
+        low = float64(search.columns.values[data_set, scratch[own, rows + low_half(below)], feature])
+        high = float64(search.columns.values[data_set, scratch[own, rows + low_half(above)], feature])
         splits.threshold[node] = threshold_between(low, high)
         splits.missing_left[node] = 2 * splits.left_size[node] > size  # they follow the majority
         left_weight = 0

@@ -28,7 +28,7 @@ def divide_packed(search: SplitSearch, samples: Samples, nodes: Level, moves: Mo
 
 def divide_unsorted(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits, moves: Moves) -> None:
     """Divide the one list of samples that are not presorted, by their values."""
-    count, room = moves.size.shape[0], search.columns.values.shape[2]
+    count, room = moves.size.shape[0], search.columns.ranks.shape[2]
     _divide_by_values(count, search, samples, nodes, splits, moves, steps=2, sizes=moves.size, scratch=room)
 
 
@@ -107,14 +107,14 @@ def _divide_by_values(
     own = thread()
     for node in range(first + thread(), last, threads()):
         data_set = search.limits.data_set[nodes.tree[node]]
-        first_sample = nodes.tree[node] * search.columns.values.shape[2]
+        first_sample = nodes.tree[node] * search.columns.ranks.shape[2]
         feature = splits.feature[node]
         threshold = splits.threshold[node]
         missing_right = not splits.missing_left[node]
         start = moves.start[node]
         size = moves.size[node]
         for step in range(size):  # by itself, this loop overlaps its cache misses
-            value = search.columns.values[data_set, feature, samples.lists[0, start + step] - first_sample]
+            value = search.columns.values[data_set, samples.lists[0, start + step] - first_sample, feature]
             scratch[own, step] = 1 if (value > threshold) | ((value != value) & missing_right) else 0
         aside = 0
         for step in range(size):

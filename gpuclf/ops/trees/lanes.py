@@ -100,10 +100,10 @@ def entry_at(lists: Array, which: int, start: int, size: int, rotation: int, pla
 @helper
 def value_of(scan: Scan, node: int, feature: int, entry: int) -> Any:
     """The value behind an entry that is not missing."""
-    position = rank_of(entry)
-    if not scan.search.columns.presorted:
-        position = row_of(scan.samples.tags[sample_of(entry)])
-    return float64(scan.search.columns.values[scan.search.limits.data_set[scan.nodes.tree[node]], feature, position])
+    data_set = scan.search.limits.data_set[scan.nodes.tree[node]]
+    if scan.search.columns.presorted:
+        return float64(scan.search.columns.values[data_set, feature, rank_of(entry)])
+    return float64(scan.search.columns.values[data_set, row_of(scan.samples.tags[sample_of(entry)]), feature])
 
 
 @helper

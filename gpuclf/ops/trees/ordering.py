@@ -8,7 +8,7 @@ from gpuclf.ops.random import bits, draw
 from gpuclf.ops.scatter import put
 from gpuclf.ops.trees.buckets import sort_in_buckets
 from gpuclf.ops.trees.records import BIN_BITS, Columns, Level, Samples, SplitSearch
-from gpuclf.ops.trees.segments import read_column, samples_in
+from gpuclf.ops.trees.segments import read_ranks, samples_in
 from gpuclf.ops.trees.words import MISSING, pair
 
 # Where each use of a node's random stream starts. The counters below these key its children, in order.
@@ -23,11 +23,12 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
     """Rank every feature of ``X[D, n, d]``. A value's rank is the number of smaller ones, or `MISSING`."""
     xp = namespace(X)
     sets, rows, features = X.shape
-    flat = xp.reshape(xp.contiguous(xp.permute_dims(X, (0, 2, 1))), (-1, rows))
-    has_missing = bool(xp.any(xp.isnan(flat)))
+    flat = xp.reshape(xp.permute_dims(X, (0, 2, 1)), (-1, rows))
+    has_missing = bool(xp.any(xp.isnan(X)))
 
-    def rank(block: slice) -> tuple[Array, Array]:
-        values = xp.where(xp.isnan(flat[block, :]), math.inf, flat[block, :]) if has_missing else flat[block, :]
+    def rank(block: slice) -> tuple[Array | None, Array]:
+        values = xp.contiguous(flat[block, :])
+        values = xp.where(xp.isnan(values), math.inf, values) if has_missing else values
         count = values.shape[0]
         order = xp.argsort(values[0, :] if count == 1 else values, axis=-1, stable=False)
         starts = xp.arange(count, dtype=xp.int64)[:, None] * rows
@@ -42,14 +43,13 @@ def sort_columns(X: Array, presorted: bool) -> Columns:
         if presorted:
             return ordered, pair(ranks, order)
         ranks = xp.astype(xp.reshape(ranks, (-1,)), xp.int32)
-        return flat[block, :], xp.reshape(put(ranks, place, ranks), (count, rows))
+        return None, xp.reshape(put(ranks, place, ranks), (count, rows))
 
     most = 1 if rows >= _LONG_COLUMN else block_size(xp, _SORT_BYTES * rows)
     values, ranks = zip(*map_blocks(xp, rank, flat.shape[0], most), strict=True)
     shape = (sets, features, rows)
-    values = xp.concat(values) if presorted else flat
-    ranks = xp.concat(ranks)
-    return with_bins(Columns(xp.reshape(values, shape), xp.reshape(ranks, shape), presorted, has_missing))
+    values = xp.reshape(xp.concat(values), shape) if presorted else xp.contiguous(X)
+    return with_bins(Columns(values, xp.reshape(xp.concat(ranks), shape), presorted, has_missing))
 
 
 def with_bins(columns: Columns) -> Columns:
@@ -76,7 +76,7 @@ def order_samples(search: SplitSearch, samples: Samples, nodes: Level, features:
     if xp.compiled and not xp.wide:
         return Ordered(*sort_in_buckets(search, samples, nodes, features))
     held = samples_in(samples, nodes)
-    ranks = read_column(columns.ranks, search, samples, nodes, xp.maximum(features, 0).T, held)
+    ranks = read_ranks(search, samples, nodes, xp.maximum(features, 0).T, held)
     highest = columns.ranks.shape[2]  # stands for `MISSING` in the keys, which it would overflow
     if columns.has_missing:
         ranks = xp.minimum(ranks, highest)

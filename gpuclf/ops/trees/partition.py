@@ -8,7 +8,7 @@ from gpuclf.ops.trees.children import make_children
 from gpuclf.ops.trees.in_place import divide_packed, divide_unsorted
 from gpuclf.ops.trees.presorted import move_presorted
 from gpuclf.ops.trees.records import Children, Level, Samples, Splits, SplitSearch, is_mixed
-from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
+from gpuclf.ops.trees.segments import read_values, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, low_half, pair
 
 
@@ -37,7 +37,7 @@ def _regroup(search: SplitSearch, samples: Samples, nodes: Level, splits: Splits
     """The partition in array code: read each sample's value, and sort the samples by child."""
     xp, parents = namespace(nodes.size), nodes.size.shape[0]
     held = samples_in(samples, nodes)
-    values = read_column(search.columns.values, search, samples, nodes, splits.feature, held)
+    values = read_values(search, samples, nodes, splits.feature, held)
     goes_right = (values > splits.threshold[held.node]) | (xp.isnan(values) & ~splits.missing_left[held.node])
     side = xp.astype(goes_right, xp.int64)
     each = xp.arange(2 * parents, dtype=xp.int64)

@@ -7,7 +7,7 @@ from gpuclf.backend import Array, namespace
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, round_score, split_information
 from gpuclf.ops.trees.records import NO_FEATURE, Level, Samples, Splits, SplitSearch, prefer
-from gpuclf.ops.trees.segments import NodeSamples, lay_end_to_end, read_column
+from gpuclf.ops.trees.segments import NodeSamples, lay_end_to_end, read_values
 from gpuclf.ops.trees.words import MISSING, label_of, rank_of, sample_of
 
 
@@ -101,5 +101,5 @@ def _values(search: SplitSearch, samples: Samples, nodes: Level, feature: Array,
     xp = namespace(entry)
     each = xp.arange(entry.shape[0], dtype=xp.int64)
     held = NodeSamples(node=each, number=sample_of(entry), start=each)
-    values = read_column(search.columns.values, search, samples, nodes, xp.maximum(feature, 0), held)
+    values = read_values(search, samples, nodes, xp.maximum(feature, 0), held)
     return xp.astype(values, xp.float64)

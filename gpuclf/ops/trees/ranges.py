@@ -21,7 +21,7 @@ from gpuclf.ops.trees.lanes import (
 from gpuclf.ops.trees.ordering import order_samples
 from gpuclf.ops.trees.portable_scan import portable_splits
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch
-from gpuclf.ops.trees.segments import read_column, samples_in
+from gpuclf.ops.trees.segments import read_values, samples_in
 from gpuclf.ops.trees.thresholds import start_scan
 from gpuclf.ops.trees.words import sample_of
 
@@ -56,7 +56,7 @@ def _portable_splits_at(
     xp = namespace(features)
     lists, start = order_samples(search, samples, nodes, features)
     held = samples_in(samples, nodes)._replace(number=sample_of(lists))
-    values = read_column(search.columns.values, search, samples, nodes, xp.maximum(features, 0).T, held)
+    values = read_values(search, samples, nodes, xp.maximum(features, 0).T, held)
     values = xp.astype(values, xp.float64)  # [S, E], ascending in each node with NaN last
     present = xp.cumulative_sum(xp.astype(~xp.isnan(values), xp.int64), axis=1, include_initial=True)
     present = xp.take(present, start + nodes.size, axis=1) - xp.take(present, start, axis=1)

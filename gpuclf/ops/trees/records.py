@@ -14,7 +14,7 @@ R = TypeVar("R", bound=tuple)
 class Columns(NamedTuple):
     """The features of D data sets, ranked once for all their trees. A tree that orders categories has its own."""
 
-    values: Array  # [D, d, n] floats. If presorted, ascending with infinity for missing; otherwise by row
+    values: Array  # floats. If presorted, [D, d, n] ascending with infinity for missing; otherwise X itself, [D, n, d]
     ranks: Array  # [D, d, n]. If presorted, entries in ascending order; otherwise each row's rank
     presorted: bool  # whether trees keep every feature's samples in order, or sort what each node draws
     has_missing: bool

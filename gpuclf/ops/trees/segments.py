@@ -36,13 +36,18 @@ def samples_in(samples: Samples, nodes: Level) -> NodeSamples:
     return NodeSamples(node, sample_of(samples.lists[0, :][position]), start)
 
 
-def read_column(
-    table: Array, search: SplitSearch, samples: Samples, nodes: Level, feature: Array, held: NodeSamples
-) -> Array:
-    """``[..., E]``: each held sample's cell of a ``[D, d, n]`` table by row, in its node's ``feature[..., N]``."""
-    xp = namespace(table)
-    column = (search.limits.data_set[nodes.tree] * table.shape[1] + feature) * table.shape[2]
-    return gather(table, xp.take(column, held.node, axis=-1) + row_of(samples.tags[held.number]))
+def read_ranks(search: SplitSearch, samples: Samples, nodes: Level, feature: Array, held: NodeSamples) -> Array:
+    """``[..., E]``: each held sample's rank in its node's ``feature[..., N]``. The columns must not be presorted."""
+    xp, (_, features, rows) = namespace(feature), search.columns.ranks.shape
+    column = (search.limits.data_set[nodes.tree] * features + feature) * rows
+    return gather(search.columns.ranks, xp.take(column, held.node, axis=-1) + row_of(samples.tags[held.number]))
+
+
+def read_values(search: SplitSearch, samples: Samples, nodes: Level, feature: Array, held: NodeSamples) -> Array:
+    """As `read_ranks`, for the values."""
+    xp, (_, rows, features) = namespace(feature), search.columns.values.shape
+    in_first_row = xp.take(search.limits.data_set[nodes.tree] * (rows * features) + feature, held.node, axis=-1)
+    return gather(search.columns.values, in_first_row + row_of(samples.tags[held.number]) * features)
 
 
 def total_by_group(samples: Samples, number: Array, group: Array, groups: int, labels: int) -> Array:

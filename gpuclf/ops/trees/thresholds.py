@@ -38,9 +38,8 @@ def start_scan(search: SplitSearch, samples: Samples, nodes: Level, features: Ar
     chunks = nodes.chunks or cut_nodes(nodes.size, search.chunk_length)
     ways = 2 if search.columns.has_missing else 1
     unread = xp.empty((1, 1, 1), dtype=xp.int64)
-    scan = Scan(
-        search, samples, nodes, chunks, features, ways, *ordered, unread, samples.tags[None], samples.amounts[None]
-    )
+    lines = samples.tags[None, :], samples.amounts[None, :]
+    scan = Scan(search, samples, nodes, chunks, features, ways, ordered.lists, ordered.start, unread, *lines)
     if chunks.are_whole_nodes:
         return scan
     steps = packed if search.packed else general

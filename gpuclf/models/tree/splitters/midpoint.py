@@ -12,7 +12,7 @@ from gpuclf.ops.trees.branches import is_big_enough
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, split_information
 from gpuclf.ops.trees.portable_scan import midway
 from gpuclf.ops.trees.records import NO_FEATURE, Children, Level, Samples, Splits, SplitSearch, select
-from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
+from gpuclf.ops.trees.segments import read_values, samples_in, total_by_group
 
 _LOWER, _UPPER, _NO_VALUE = _SIDES = range(3)
 _TOO_MANY_CUTS = 1 << 31
@@ -71,9 +71,9 @@ class MidpointSplitter(Splitter):
         """A root owns the bounding box of its rows."""
         xp = namespace(weights)
         values = xp.astype(xp.take(search.columns.values, search.limits.data_set, axis=0), xp.float64, copy=False)
-        known = (weights > 0)[:, None, :] & ~xp.isnan(values)
-        low = xp.min(xp.where(known, values, math.inf), axis=2)
-        high = xp.max(xp.where(known, values, -math.inf), axis=2)
+        known = (weights > 0)[:, :, None] & ~xp.isnan(values)
+        low = xp.min(xp.where(known, values, math.inf), axis=1)
+        high = xp.max(xp.where(known, values, -math.inf), axis=1)
         low, high = xp.where(low > high, 0.0, low), xp.where(low > high, 0.0, high)
         return cls(_Boxes(low, high, xp.zeros(low.shape, dtype=xp.int64)))
 
@@ -93,7 +93,7 @@ class MidpointSplitter(Splitter):
 def _count_halves(search: SplitSearch, samples: Samples, nodes: Level, axes: Array, middle: Array) -> _Halves:
     xp, (slots, count) = namespace(axes), axes.shape
     held = samples_in(samples, nodes)
-    values = read_column(search.columns.values, search, samples, nodes, axes, held)
+    values = read_values(search, samples, nodes, axes, held)
     side = xp.astype(values > xp.take(middle, held.node, axis=1), xp.int64)
     if search.columns.has_missing:
         side, values = xp.where(xp.isnan(values), _NO_VALUE, side), xp.where(xp.isnan(values), math.inf, values)

@@ -8,7 +8,7 @@ from gpuclf.ops.scatter import sum_runs
 from gpuclf.ops.trees.branches import branch_of
 from gpuclf.ops.trees.criteria import GAIN_RATIO, branch_scores, entropy_terms
 from gpuclf.ops.trees.records import Level, Samples, Splits, SplitSearch, prefer, select
-from gpuclf.ops.trees.segments import read_column, samples_in, total_by_group
+from gpuclf.ops.trees.segments import read_values, samples_in, total_by_group
 from gpuclf.ops.trees.words import high_half, pair
 
 
@@ -33,7 +33,7 @@ def _multiway_merits(search: SplitSearch, samples: Samples, nodes: Level, drawn:
         return xp.full(drawn.shape, -math.inf, dtype=xp.float64)
     asked = select(nodes, offers // slots)
     held = samples_in(samples, asked)
-    codes = read_column(search.columns.values, search, samples, asked, features[offers], held)
+    codes = read_values(search, samples, asked, features[offers], held)
     wanted = pair(offers[held.node], branch_of(search, samples, asked, held, codes))
     branches = xp.sort(xp.unique_values(wanted))
     branch, offer = xp.searchsorted(branches, wanted), high_half(branches)
