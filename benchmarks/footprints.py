@@ -53,8 +53,8 @@ def studies() -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The model, the shape and the study. Every source has three classes."""
     shapes = {
         "flags": (12, {"flag": "norway", "n": 2000}),
-        "wide": (2, {"flag": "czech", "n": 100, "extra_features": 800, "n_test": 2000}),
-        "long": (2, {"table": _counts_table(60_000)}),
+        "wide": (4, {"flag": "czech", "n": 100, "extra_features": 800, "n_test": 2000}),
+        "long": (4, {"table": _counts_table(30_000)}),
     }
     for name, params in (MODELS | FOR_COUNTS).items():
         for shape in shapes if name in MODELS else ["long"]:

@@ -14,6 +14,7 @@ from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status
 from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.boundary import row_by_row
 from gpuclf.core.estimator import Estimator
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.input.features import Schema
 from gpuclf.docstrings import documented
 from gpuclf.ops.labels import read_weights
@@ -31,6 +32,7 @@ class Model(Estimator):
     ``_accepts``              Missing values, categories, and work on CSR           Dense, finite numbers
     ``_path_params``          The parameters that one fit answers                   None
     ``_member_bytes``         The memory of one member                              About that of one tree
+    ``_footprint``            The peak memory of a whole batch                      That of all its members
     ``_gives_probabilities``  Whether a classifier has ``predict_proba``            True
     ========================  ====================================================  =============================
 
@@ -56,6 +58,11 @@ class Model(Estimator):
         """
         # A full tree keeps every class's share in about two nodes a row.
         return 8 * size.rows * max(6, 2 * size.classes)
+
+    def _footprint(self, size: MemberSize, load: Load) -> Footprint:
+        """For a dry run. Override it if members share large arrays, or are fitted a block at a time."""
+        kept = load.total * self._member_bytes(size._replace(rows=1))  # what does not grow with the rows
+        return Footprint(kept, load.total * self._member_bytes(size) - kept)
 
     def _decides_by_class(self) -> bool:
         """Whether ``decision_function``, if there is one, gives what `Fitted.to_decision` does."""

@@ -15,6 +15,7 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from gpuclf.backend import Array
 from gpuclf.core.batch import Batch, Fitted, MemberSize
 from gpuclf.core.estimator import Estimator
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.foreign import USUAL_DOMAINS, Foreign, as_model, is_batchable, usual_domain
 from gpuclf.core.input.features import Schema
 from gpuclf.core.model import Model
@@ -30,6 +31,7 @@ __all__ = [
     "fit_with_classes",
     "fits_on_host",
     "fitted_copy",
+    "footprint",
     "gives_decisions",
     "gives_probabilities",
     "is_batchable",
@@ -101,6 +103,11 @@ def member_bytes(models: Sequence[Model], rows: int, features: int, classes: int
     size = MemberSize(rows, features, classes, len(models))
     features_and_scores = 8 * rows * (features + classes * (1 + len(models) / 4))
     return features_and_scores + max(model._member_bytes(size) for model in models)
+
+
+def footprint(models: Sequence[Model], size: MemberSize, load: Load) -> Footprint:
+    """The memory of fitting a batch along a path, which is that of its most demanding candidate."""
+    return max((model._footprint(size, load) for model in models), key=sum)
 
 
 def gives_probabilities(estimator: Any) -> bool:

@@ -22,6 +22,8 @@ from gpuclf.sweep.scores import MEASURED, SCORES
 from gpuclf.sweep.sources.problems import ProblemCell
 from gpuclf.sweep.study import Study
 
+ANSWER_BYTES = 96  # the most for one candidate, test row and class, while they are scored
+
 
 @dataclass
 class Outcome:
@@ -101,7 +103,7 @@ def _test_candidates(candidates: Candidates, data: DataSets, outcome: Outcome) -
         return
     train, count = data.train, len(data.numbers)
     scores = outcome.candidate_scores = np.full((count, len(candidates), len(MEASURED)), np.nan)
-    answer_bytes = 96 * data.test.y.shape[1] * train.n_classes  # of one candidate; ranking takes the most
+    answer_bytes = ANSWER_BYTES * data.test.y.shape[1] * train.n_classes
 
     def test_part(group: Group, sets: slice) -> None:
         part = data[sets]

@@ -21,6 +21,7 @@ class Machine(NamedTuple):
     device: str  # in words
     slots: int  # how many batches it works on at once
     budget: int  # bytes for one batch
+    is_gpu: bool
 
 
 @cache
@@ -36,7 +37,7 @@ def versions() -> dict[str, str]:
 
 def describe_machine(xp: Namespace, threads: int) -> Machine:
     device = f"{xp.name} ({hardware_name(xp)})"
-    return Machine(versions(), device, threads if xp.is_numpy else 1, batch_size(xp, 1))
+    return Machine(versions(), device, threads if xp.is_numpy else 1, batch_size(xp, 1), xp.is_cupy)
 
 
 def check_devices() -> dict[str, str]:

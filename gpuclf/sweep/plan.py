@@ -88,7 +88,6 @@ def describe_plan(study: Study, missing: np.ndarray, jobs: Sequence[Job], worker
     folds = (spec.select.folds or 1) + spec.select.test_candidates  # testing is one more fit of each
     separate = np.array([1 + (len(model) > 1) * folds * len(model) for model in candidates])
     shared = np.array([1 + (len(model) > 1) * folds * len(model.groups) for model in candidates])
-    largest = sorted((set_bytes(study, job) * len(job.numbers) for job in jobs), reverse=True)[:workers]
     todo = missing.sum(axis=0)
     return {
         "data sets": f"{len(missing):,} ({spec.n_cells:,} cells × {spec.replicates:,} replicates)",
@@ -96,6 +95,4 @@ def describe_plan(study: Study, missing: np.ndarray, jobs: Sequence[Job], worker
         "rows": f"{todo.sum():,} to do, {missing.size - todo.sum():,} done",
         "fits": f"{todo @ separate:,}, answered by {todo @ shared:,} along paths",
         "batches": f"{len(jobs):,}, up to {workers:,} at a time",
-        # Validation holds as much again as its batch.
-        "memory": f"about {math.ceil(2 * sum(largest) / 1e6):,} MB of working arrays",
     }

@@ -1,5 +1,6 @@
 """Running a study from start to end."""
 
+import math
 import os
 import sys
 import threading
@@ -13,11 +14,13 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from gpuclf.backend import Namespace, resolve_device
+from gpuclf.backend.processes import WORKER_BYTES, most_workers
 from gpuclf.docstrings import documented
 from gpuclf.sweep.cluster import Cluster, connected
 from gpuclf.sweep.descriptions import SWEEP_DOCS
 from gpuclf.sweep.errors import NoDeviceError, SweepError
 from gpuclf.sweep.local import ThisMachine
+from gpuclf.sweep.memory import run_bytes
 from gpuclf.sweep.migration import find_changed_flags
 from gpuclf.sweep.plan import Job, describe_plan, missing_rows, plan_jobs
 from gpuclf.sweep.results import SweepResults
@@ -134,8 +137,11 @@ def dry_run(
     missing = missing_rows(checked.spec, rows)
     with _runner(device, client, processes) as runner:
         devices = ", ".join(dict.fromkeys(machine.device for machine in runner.machines))
-        plan = describe_plan(checked, missing, _plan(checked, missing, runner), _total_slots(runner))
-    return {**plan, "device": devices}
+        jobs, slots = _plan(checked, missing, runner), _total_slots(runner)
+        memory = f"about {math.ceil(run_bytes(checked, jobs, runner.machines) / 1e6):,} MB of working arrays"
+        if isinstance(runner, ThisMachine) and (workers := min(runner.most_workers, len(jobs) - 1, most_workers())) > 0:
+            memory += f", and in a long run {workers * WORKER_BYTES // 10**6:,} MB for worker processes"
+    return {**describe_plan(checked, missing, jobs, slots), "memory": memory, "device": devices}
 
 
 def _read_rows(folder: RunFolder, record: Record, study: Study) -> pa.Table:

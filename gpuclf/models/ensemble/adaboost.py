@@ -12,8 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 from gpuclf.backend import Array, namespace, to_host
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, DecisionMixin
-from gpuclf.core.batch import Batch, Fitted, Path, Status, explain_first
+from gpuclf.core.batch import Batch, Fitted, MemberSize, Path, Status, explain_first
 from gpuclf.core.blocks import as_queries, score_in_blocks
+from gpuclf.core.footprint import Load
 from gpuclf.core.weighting import present_classes
 from gpuclf.core.wrapper import estimator_of_kind
 from gpuclf.docstrings import documented
@@ -203,6 +204,9 @@ class AdaBoostClassifier(Classifier, DecisionMixin, Ensemble):
 
     def _path_params(self) -> frozenset[str]:
         return frozenset({"n_estimators"})
+
+    def _copies_at_once(self, size: MemberSize, load: Load) -> int:
+        return 1
 
     def _fit_batch(self, batch: Batch, path: Path) -> Fitted:
         counts = path.table(lambda model: model.n_estimators, np.int64)

@@ -1,5 +1,6 @@
 """Bagging of any estimator."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from gpuclf.core.base import Classifier, Regressor
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
 from gpuclf.core.few_rows import are_few, as_data_sets, fits_at_once, without_absent_rows
 from gpuclf.core.folds import rows_with_weight
+from gpuclf.core.footprint import Load
 from gpuclf.core.wrapper import MetaModel, estimator_of_kind, inner_path
 from gpuclf.docstrings import documented
 from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds
@@ -62,6 +64,7 @@ _BAGGING_DOCS = {
 
 class _Bagging(BaggedModel, Ensemble):
     max_features: float
+    max_samples: float | None
     bootstrap: bool
     bootstrap_features: bool
     _rules: ClassVar = {
@@ -72,6 +75,16 @@ class _Bagging(BaggedModel, Ensemble):
 
     def _member_bytes(self, size: MemberSize) -> float:
         return MetaModel._member_bytes(self, size)  # both bases count the bags
+
+    def _size_of_copies(self, size: MemberSize) -> MemberSize:
+        wanted = self.max_samples or 1.0
+        drawn = wanted if rules.is_integer(wanted) else wanted * size.rows
+        distinct = -size.rows * math.expm1(-drawn / size.rows) if self.bootstrap else drawn
+        return size._replace(rows=math.ceil(distinct))
+
+    def _copies_at_once(self, size: MemberSize, load: Load) -> int:
+        rows = self._size_of_copies(size).rows
+        return max(1, min(self._n_copies(size.classes), load.budget // (64 * load.total * rows)))
 
     def _hands_on_weights(self) -> bool:
         return not self.bootstrap

@@ -10,6 +10,7 @@ from gpuclf.backend.tensors import view_tensor
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Model, Regressor
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.rules import Rule
 from gpuclf.docstrings import documented
@@ -92,6 +93,11 @@ class _KNeighbors(Model):
     def _member_bytes(self, size: MemberSize) -> float:
         # The copy of X and the index over it, and for each row its target, its copies and its place in the index.
         return 8 * size.rows * (2 * size.features + 4)
+
+    def _footprint(self, size: MemberSize, load: Load) -> Footprint:
+        # The members of a data set share its index, and its queries in float64.
+        shared = load.sets * (self._member_bytes(size) + 16 * load.queries * size.features)
+        return Footprint(16 * load.total * size.rows, shared)
 
     def _metric(self) -> str:
         return _MINKOWSKI[int(self.p)] if self.metric == "minkowski" else _METRICS[self.metric]

@@ -11,6 +11,7 @@ from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
 from gpuclf.core.folds import member_holdout
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.posterior import LogFit, member_status, refuse_overflow, scored_classes
 from gpuclf.core.rules import BOOLEAN, RANDOM_STATE, Domain, Rule, integer, is_integer, number, one_of
 from gpuclf.core.weighting import present_classes
@@ -273,6 +274,12 @@ class MLPClassifier(Classifier):
         architecture = self._architecture(size.features, size.classes)
         step = step_bytes(architecture, min(size.rows, self._schedule().batch_size))
         return 8 * 6 * size.rows + size.candidates * (8 * (10 * size.rows + 8 * architecture.size) + step)
+
+    def _footprint(self, size: MemberSize, load: Load) -> Footprint:
+        parameters = 8 * load.total * size.candidates * self._architecture(size.features, size.classes).size
+        if load.on_cpu:  # where only a few networks take their steps at a time
+            return Footprint(parameters, 11 * parameters + load.total * 48 * size.rows)
+        return Footprint(parameters, load.total * self._member_bytes(size) - parameters)
 
     def _fit_batch(self, batch: Batch, path: Path) -> NetworkFit:
         xp, lead = batch.xp, (batch.n_sets, batch.n_members, path.length)

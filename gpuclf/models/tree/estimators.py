@@ -11,6 +11,7 @@ from gpuclf.backend import Array, namespace
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier, Model, Regressor
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.input.features import Accepts
 from gpuclf.core.input.tables import Categories
 from gpuclf.core.weighting import weigh_classes
@@ -18,7 +19,7 @@ from gpuclf.docstrings import documented
 from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
 from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.fit import fit_trees, one_tree_each
-from gpuclf.models.tree.memory import tree_bytes
+from gpuclf.models.tree.memory import tree_bytes, trees_footprint
 from gpuclf.models.tree.pruning import pruning_path
 from gpuclf.models.tree.settings import CLASSIFICATION_RULES, REGRESSION_RULES, TreeSettings
 from gpuclf.models.tree.stopping import PATH_PARAMS
@@ -42,6 +43,9 @@ class TreeModel(Model):
 
     def _member_bytes(self, size: MemberSize) -> float:
         return tree_bytes(size)
+
+    def _footprint(self, size: MemberSize, load: Load) -> Footprint:
+        return trees_footprint(size, load, 1, self.max_depth, bagged=False)
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, categorical=self.categorical_features)

@@ -24,7 +24,7 @@ from gpuclf.core.rules import is_integer
 from gpuclf.models.tree.categories import order_categories
 from gpuclf.models.tree.fitted import NO_WEIGHT, FittedTrees
 from gpuclf.models.tree.grow import TreeData, grow
-from gpuclf.models.tree.memory import growing_bytes
+from gpuclf.models.tree.memory import CPU_BLOCK_BYTES, CPU_SORTING_BLOCK_BYTES, growing_bytes
 from gpuclf.models.tree.nodes import TreeGroup, extract, join
 from gpuclf.models.tree.regression import out_of_range_targets
 from gpuclf.models.tree.settings import CRITERIA, TreeSettings
@@ -41,9 +41,6 @@ from gpuclf.ops.trees.routes import CategoryOrders
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
 _CPU_SORTING_COST = 5  # a CPU sorts in kernels
-# Larger blocks of trees take more memory, and are no faster. Sorting makes even a small block's levels long.
-_CPU_BLOCK_BYTES = 64 << 20
-_CPU_SORTING_BLOCK_BYTES = 32 << 20
 _TREES_TO_FILL_A_THREAD = 4
 _WORTH_SHARING = 50_000  # samples times drawn features, from which a CPU gives each thread its own trees
 
@@ -137,7 +134,7 @@ def _emptied(bags: Bags, batch: Batch, failed: Array) -> Bags:
 def _cpu_blocks(plan: _FitPlan, most: int) -> list[slice]:
     """Blocks of at most so many trees, and as many blocks for one thread as for another."""
     batch, trees = plan.batch, plan.n_trees
-    budget = _CPU_BLOCK_BYTES if plan.columns.presorted else _CPU_SORTING_BLOCK_BYTES
+    budget = CPU_BLOCK_BYTES if plan.columns.presorted else CPU_SORTING_BLOCK_BYTES
     fitting = int(budget // growing_bytes(batch, plan.settings, plan.columns))
     most = min(most, max(2, fitting))  # even long trees share their many small last levels
     sharers = thread_count() if trees * batch.n_rows * plan.settings.n_drawn > _WORTH_SHARING else 1

@@ -6,11 +6,16 @@ How many nodes a tree will have is not known in advance, so the figures are for 
 import numpy as np
 
 from gpuclf.core.batch import Batch, MemberSize
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.models.tree.settings import TreeSettings
 from gpuclf.ops.trees.records import Columns
 
+# Larger blocks of trees take more memory, and are no faster. Sorting makes even a small block's levels long.
+CPU_BLOCK_BYTES = 64 << 20
+CPU_SORTING_BLOCK_BYTES = 32 << 20
 _RANKED_VALUE = 24  # bytes: the value, its entry, and its share of the sort
 _SAMPLE = 70  # bytes: its label, its tag and its weight, their spares, and its share of the levels so far
+_MOST_LISTS = 20  # features, beyond which a tree usually draws some and keeps no sorted lists
 _IN_BAG = 0.65  # the share of the rows that a bootstrap draws
 
 
@@ -33,6 +38,17 @@ def forest_bytes(size: MemberSize, trees: int) -> float:
     """The peak of fitting a forest, with as much again as its nodes for growing and joining its blocks."""
     nodes = trees * size.rows * _IN_BAG * _nodes_per_row(size.classes)
     return tree_bytes(size) + 2 * nodes * (44 + 8 * size.classes)
+
+
+def trees_footprint(size: MemberSize, load: Load, trees: int, max_depth: int | None, bagged: bool) -> Footprint:
+    """Each data set's columns are ranked once, and trees are grown in blocks that fit the budget."""
+    rows = size.rows * (_IN_BAG if bagged else 1)
+    nodes = min(rows * _nodes_per_row(size.classes), 2 ** (min(max_depth or 40, 40) + 1))
+    kept = load.total * trees * nodes * (44 + 8 * size.classes)
+    growing = rows * (_SAMPLE + 8 * min(size.features, _MOST_LISTS)) + nodes * 16 * size.classes
+    most = min(CPU_BLOCK_BYTES, load.budget) if load.on_cpu else load.budget
+    blocks = min(load.total * trees * growing, max(2 * growing, most))
+    return Footprint(kept, load.sets * size.rows * size.features * _RANKED_VALUE / 2 + max(blocks - kept / 2, kept))
 
 
 def growing_bytes(batch: Batch, settings: TreeSettings, columns: Columns) -> float:

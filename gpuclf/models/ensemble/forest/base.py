@@ -11,6 +11,7 @@ from gpuclf.backend import Array, batch_size, namespace, slices, to_host
 from gpuclf.core import rules
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Path
+from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.foreign import count_estimators
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
@@ -21,7 +22,7 @@ from gpuclf.models.tree.descriptions import TREES
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, TreeModel
 from gpuclf.models.tree.fit import Bags, fit_trees
 from gpuclf.models.tree.fitted import FittedTrees
-from gpuclf.models.tree.memory import forest_bytes
+from gpuclf.models.tree.memory import forest_bytes, trees_footprint
 from gpuclf.models.tree.settings import CLASSIFICATION_RULES, TreeSettings
 
 
@@ -34,6 +35,9 @@ class Forest(BaggedModel, TreeModel):
 
     def _member_bytes(self, size: MemberSize) -> float:
         return forest_bytes(size, count_estimators(self))
+
+    def _footprint(self, size: MemberSize, load: Load) -> Footprint:
+        return trees_footprint(size, load, count_estimators(self), self.max_depth, bagged=self.bootstrap)
 
     def _draw_bags(self, draws: RowDraws, member: Array, bag: Array) -> tuple[Array, Array]:
         """The weights ``[T, n]`` and the seeds of some members' trees."""

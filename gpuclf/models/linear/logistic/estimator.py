@@ -43,9 +43,9 @@ def _count_unknowns(classes: int, features: int, l1_ratio: float = 0.0) -> int:
     return (classes if l1_ratio and classes > 2 else classes - 1) * (features + 1)
 
 
-def _worth_decorrelating(batch: Batch) -> bool:
+def _worth_decorrelating(rows: int, features: int) -> bool:
     """It saves many passes on correlated features, but costs d³ at the start."""
-    return not is_sparse(batch.X) and batch.n_features <= min(max(128, batch.n_rows // 20), _MOST_TO_DECORRELATE)
+    return features <= min(max(128, rows // 20), _MOST_TO_DECORRELATE)
 
 
 def _some_sets(batch: Batch, sets: slice) -> Batch:
@@ -229,7 +229,7 @@ class LogisticRegression(LinearMixin, Classifier):
         # Newton's method holds several Hessians. The others hold past steps and a basis that decorrelates features,
         # or each row's probabilities and each feature's block of the Hessian.
         without = (30 + 4 * min(size.classes, 20)) * unknowns
-        without += max(4 * min(width, _MOST_TO_DECORRELATE) ** 2, size.rows * size.classes)
+        without += max(4 * width**2 * _worth_decorrelating(size.rows, size.features), size.rows * size.classes)
         return 8 * (
             size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without)
         )
@@ -275,7 +275,8 @@ class LogisticRegression(LinearMixin, Classifier):
         unknowns = _count_unknowns(batch.n_classes, batch.n_features, l1_ratio)
         name = self._choose_solver(unknowns, sparse)
         batch, method = weigh_classes(batch, self.class_weight), ActiveSetNewton if l1_ratio else _SOLVERS[name]
-        decorrelate = method in (LimitedMemoryBFGS, GradientAscent) and _worth_decorrelating(batch)
+        decorrelate = method in (LimitedMemoryBFGS, GradientAscent) and not is_sparse(batch.X)
+        decorrelate &= _worth_decorrelating(batch.n_rows, batch.n_features)
         alpha = path.values(xp, lambda model: model._alpha())
         coordinates = Coordinates.of(batch, alpha, l1_ratio, self.fit_intercept, decorrelate)
         if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
