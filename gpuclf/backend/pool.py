@@ -6,6 +6,7 @@ helpers only for free seats, so nested calls and calls from other people's threa
 
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -96,7 +97,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, blas: bool =
     After an error no further item starts. An error on the calling thread, such as Ctrl-C, also ends the items that
     are under way. Either is raised once all threads have let go.
 
-    ``blas=False`` promises that the function multiplies no matrices, which saves limiting BLAS.
+    ``blas=False`` promises that the function multiplies no matrices and calls no estimator, which saves some set-up.
     """
     stop_if_asked()
     if len(items) <= 1:
@@ -113,8 +114,15 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], *, blas: bool =
             waiting.clear()
 
     with _pool.single_threaded_blas() if blas else nullcontext():
-        _share(_pool, work, len(items) - 1)
+        _share(_pool, _configured(work) if blas else work, len(items) - 1)
     return results
+
+
+def _configured(work: Callable[[], None]) -> Callable[[], None]:
+    """The work under this thread's scikit-learn settings, which other threads do not inherit."""
+    if (sklearn := sys.modules.get("sklearn")) is None:
+        return work
+    return sklearn.config_context(**sklearn.get_config())(work)
 
 
 def _share(pool: _Pool, work: Callable[[], None], most_helpers: int) -> None:

@@ -3,19 +3,24 @@
 The pool is loky's. Two things are added: a task can send results while it runs, and no worker outlives this process.
 """
 
+import gc
+import math
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from enum import Enum
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import psutil
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from gpuclf.backend.interrupts import stop_if_asked
 
@@ -31,6 +36,11 @@ _ONE_CORE = {
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in Linux's control groups, version 2 and 1
 
 
+class _Signal(Enum):
+    WANTS_BRIEFING = 1
+    DONE = 2
+
+
 class WorkerLost(Exception):
     """A task did not run to its end. The cause says why."""
 
@@ -42,8 +52,9 @@ def most_workers(extra_bytes: int = 0) -> int:
     """
     if multiprocessing.parent_process() is not None:
         return 0
-    free = min([psutil.virtual_memory().available, *_memory_limits(Path("/"))])
-    return min(cpu_count() - 1, free // 2 // (WORKER_BYTES + extra_bytes))
+    own = psutil.Process().memory_info().rss
+    free = min([psutil.virtual_memory().available, *(limit - own for limit in _memory_limits(Path("/")))])
+    return max(0, min(cpu_count() - 1, free // 2 // (WORKER_BYTES + extra_bytes)))
 
 
 def _memory_limits(root: Path) -> Iterator[int]:
@@ -58,28 +69,35 @@ def _memory_limits(root: Path) -> Iterator[int]:
 
 
 class Processes:
-    """``count`` workers, and as many channels. Threads may call `run` at once, each on its own channel."""
+    """``count`` workers, and as many channels. Threads may call `run` at once, each on its own channel.
 
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._ours, self._theirs = zip(*(multiprocessing.Pipe() for _ in range(count)), strict=True)
+    ``briefing`` is a pickle of what all tasks need. It may be large, so a worker asks for it with its first task.
+    """
+
+    def __init__(self, count: int, briefing: bytes) -> None:
+        self._briefing = briefing
+        self._ours, self._theirs = zip(*(multiprocessing.Pipe() for _ in range(1 + count)), strict=True)
         self._pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(self._theirs,), env=_ONE_CORE)
+        with _deaf_to_interrupts():
+            self._pool.submit(int)  # the first task starts all workers
 
-    def run(self, channel: int, task: Callable[[Send], None], receive: Send) -> None:
-        """Call ``task(send)`` in a worker, and ``receive`` here with all that it sends, which is never None."""
+    def run(self, channel: int, task: Callable[[Any, Send], None], receive: Send) -> None:
+        """Call ``task(briefing, send)`` in a worker, and ``receive`` here with all that it sends."""
         pipe = self._ours[channel]
 
         def hang_up(future: Future[None]) -> None:
             if isinstance(future.exception(), BrokenExecutor):
                 self._theirs[channel].close()  # or half a message from a dead worker would be awaited for ever
 
-        try:
+        with _as_worker_lost():
             future = self._pool.submit(_run_task, task, channel)
-        except (BrokenExecutor, OSError) as error:
-            raise WorkerLost from error
         future.add_done_callback(hang_up)
-        while (message := _next_message(pipe, future)) is not None:
-            receive(message)
+        while (message := _next_message(pipe, future)) is not _Signal.DONE:
+            if message is _Signal.WANTS_BRIEFING:
+                with _as_worker_lost():
+                    pipe.send_bytes(self._briefing)
+            else:
+                receive(message)
 
     def close(self) -> None:
         """End the workers, whatever they are doing."""
@@ -90,15 +108,37 @@ class Processes:
                 pipe.close()
 
 
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """Processes that this thread starts meanwhile hear no Ctrl-C, even before they can choose to ignore it."""
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # loky would start it, which unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _as_worker_lost() -> Iterator[None]:
+    try:
+        yield
+    except (BrokenExecutor, EOFError, OSError) as error:
+        raise WorkerLost from error
+
+
 def _next_message(pipe: Connection, future: Future[None]) -> Any:
     while True:
         stop_if_asked()
         ended = future.done()
-        if pipe.poll(_POLL_SECONDS):
-            try:
+        try:
+            if pipe.poll(_POLL_SECONDS):
                 return pipe.recv()
-            except (EOFError, OSError) as error:
-                raise WorkerLost from future.exception() or error
+        except (EOFError, OSError):
+            ended = True
         if ended:
             raise WorkerLost from future.exception()
 
@@ -106,20 +146,29 @@ def _next_message(pipe: Connection, future: Future[None]) -> Any:
 # In a worker.
 
 _channels: list[Connection] = []
+_briefings: list[Any] = []
 
 
-def _start_worker(channels: Sequence[Connection]) -> None:
+def _start_worker(pipes: Sequence[Connection]) -> None:
+    *channels, lifeline = pipes
+
     def end_with_parent() -> None:
         try:
-            channels[0].poll(None)  # the parent sends nothing, so this returns when its end is closed
+            lifeline.poll(None)  # the parent sends nothing, so this returns when its end is closed
         finally:
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to all, and the parent acts on it
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # loky would take a large batch for a leak, and warn
     _channels.extend(channels)
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _run_task(task: Callable[[Send], None], channel: int) -> None:
-    task(_channels[channel].send)
-    _channels[channel].send(None)
+def _run_task(task: Callable[[Any, Send], None], channel: int) -> None:
+    pipe = _channels[channel]
+    if not _briefings:
+        pipe.send(_Signal.WANTS_BRIEFING)
+        _briefings.append(pipe.recv())
+        gc.freeze()  # it and the imports stay, so collections need not look through them
+    task(_briefings[0], pipe.send)
+    pipe.send(_Signal.DONE)

@@ -1,12 +1,15 @@
 """Running jobs on a Dask cluster. Workers draw their own data and send back rows, so they share no disk."""
 
 import itertools
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
+import cloudpickle
 import pyarrow as pa
 
 import gpuclf
@@ -15,9 +18,8 @@ from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.sweep.errors import SweepError
 from gpuclf.sweep.machine import Machine, describe_machine
 from gpuclf.sweep.plan import Job
-from gpuclf.sweep.shipping import pack_study, worker_for
 from gpuclf.sweep.study import Study
-from gpuclf.sweep.worker import Finished
+from gpuclf.sweep.worker import Finished, Worker
 
 _gpu_turn = threading.Lock()  # a batch is sized to the GPU's free memory, so a process runs one at a time
 
@@ -26,13 +28,18 @@ def _describe_worker(device: str, dask_worker: Any) -> Machine:
     return describe_machine(resolve_device(device), dask_worker.state.nthreads)
 
 
+@lru_cache(maxsize=2)
+def _worker_for(study: bytes, device: str) -> Worker:
+    return Worker(pickle.loads(study), resolve_device(device))
+
+
 def _run_job(study: bytes, device: str, job: Job) -> pa.Table:
-    worker = worker_for(study, device)
+    worker = _worker_for(study, device)
     finished: list[Finished] = []
     # Dask gives each of a worker's threads a job, so a job takes no further threads.
     with _gpu_turn if worker.xp.is_cupy else nullcontext(), override(threads=1), single_threaded_blas():
         worker.run(job, finished.append, most_bytes=batch_size(worker.xp, 1))
-    return pa.concat_tables(rows for _, rows in finished).combine_chunks()
+    return pa.concat_tables(part.rows for part in finished).combine_chunks()
 
 
 class Cluster:
@@ -55,7 +62,7 @@ class Cluster:
         """Dask runs the jobs of a lost worker again elsewhere."""
         from distributed import as_completed
 
-        payload = pack_study(study)
+        payload = cloudpickle.dumps(study)  # by value, for classes that a notebook defines
         waiting, finished = iter(jobs), as_completed(loop=self.client.loop)
         running: set[Any] = set()
 

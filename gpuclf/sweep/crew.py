@@ -1,55 +1,50 @@
 """The worker processes of one run. They only add speed: whatever they cannot do is done again in this process."""
 
-import gc
 import sys
 import threading
-import warnings
 from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-import sklearn
-
-from gpuclf.backend import override, settings
+from gpuclf.backend import host
 from gpuclf.backend.processes import Processes, Send, WorkerLost, most_workers
 from gpuclf.sweep.plan import Job
-from gpuclf.sweep.shipping import pack_study, worker_for
+from gpuclf.sweep.shipping import Surroundings, own_packages, pack, refuse_imports_of
 from gpuclf.sweep.study import Study
-from gpuclf.sweep.worker import Finished
+from gpuclf.sweep.worker import Finished, Worker
 
 
-class _Surroundings(NamedTuple):
-    """The caller's state that can change what a fit does or prints."""
+@dataclass
+class _Briefing:
+    """What each worker process gets once."""
 
-    settings: dict[str, Any]
-    config: dict[str, Any]
-    filters: list[Any]
+    study: Study
+    surroundings: Surroundings
+    own_packages: list[str]
 
-    @classmethod
-    def here(cls) -> "_Surroundings":
-        # A filter for another library's kind of warning would make every worker import that library.
-        filters = [rule for rule in warnings.filters if rule[2].__module__.startswith(("builtins", "sklearn."))]
-        return cls(asdict(settings.current()), sklearn.get_config(), filters)
+    @cached_property
+    def worker(self) -> Worker:
+        return Worker(self.study, host)
 
 
-def _work_on(study: bytes, surroundings: _Surroundings, job: Job, send: Send) -> None:
+def _work_on(job: Job, briefing: _Briefing, send: Send) -> None:
     """In a worker process."""
-    worker = worker_for(study, "cpu")
-    if not gc.get_freeze_count():
-        gc.freeze()  # the imports stay, so collections need not look through them
-    with override(**surroundings.settings), sklearn.config_context(**surroundings.config), warnings.catch_warnings():
-        warnings.filters = surroundings.filters
-        worker.run(job, send)
+
+    def deliver(finished: Finished) -> None:
+        refuse_imports_of(briefing.own_packages)
+        send(finished)
+
+    with briefing.surroundings.entered():
+        briefing.worker.run(job, deliver)
 
 
 class Crew:
     """Up to ``wanted`` workers, numbered from 0, which start when one is first asked for."""
 
     def __init__(self, study: Study, wanted: int) -> None:
-        self.study, self.count, self.surroundings = study, wanted, _Surroundings.here()
+        self.study, self.count, self.surroundings = study, wanted, Surroundings.here()
         self.processes: Processes | None = None
-        self.packed = b""
+        self.failures_here: set[tuple[str, str]] = set()  # the caller adds those that this process has had
         self.lock = threading.RLock()
 
     def has(self, number: int) -> bool:
@@ -63,18 +58,33 @@ class Crew:
             return number < self.count
 
     def _start(self) -> None:
-        self.packed = pack_study(self.study)
-        # A worker holds the study as it came, as it is kept for comparison, and unpacked.
-        self.count = min(self.count, most_workers(3 * len(self.packed)))
-        self.processes = Processes(self.count) if self.count else None
+        self.count = min(self.count, most_workers())
+        if self.count:
+            own = own_packages()
+            briefing = pack(_Briefing(self.study, self.surroundings, own), own)
+            self.count = min(self.count, most_workers(2 * len(briefing)))  # as it comes, and unpacked
+            self.processes = Processes(self.count, briefing) if self.count else None
 
-    def run(self, number: int, job: Job, deliver: Callable[[Finished], None]) -> None:
-        """If the worker fails, only some of the rows are delivered, and `has` is false from then on."""
+    def run(self, number: int, job: Job, deliver: Callable[[Finished], None]) -> list[Job]:
+        """Deliver what the worker finishes. If it is lost, that is not all, and `has` is false from then on.
+
+        Returns the parts with a failure that this process has not had. They may fail only in a worker, so they are
+        not delivered, and must be tried here.
+        """
+        doubtful: list[Job] = []
+
+        def receive(finished: Finished) -> None:
+            if finished.failures <= self.failures_here:
+                deliver(finished)
+            else:
+                doubtful.append(finished.part)
+
         assert self.processes is not None
         try:
-            self.processes.run(number, partial(_work_on, self.packed, self.surroundings, job), deliver)
+            self.processes.run(number, partial(_work_on, job), receive)
         except WorkerLost as lost:
             self._give_up(lost.__cause__)
+        return doubtful
 
     def _give_up(self, cause: BaseException | None) -> None:
         with self.lock:

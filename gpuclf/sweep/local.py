@@ -12,7 +12,6 @@ from contextlib import closing, suppress
 import pyarrow as pa
 
 from gpuclf.backend import Namespace, map_blocks, thread_count
-from gpuclf.backend.compile_time import compile_clock
 from gpuclf.sweep.crew import Crew
 from gpuclf.sweep.machine import describe_machine
 from gpuclf.sweep.pace import Pace
@@ -55,6 +54,8 @@ class ThisMachine:
         self.most_workers = self.machines[0].slots - 1 if processes else 0
 
     def run(self, study: Study, jobs: Sequence[Job], keep: Callable[[pa.Table], None]) -> None:
+        from gpuclf.backend.compile_time import compile_clock  # it loads Numba, which reading results does not need
+
         lanes, budget = min(self.machines[0].slots, len(jobs)), self.machines[0].budget
         waiting, worker, crew = deque(jobs), Worker(study, self.xp), Crew(study, min(self.most_workers, lanes - 1))
 
@@ -66,17 +67,22 @@ class ThisMachine:
         def do(lane: int, job: Job) -> list[Job]:
             """Returns what is left of the job."""
 
-            def deliver(finished: Finished) -> None:
+            def accept(finished: Finished) -> None:
+                crew.failures_here |= finished.failures
                 receipts.add(finished)
+
+            def accept_and_look_out(finished: Finished) -> None:
+                accept(finished)
                 pace.count(finished.part)
                 if goes_out(lane, job):
                     raise _HandOver
 
             with closing(_Receipts(keep)) as receipts, suppress(_HandOver):
                 if goes_out(lane, job):
-                    crew.run(lane - 1, job, receipts.add)
+                    for doubtful in crew.run(lane - 1, job, receipts.add):
+                        worker.run(doubtful, accept)
                 else:
-                    worker.run(job, deliver)
+                    worker.run(job, accept_and_look_out)
             return rest_of(job, receipts.parts)
 
         def work(lane: slice) -> None:

@@ -98,7 +98,9 @@ def _sum_over_rows(test: ScoringRows, found: dict[Needs, Array], n_classes: int)
     sums = {"hits": total(chosen, truth), "predicted": total(chosen, None), "actual": total(truth, None)}
     if (ranking := found.get("ranking", proba)) is not None:
         ranked = slice(-1, None) if n_classes == 2 else slice(None)  # two classes have one curve
-        sums["wins"] = count_wins(is_class[..., ranked, :], ranking[..., ranked, :])
+        wins = count_wins(is_class[..., ranked, :], ranking[..., ranked, :])
+        unranked = xp.any(xp.isnan(ranking), axis=(-2, -1))[..., None]  # as another library's model may leave rows
+        sums["wins"] = xp.where(unranked, xp.nan, wins)
     if test.regret is not None:
         sums["excess_risk"] = total(chosen, test.regret[:, None, ...])
     if proba is None:

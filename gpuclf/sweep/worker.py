@@ -24,6 +24,7 @@ _LAST_RESORT_BYTES = 16 << 20  # for the folds, trees and blocks of a data set t
 class Finished(NamedTuple):
     part: Job  # one model on some of a job's data sets
     rows: pa.Table
+    failures: set[tuple[str, str]]  # the model's name, with each kind of error that a candidate had
 
 
 class Worker:
@@ -79,4 +80,5 @@ class Worker:
             del todo[name]
 
     def _finished(self, name: str, numbers: np.ndarray, outcome: Outcome, device: str) -> Finished:
-        return Finished(Job(numbers, (name,)), as_rows(self.study, name, numbers, outcome, device))
+        failures = {(name, error.partition(":")[0]) for error in set(outcome.candidate_errors.flat) if error}
+        return Finished(Job(numbers, (name,)), as_rows(self.study, name, numbers, outcome, device), failures)

@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from gpuclf.backend import processes
@@ -26,5 +27,5 @@ def test_memory_limits_are_found_at_any_level_of_a_control_group(tmp_path, listi
 )
 def test_workers_take_the_other_cores_and_at_most_half_the_memory(monkeypatch, cores, limit, extra, workers):
     monkeypatch.setattr(processes, "cpu_count", lambda: cores)
-    monkeypatch.setattr(processes, "_memory_limits", lambda root: [limit])
+    monkeypatch.setattr(processes, "_memory_limits", lambda root: [limit + psutil.Process().memory_info().rss])
     assert processes.most_workers(extra) == workers

@@ -30,14 +30,15 @@ needs_a_worker = pytest.mark.skipif(min(thread_count() - 1, most_workers()) < 1,
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < deadline
+        if time.monotonic() > deadline:
+            raise TimeoutError  # which ends a sweep, where an assertion would only fail a fit
         time.sleep(0.02)
 
 
 class Roaming(GaussianNB):
     """A fit in a worker leaves a file named by its pid in ``marks``. Fits in the sweep's own process wait for one.
 
-    ``act`` is what the worker's second fit does. After ``"hang"``, only the worker makes rows.
+    ``act`` is what the worker's later fits do. After ``"hang"``, only the worker makes rows.
     """
 
     def __init__(self, marks=None, act="", *, priors=None, var_smoothing=1e-9):
@@ -54,6 +55,8 @@ class Roaming(GaussianNB):
             second = file.tell() > 0
             ignored = any(rule[1] and rule[1].pattern == "never mind" for rule in warnings.filters)
             file.write(f"{thread_count()} {sklearn.get_config()['working_memory']} {ignored}\n")
+        if second and self.act == "fail":
+            raise OverflowError("only in a worker")
         if second and self.act == "die":
             os.kill(os.getpid(), signal.SIGKILL)
         if second and self.act == "hang":
@@ -92,13 +95,19 @@ def all_runs_are_long(monkeypatch):
 
 @needs_a_worker
 def test_a_worker_gives_this_processs_rows_under_its_settings_and_ends_with_the_run(all_runs_are_long, marks, capfd):
-    content = study({**FAMILIES, "roaming": roaming(marks)}, replicates=4, n=47, n_test=100)
+    content = study(
+        {**FAMILIES, "partly": {**KNN, "n_neighbors": [1, 99]}, "roaming": roaming(marks, "fail")},
+        replicates=4,
+        n=47,
+        n_test=100,
+    )
     with sklearn.config_context(working_memory=77), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "never mind")
         results = run(content, processes=True)
     (pid,) = workers_in(marks)
     assert has_ended(pid)
     assert set((marks / str(pid)).read_text().splitlines()) == {"1 77 True"}
+    assert len((marks / str(pid)).read_text().splitlines()) > 1  # so some of its fits failed
     assert capfd.readouterr().err == ""
     assert_same_rows(results, run(content))
 
@@ -126,7 +135,7 @@ def test_a_study_that_cannot_be_sent_stays_here_and_says_why(all_runs_are_long, 
 @pytest.mark.parametrize("why", ["it is short", "it is asked to", "there is no room"])
 def test_a_run_starts_no_worker_if(why, request, monkeypatch):
     started = []
-    monkeypatch.setattr(crew, "Processes", started.append)
+    monkeypatch.setattr(crew, "Processes", lambda *arguments: started.append(arguments))
     if why == "it is short":
         monkeypatch.setattr(pace, "SECONDS_TO_JUDGE", 1e9)
     else:
@@ -180,14 +189,19 @@ results = run(content, processes=True)
 assert results.to_pandas().query("model == 'contrary'")["accuracy"].max() < 0.5
 assert_same_rows(results, run(content))
 """
+MODULE = (
+    "from functools import cache\nFLIP = 0\n{}\ndef flip(): return FLIP\ndef answer(labels): return labels ^ flip()\n"
+)
 
 
 @needs_a_worker
-def test_workers_use_a_notebooks_classes_and_its_modules_as_they_are_in_memory(tmp_path, marks):
-    (tmp_path / "mine.py").write_text("FLIP = 0\ndef answer(labels):\n    return labels ^ FLIP\n")
+@pytest.mark.parametrize("decorator", ["", "@cache"], ids=["by value", "by name"])
+def test_a_notebooks_classes_and_modules_count_as_they_are_in_memory(tmp_path, marks, decorator):
+    (tmp_path / "mine.py").write_text(MODULE.format(decorator))
     command = [sys.executable, "-c", ALL_ARE_LONG + NOTEBOOK]
     done = subprocess.run(command, cwd=tmp_path, env=TWO_THREADS, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
+    assert "A worker had to import mine afresh" in done.stderr if decorator else done.stderr == ""
     assert workers_in(marks)
 
 

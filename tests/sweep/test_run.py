@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import rel_entr
-from sklearn import metrics
+from sklearn import config_context, get_config, metrics
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from gpuclf import load_sweep
@@ -339,3 +340,27 @@ def test_the_breiman_study_has_the_known_test_errors():
     trees = run({**content, "data": {**content["data"], "problem": "waveform"}}).summary("accuracy")
     np.testing.assert_allclose(100 * (1 - forest.summary("accuracy")["mean"]), [3.8, 17.2, 4.5, 17.3], atol=1.5)
     np.testing.assert_allclose(100 * (1 - trees["mean"]), [19.6, 29.0], atol=2)
+
+
+class Configured(GaussianNB):
+    def fit(self, X, y):
+        raise RuntimeError(get_config()["working_memory"])
+
+
+class Unsure(GaussianNB):
+    def predict_proba(self, X):
+        return np.where(X[:, :1] > 0, np.nan, super().predict_proba(X))
+
+
+def test_scikit_learns_configuration_holds_on_every_thread():
+    model = {"class": "tests.sweep.test_run.Configured", "var_smoothing": [0.1, 0.2]}
+    with config_context(working_memory=77):
+        table = run(study({"m": model}, replicates=20)).to_pandas()
+    assert set(table["error"]) == {"RuntimeError: 77"}
+
+
+def test_probabilities_with_gaps_have_no_roc_area(device):
+    models = {"unsure": {"class": "tests.sweep.test_run.Unsure"}, "sure": {"class": "sklearn.naive_bayes.GaussianNB"}}
+    table = run(study(models, replicates=1, flag="czech"), device=device).to_pandas()
+    assert table["roc_auc"].isna().tolist() == table["log_loss"].isna().tolist() == [True, False]
+    assert table["accuracy"].nunique() == 1

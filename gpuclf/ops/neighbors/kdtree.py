@@ -143,7 +143,7 @@ def _order_on_gpu(values: Array) -> Array:
 
 
 def _order_on_cpu(values: np.ndarray, lowest: np.ndarray, part: int) -> np.ndarray:
-    """`_order_on_gpu`, but exact only in which ``part`` values of a line come first, which next, and so on.
+    """`_order_on_gpu`, but exact only across the cuts at multiples of ``part``.
 
     NumPy sorts values several times as fast as it ranks them. So each key is a value's height above its line's
     ``lowest``, whose bits order as integers do, with its place written over the last few. If that loses the
