@@ -9,8 +9,8 @@ from numba.extending import intrinsic
 
 from gpuclf.backend import primitives
 
-_INT32 = ir.IntType(32)
-_PAIR = ir.VectorType(ir.IntType(64), 2)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_PAIR = ir.VectorType(_INT64, 2)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -61,8 +61,21 @@ def _prefetch_on_cpu(typing: Any, table: Any, line: Any, place: Any) -> Any:
     return types.void(table, types.intp, types.intp), generate
 
 
+@intrinsic
+def _add_rotate_xor_on_cpu(typing: Any, a: Any, b: Any, turn: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, turn = (builder.trunc(arg, _INT32) for arg in args)
+        total = builder.add(a, b)
+        rotated = builder.or_(builder.shl(b, turn), builder.lshr(b, builder.sub(_INT32(32), turn)))
+        words = [builder.zext(word, _INT64) for word in (total, builder.xor(rotated, total))]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64, types.int64), generate
+
+
 INTRINSICS: dict[Any, Any] = {
     primitives.atomic_add: _atomic_add_on_cpu,
     primitives.add_pair: _add_pair_on_cpu,
     primitives.prefetch: _prefetch_on_cpu,
+    primitives.add_rotate_xor: _add_rotate_xor_on_cpu,
 }

@@ -28,3 +28,10 @@ def add_pair(table: Array, line: int, place: int, one: int, other: int) -> None:
 @helper
 def prefetch(table: Array, line: int, place: Any) -> None:
     """Tell a CPU that the start of ``table[line, place]`` will soon be read. It changes no result."""
+
+
+@helper
+def add_rotate_xor(a: Any, b: Any, turn: int) -> tuple[Any, Any]:
+    """A round of a cipher on 32-bit words held in ``int64``. A CPU works on the words, twice as many at a time."""
+    a = (a + b) & 0xFFFFFFFF
+    return a, (((b << turn) & 0xFFFFFFFF) | (b >> (32 - turn))) ^ a

@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 from gpuclf.backend import Array, helper, kernel, namespace, thread, threads
+from gpuclf.backend.primitives import add_rotate_xor
 
 _WORD = 0xFFFFFFFF
 _PARITY = 0x1BD11BDA
@@ -16,25 +17,19 @@ _CPU_DRAWS = 4096
 
 
 @helper
-def _round(a: Any, b: Any, turn: int) -> tuple[Any, Any]:
-    a = (a + b) & _WORD
-    return a, (((b << turn) & _WORD) | (b >> (32 - turn))) ^ a
-
-
-@helper
 def _odd_rounds(a: Any, b: Any) -> tuple[Any, Any]:
-    a, b = _round(a, b, 13)
-    a, b = _round(a, b, 15)
-    a, b = _round(a, b, 26)
-    return _round(a, b, 6)
+    a, b = add_rotate_xor(a, b, 13)
+    a, b = add_rotate_xor(a, b, 15)
+    a, b = add_rotate_xor(a, b, 26)
+    return add_rotate_xor(a, b, 6)
 
 
 @helper
 def _even_rounds(a: Any, b: Any) -> tuple[Any, Any]:
-    a, b = _round(a, b, 17)
-    a, b = _round(a, b, 29)
-    a, b = _round(a, b, 16)
-    return _round(a, b, 24)
+    a, b = add_rotate_xor(a, b, 17)
+    a, b = add_rotate_xor(a, b, 29)
+    a, b = add_rotate_xor(a, b, 16)
+    return add_rotate_xor(a, b, 24)
 
 
 @helper
