@@ -1,6 +1,7 @@
 """The memory that a dry run foretells, against the peak of the real run, for every classifier."""
 
 import re
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -39,6 +40,15 @@ MODELS: dict[str, dict[str, Any]] = {
     "CalibratedClassifierCV": {"estimator": {"class": "LogisticRegression"}},
     "MinimumCostClassifier": {"estimator": _TREE, "costs": [[0, 1, 1], [2, 0, 1], [1, 1, 0]]},
 }
+# These need more data sets to keep all cores at work together, as any run whose memory matters does.
+_QUICK = ["GaussianNB", "BernoulliNB", "MixedNB", "LinearDiscriminantAnalysis"]
+# Large forests are mostly nodes, whose number follows the noise and the limits on growth. These run on the Czech flag.
+FORESTS = {
+    "full trees": ({}, 0.1),
+    "no noise": ({}, 0),
+    "large leaves": ({"min_samples_leaf": 100}, 0.1),
+    "small bags": ({"max_samples": 0.02}, 0.1),
+}
 FOR_COUNTS = {"CategoricalNB": _ALPHA, "MultinomialNB": _ALPHA, "TreeAugmentedNB": _ALPHA}
 
 
@@ -59,9 +69,14 @@ def studies() -> Iterator[tuple[str, str, dict[str, Any]]]:
     for name, params in (MODELS | FOR_COUNTS).items():
         for shape in shapes if name in MODELS else ["long"]:
             replicates, data = shapes[shape]
+            replicates *= 4 if name in _QUICK or (shape == "wide" and name != "QuadraticDiscriminantAnalysis") else 1
             data = {**data, "n": 6000} if (name, shape) == ("SVC", "long") else data
             models = {"model": {"class": name, **params}}
             yield name, shape, {"replicates": replicates, "data": data, "select": {"folds": 3}, "models": models}
+    for shape, (params, noise) in FORESTS.items():
+        models = {"model": {"class": "RandomForestClassifier", "n_estimators": 200, **params}}
+        data = {"flag": "czech", "noise": noise, "n": 30_000}
+        yield "RandomForestClassifier", shape, {"replicates": 4, "data": data, "models": models}
 
 
 def foretold_megabytes(study: dict[str, Any]) -> float:
@@ -72,7 +87,11 @@ def footprints(options: Options) -> Iterator[Row]:
     for name, shape, study in studies():
         sweep = partial(run_sweep, study, device="cpu", progress=False, processes=False)
         sweep(replicates=1)  # compiles
+        tracemalloc.start()
         timing = watch(sweep, host)
+        # The resident size misses memory that is used again, and tracemalloc misses LAPACK's.
+        timing = timing._replace(megabytes=max(timing.megabytes, tracemalloc.get_traced_memory()[1] / 1e6))
+        tracemalloc.stop()
         failed = "failed" in set(timing.result.to_pandas()["status"])
         ratio = foretold_megabytes(study) / timing.megabytes
         yield Row(f"Dry run of {name}", shape, timing, "failed" * failed, ratio, (_WITHIN_TWO,), wrong=failed)

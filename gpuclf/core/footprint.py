@@ -9,6 +9,7 @@ class Load(NamedTuple):
     sets: int
     members: int  # of each data set
     queries: int  # rows that each data set's members score afterwards
+    error: float  # the share of rows that even the best rule gets wrong, or a guess at it
     budget: int  # the bytes to which a model cuts its own blocks
     on_cpu: bool
 

@@ -21,7 +21,7 @@ class Spread(NamedTuple):
     mean: Array  # [D, M|1, d]
     spread: Array  # [D, M|1, d] variances, or [D, M|1, d, d] covariances
     good: Array  # [D, M|1] whether the features are in range; if not, the others are zeros
-    outliers: bool  # whether any values were set aside
+    outliers: Array | None  # [D, M|1] whether any values were set aside; None if no member's were
 
 
 def measure(batch: Batch, full: bool) -> Spread:
@@ -37,7 +37,7 @@ def measure(batch: Batch, full: bool) -> Spread:
 
     suspect = _may_have_far_values(_deviations(batch, weights, mean), variance, moments.weight[..., 0])
     if not bool(xp.any(suspect)):
-        return Spread(mean, spread, good, False)
+        return Spread(mean, spread, good, None)
     bulk_mean, bulk_variance = mean, variance
     while True:
         near_mean, near_variance = _near_moments(batch, weights, bulk_mean, bulk_variance)
@@ -49,12 +49,12 @@ def measure(batch: Batch, full: bool) -> Spread:
         bulk_variance = xp.where(suspect, near_variance, bulk_variance)
     trimmed = _DOMINANT * bulk_variance < variance
     if not bool(xp.any(trimmed)):
-        return Spread(mean, spread, good, False)
+        return Spread(mean, spread, good, None)
     mean, variance = xp.where(trimmed, bulk_mean, mean), xp.where(trimmed, bulk_variance, variance)
     if full:  # the correlations of a trimmed feature were its outliers'
         alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
         variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
-    return Spread(mean, variance, good, True)
+    return Spread(mean, variance, good, xp.any(trimmed, axis=-1))
 
 
 @fused
@@ -113,4 +113,4 @@ def _measure_sparse(batch: Batch, weights: Array) -> Spread:
     trimmed = square > _DOMINANT**2 * typical
     mean = xp.where(trimmed | ~good[..., None], 0.0, mean)
     variance = xp.where(trimmed, _DOMINANT * typical, xp.maximum(square - mean**2, 1e-12 * square))
-    return Spread(mean, xp.where(good[..., None], variance, 0.0), good, bool(xp.any(trimmed)))
+    return Spread(mean, xp.where(good[..., None], variance, 0.0), good, xp.any(trimmed, axis=-1))

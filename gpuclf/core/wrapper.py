@@ -67,9 +67,9 @@ class MetaModel(MetaEstimatorMixin, Model):
     def _footprint(self, size: MemberSize, load: Load) -> Footprint:
         copies, at_once = self._n_copies(size.classes), self._copies_at_once(size, load)
         inner = self._inner._footprint(self._size_of_copies(size), load._replace(members=load.members * at_once))
-        weights = 8 * at_once * size.rows
+        weights_and_labels = 24 * at_once * size.rows
         afterwards = self._member_bytes(size) - copies * self._inner._member_bytes(size)  # the wrapper's own work
-        working = load.total * weights + max(inner.working, load.total * afterwards)
+        working = load.total * weights_and_labels + max(inner.working, load.total * afterwards)
         return Footprint(inner.kept * copies / at_once, working)
 
     def _accepts(self) -> Accepts:

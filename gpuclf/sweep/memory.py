@@ -12,7 +12,9 @@ from gpuclf.sweep.plan import Job
 from gpuclf.sweep.sources.tables import TableCell
 from gpuclf.sweep.study import Study
 
-_BLOCKS = 4_000_000  # the temporaries of array code, which goes through rows in blocks
+_CELLS_TO_ASK = 12
+_TABLE_ERROR = 0.15  # a guess
+_BLOCKS = 3_000_000  # the temporaries of array code, which goes through rows in blocks
 
 
 def run_bytes(study: Study, jobs: Sequence[Job], machines: Sequence[Machine]) -> float:
@@ -21,10 +23,17 @@ def run_bytes(study: Study, jobs: Sequence[Job], machines: Sequence[Machine]) ->
     # Jobs of one kind follow each other, the largest first, so only the first few of each need a figure.
     kinds = [(study.shape(int(job.numbers[0]) // study.spec.replicates), job.models) for job in jobs]
     first = [job for index, job in enumerate(jobs) if index < slots or kinds[index] != kinds[index - slots]]
-    return sum(sorted((_job_bytes(study, job, machine) for job in first), reverse=True)[:slots])
+    error = _highest_error(study)
+    return sum(sorted((_job_bytes(study, job, machine, error) for job in first), reverse=True)[:slots])
 
 
-def _job_bytes(study: Study, job: Job, machine: Machine) -> float:
+def _highest_error(study: Study) -> float:
+    """The Bayes error of the noisiest among a few cells. Trees grow with it."""
+    some = study.supplies[:: -(-len(study.supplies) // _CELLS_TO_ASK)] + study.supplies[-1:]
+    return max(_TABLE_ERROR if isinstance(cell, TableCell) else 1 - cell.problem.bayes_accuracy() for cell in some)
+
+
+def _job_bytes(study: Study, job: Job, machine: Machine, error: float) -> float:
     """A job holds its data throughout, and one step of one model at a time."""
     number, sets, select = int(job.numbers[0]), len(job.numbers), study.spec.select
     supply = study.supplies[number // study.spec.replicates]
@@ -39,7 +48,7 @@ def _job_bytes(study: Study, job: Job, machine: Machine) -> float:
         size = MemberSize(n, supply.n_features if wanted.X is None else wanted.X.shape[1], classes, candidates=1)
         for group in wanted.candidates.groups:
             at_once = 1 if protocol.fits_on_host(group.model) else sets
-            load = Load(at_once, 1, n_test, machine.budget, on_cpu=not machine.is_gpu)
+            load = Load(at_once, 1, n_test, error, machine.budget, on_cpu=not machine.is_gpu)
             steps.append(looked_up + _test_bytes(group, size, load))
             if len(wanted.candidates) > 1:
                 held_out = select.holdout or 1 / (select.folds or 1)
@@ -52,7 +61,7 @@ def _job_bytes(study: Study, job: Job, machine: Machine) -> float:
 
 def _test_bytes(group: Group, size: MemberSize, load: Load) -> float:
     kept, working = protocol.footprint(group.path.models, size, load)
-    answers = 16 * load.sets * size.candidates * load.queries * (size.classes + 1)  # in blocks, and joined
+    answers = 12 * load.sets * size.candidates * load.queries * (size.classes + 1)  # partly twice, as blocks are joined
     return kept + max(working, answers)
 
 

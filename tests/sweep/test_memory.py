@@ -2,15 +2,22 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 
+from gpuclf import RandomForestClassifier
 from gpuclf.backend import override
 from gpuclf.sweep import dry_run
 from tests.sweep.samples import KNN, TREE, customers, run, study, study_of, table_of
 
+FOREST = {"class": "RandomForestClassifier"}
 STUDIES = {
     "LDA on wide data": study({"m": {"class": "LinearDiscriminantAnalysis"}}, n=100, extra_features=1500, replicates=1),
-    "a forest": study({"m": {"class": "RandomForestClassifier", "n_estimators": [5, 20]}}, n=2000, replicates=2),
+    "a forest": study({"m": {**FOREST, "n_estimators": [5, 20]}}, n=2000, replicates=2),
+    "a large forest on clean data": study(
+        {"m": {**FOREST, "n_estimators": 200}}, flag="czech", noise=0, n=9000, replicates=1
+    ),
+    "small bags": study({"m": {**FOREST, "max_samples": 0.05, "min_samples_leaf": 5}}, n=20_000, replicates=1),
     "an SVM's Gram matrices": study({"m": {"class": "SVC", "C": 0.1}}, flag="poland", n=1800, replicates=1),
     "many stumps in turn": study({"m": {"class": "AdaBoostClassifier", "n_estimators": 15}}, n=20_000, replicates=1),
     "every candidate tested": study({"m": KNN}, {"test_candidates": True}, n_test=20_000, replicates=2),
@@ -34,6 +41,14 @@ def test_the_figure_is_within_a_factor_of_two_of_the_peak(content):
         finally:
             tracemalloc.stop()
     assert 0.5 < megabytes * 1e6 / peak < 2
+
+
+def test_narrow_numpy_integers_give_the_figure_of_plain_ones():
+    def figure(integer):
+        params = {"max_depth": integer(7), "max_samples": integer(100), "random_state": np.random.RandomState(0)}
+        return foretold(study({"m": RandomForestClassifier(300, **params)}, n=5000))
+
+    assert figure(np.uint8) == figure(int)
 
 
 def test_worker_processes_are_counted_only_where_they_could_start(monkeypatch):

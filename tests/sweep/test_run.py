@@ -17,7 +17,7 @@ from gpuclf.sweep import SweepError, dry_run, worker
 from gpuclf.sweep.data import draw_sets
 from gpuclf.sweep.plan import plan_jobs, set_bytes
 from gpuclf.sweep.study import read_study
-from tests.sweep.samples import BAYES, FAMILIES, KNN, assert_same_rows, run, scripted, study
+from tests.sweep.samples import BAYES, FAMILIES, KNN, assert_same_rows, run, scripted, study, study_of
 
 EVERYTHING = study(FAMILIES, replicates=2, n=47, n_test=100)
 
@@ -364,3 +364,18 @@ def test_probabilities_with_gaps_have_no_roc_area(device):
     table = run(study(models, replicates=1, flag="czech"), device=device).to_pandas()
     assert table["roc_auc"].isna().tolist() == table["log_loss"].isna().tolist() == [True, False]
     assert table["accuracy"].nunique() == 1
+
+
+@pytest.mark.parametrize("n", [60, 1500], ids=["few rows", "with a pilot fit"])
+def test_an_outlier_in_one_data_set_changes_no_other_in_its_batch(n):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4 * n, 2)), columns=["a", "b"])
+    frame["y"] = frame["a"] + rng.normal(size=4 * n) > 0
+    frame.loc[0, "a"] = 1e5
+    content = study_of(
+        {"m": {"class": "LogisticRegression"}}, replicates=20, n=n, table={"frame": frame, "name": "t", "target": "y"}
+    )
+    with override(threads=1):
+        together = run(content)
+        with override(budget=300_000 if n > 60 else 30_000):
+            assert_same_rows(run(content), together, 1e-13)

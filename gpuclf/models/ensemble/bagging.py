@@ -1,6 +1,5 @@
 """Bagging of any estimator."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from gpuclf.core.folds import rows_with_weight
 from gpuclf.core.footprint import Load
 from gpuclf.core.wrapper import MetaModel, estimator_of_kind, inner_path
 from gpuclf.docstrings import documented
-from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, rows_in_a_bag
 from gpuclf.models.ensemble.members import BaggedModel, Ensemble, Estimators, Voters, seeded, worst_in_prefix
 from gpuclf.models.ensemble.voting import DecidingBags, FittedBags, Part, own_columns, shared_columns
 from gpuclf.models.tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -64,7 +63,6 @@ _BAGGING_DOCS = {
 
 class _Bagging(BaggedModel, Ensemble):
     max_features: float
-    max_samples: float | None
     bootstrap: bool
     bootstrap_features: bool
     _rules: ClassVar = {
@@ -77,10 +75,7 @@ class _Bagging(BaggedModel, Ensemble):
         return MetaModel._member_bytes(self, size)  # both bases count the bags
 
     def _size_of_copies(self, size: MemberSize) -> MemberSize:
-        wanted = self.max_samples or 1.0
-        drawn = wanted if rules.is_integer(wanted) else wanted * size.rows
-        distinct = -size.rows * math.expm1(-drawn / size.rows) if self.bootstrap else drawn
-        return size._replace(rows=math.ceil(distinct))
+        return size._replace(rows=rows_in_a_bag(self, size.rows))
 
     def _copies_at_once(self, size: MemberSize, load: Load) -> int:
         rows = self._size_of_copies(size).rows

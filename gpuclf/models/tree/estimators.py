@@ -45,7 +45,7 @@ class TreeModel(Model):
         return tree_bytes(size)
 
     def _footprint(self, size: MemberSize, load: Load) -> Footprint:
-        return trees_footprint(size, load, 1, self.max_depth, bagged=False)
+        return trees_footprint(self, size, load, 1, size.rows)
 
     def _accepts(self) -> Accepts:
         return Accepts(missing=True, categorical=self.categorical_features)

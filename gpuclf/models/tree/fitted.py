@@ -17,7 +17,10 @@ NO_WEIGHT = "No row has any weight left to fit on; check sample_weight and class
 
 @dataclass(frozen=True)
 class FittedTrees(Fitted):
-    """B trees for each member, of which a candidate averages the first few."""
+    """B trees for each member, of which a candidate averages the first few.
+
+    Trees past the largest of a data set's ``counts`` are not grown: they are empty leaves, which nothing may read.
+    """
 
     nodes: Nodes
     roots: Array  # [D, M, B]

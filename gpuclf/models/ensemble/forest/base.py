@@ -15,7 +15,7 @@ from gpuclf.core.footprint import Footprint, Load
 from gpuclf.core.foreign import count_estimators
 from gpuclf.core.weighting import weigh_classes
 from gpuclf.docstrings import documented
-from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds
+from gpuclf.models.ensemble.bags import BAG_RULES, RowDraws, bag_keys, bag_seeds, rows_in_a_bag
 from gpuclf.models.ensemble.members import BaggedModel, Estimators, Voters
 from gpuclf.models.tree.convert import stand_in_for, with_nodes_of
 from gpuclf.models.tree.descriptions import TREES
@@ -37,7 +37,7 @@ class Forest(BaggedModel, TreeModel):
         return forest_bytes(size, count_estimators(self))
 
     def _footprint(self, size: MemberSize, load: Load) -> Footprint:
-        return trees_footprint(size, load, count_estimators(self), self.max_depth, bagged=self.bootstrap)
+        return trees_footprint(self, size, load, count_estimators(self), rows_in_a_bag(self, size.rows))
 
     def _draw_bags(self, draws: RowDraws, member: Array, bag: Array) -> tuple[Array, Array]:
         """The weights ``[T, n]`` and the seeds of some members' trees."""

@@ -37,7 +37,7 @@ class Coordinates:
     share: Array  # [D, M|1, P, 1, d + 1] the penalty's part of it along each of those directions
     entropy: Array  # [D, M|1, 1, 1, 1] the loss of a fit that ignores the features; never 0
     good: Array  # [D, M|1] whether the features are in range
-    outliers: bool  # whether a few far values make up most of some feature's variance
+    outliers: Array | None  # [D, M|1] whether a few far values make up most of some feature's variance
 
     @classmethod
     def of(cls, batch: Batch, alpha: Array, l1_ratio: float, fit_intercept: bool, decorrelate: bool) -> Self:

@@ -11,7 +11,8 @@ Departures from the textbook:
 
 import math
 
-from gpuclf.backend import Array, Namespace, fused
+from gpuclf.backend import Array, Namespace, fused, namespace
+from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.models.linear.logistic.solvers import Solution, Solver, Verdict, minimise
 from gpuclf.ops.newton import NewtonSystems, newton_step
@@ -26,26 +27,36 @@ def solve_by_newton(objective: Objective, tol: float, max_iter: int) -> Solution
     # A first step falls short if the classes are of one size, but overshoots for a rare class.
     start, boldness = coordinates.start(), coordinates.balance()
     stride = min(objective.batch.n_rows // (80 * math.prod(start.shape[-2:])), 100)
-    if stride < 5 or coordinates.outliers:
+    if stride < 5:
         return minimise(objective, Newton(objective, tol, boldness), objective(start), max_iter)
     sample = objective.subsampled(stride | 1)  # odd, since classes often alternate
     pilot = minimise(sample, Newton(sample, 1e-2, boldness), sample(start), 12)
-    here = objective(xp.where(pilot.converged, pilot.point, start))
+    useful = _unless_outliers(coordinates, pilot.converged)
+    here = objective(xp.where(useful, pilot.point, start))
     # A sample can miss rare or heavy rows, and Newton's method recovers slowly from confident mistakes.
-    worse = pilot.converged & ~(here.loss <= 1.5 * pilot.loss)
+    worse = useful & ~(here.loss <= 1.5 * pilot.loss)
     here = objective(xp.where(worse, start, here.point)) if bool(xp.any(worse)) else here
     return minimise(objective, Newton(objective, tol), here, max_iter)
 
 
+def _unless_outliers(coordinates: Coordinates, values: Array) -> Array:
+    """``values[D, M|1, P, 1, 1]``, with zero for the members that have far outliers."""
+    if coordinates.outliers is None:
+        return values
+    xp = namespace(values)
+    return xp.where(coordinates.outliers[..., None, None, None], xp.zeros_like(values), values)
+
+
 class Newton(Solver):
-    """``boldness`` is the share of the extra length that the first step gets."""
+    """``boldness`` is the share of the extra length that the first step gets; by default, none."""
 
     max_iter = 100
+    slope: Array  # of the loss along the step that was last proposed
 
-    def __init__(self, objective: Objective, tol: float, boldness: Array | float = 0.0) -> None:
+    def __init__(self, objective: Objective, tol: float, boldness: Array | None = None) -> None:
         super().__init__(objective, float(tol))
         self.damping = self.xp.zeros((*objective.coordinates.scale.shape[:3], 1, 1), dtype=self.xp.float64)
-        self.boldness, self.outliers = boldness, objective.coordinates.outliers
+        self.coordinates, self.boldness = objective.coordinates, self.damping if boldness is None else boldness
 
     def propose(self, here: Evaluation) -> Array:
         gradient = self.xp.reshape(here.gradient, (*here.gradient.shape[:3], 1, -1))
@@ -54,7 +65,7 @@ class Newton(Solver):
         return step
 
     def lengthen(self, here: Evaluation, step: Array) -> Array:
-        return step if self.outliers else _lengthened(step, self.slope, here.loss, self.boldness)
+        return _lengthened(step, self.slope, here.loss, _unless_outliers(self.coordinates, self.boldness))
 
     def observe(self, here: Evaluation, trial: Evaluation, verdict: Verdict) -> None:
         self.damping, self.boldness = _damping_and_boldness(self.damping, *verdict)
@@ -68,7 +79,7 @@ class Newton(Solver):
 
 
 @fused
-def _lengthened(xp: Namespace, step: Array, slope: Array, loss: Array, boldness: Array | float) -> Array:
+def _lengthened(xp: Namespace, step: Array, slope: Array, loss: Array, boldness: Array) -> Array:
     promised = xp.maximum(-slope, 0.0) / (loss + 1e-300)
     return step * (1 + xp.minimum(_EXTRA_LENGTH * xp.sqrt(promised), 1.0) * boldness)
 
