@@ -84,7 +84,7 @@ def _time_sweep(study: dict[str, Any], xp: Namespace) -> Timing:
     """With the kernels compiled. Any worker processes start anew, within the time."""
     sweep = partial(gpuclf.run_sweep, study, device=xp, progress=False)
     sweep(replicates=1, processes=False)
-    return watch(sweep, xp)
+    return watch(sweep, xp, long=True)
 
 
 def _own_rows(study: dict[str, Any], title: str, options: Options) -> list[Row]:
@@ -110,7 +110,7 @@ def reference(options: Options) -> Iterator[Row]:
     # It is charged only the time in its data sets, spread evenly over the cores: neither start-up nor an idle core.
     few = max(1, PEER_REPLICATES // options.shrink)
     scikit_learn_sweep(spec, [spec.cells[0]._replace(n=100)], thread_count())  # starts the workers and their imports
-    theirs = watch(partial(scikit_learn_sweep, spec, spec.cells, few), host)
+    theirs = watch(partial(scikit_learn_sweep, spec, spec.cells, few), host, long=True)
     theirs = theirs._replace(seconds=theirs.result["seconds"].sum() / thread_count() * spec.replicates / few)
     differing = disagreements(ours.timing.result.to_pandas(), theirs.result)
     result = f"differs: {', '.join(differing)}" if differing else "agrees"

@@ -50,8 +50,11 @@ def _finish(xp: Namespace) -> None:
         xp.device.synchronize()
 
 
-def watch(work: Callable[[], Any], xp: Namespace) -> Timing:
-    """Run once, sampling the memory of this process and its workers; on a GPU, reading CuPy's pool instead."""
+def watch(work: Callable[[], Any], xp: Namespace, long: bool = False) -> Timing:
+    """Run once, sampling the memory of this process and its workers; on a GPU, reading CuPy's pool instead.
+
+    Sampling takes time from work that uses every core, so it is sparse for work that is known to be ``long``.
+    """
     gc.collect()
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)  # or memory that earlier work freed would be reused unseen
@@ -62,7 +65,7 @@ def watch(work: Callable[[], Any], xp: Namespace) -> Timing:
     samples, done = [read()], threading.Event()
 
     def sample() -> None:
-        while not done.wait(0.002 if len(samples) < 1000 else 0.05):
+        while not done.wait(0.5 if long else 0.002 if len(samples) < 1000 else 0.05):
             samples.append(read())
 
     watcher = threading.Thread(target=sample)

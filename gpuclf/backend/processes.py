@@ -33,6 +33,8 @@ _ONE_CORE = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"),
     "JOBLIB_MULTIPROCESSING": "0",
 }
+# glibc would hand each batch's arrays back to the system, and fault them in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in Linux's control groups, version 2 and 1
 
 
@@ -77,7 +79,8 @@ class Processes:
     def __init__(self, count: int, briefing: bytes) -> None:
         self._briefing = briefing
         self._ours, self._theirs = zip(*(multiprocessing.Pipe() for _ in range(1 + count)), strict=True)
-        self._pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(self._theirs,), env=_ONE_CORE)
+        env = _ONE_CORE | _KEEP_MEMORY
+        self._pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(self._theirs,), env=env)
         with _deaf_to_interrupts():
             self._pool.submit(int)  # the first task starts all workers
 
@@ -160,6 +163,7 @@ def _start_worker(pipes: Sequence[Connection]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to all, and the parent acts on it
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # loky would take a large batch for a leak, and warn
+    gc.disable()  # until the imports and the briefing are in: they stay, so no collection need look through them
     _channels.extend(channels)
     threading.Thread(target=end_with_parent, daemon=True).start()
 
@@ -169,6 +173,7 @@ def _run_task(task: Callable[[Any, Send], None], channel: int) -> None:
     if not _briefings:
         pipe.send(_Signal.WANTS_BRIEFING)
         _briefings.append(pipe.recv())
-        gc.freeze()  # it and the imports stay, so collections need not look through them
+        gc.freeze()
+        gc.enable()
     task(_briefings[0], pipe.send)
     pipe.send(_Signal.DONE)

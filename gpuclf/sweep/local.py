@@ -94,7 +94,7 @@ class ThisMachine:
                 raise
 
         with closing(crew), compile_clock() as compiling:
-            pace = Pace(study, jobs, compiling)
+            pace = Pace(study, jobs, lanes, compiling)
             map_blocks(self.xp, work, lanes, 1)
 
 

@@ -14,7 +14,7 @@ from gpuclf.sweep.study import Study
 
 _CELLS_TO_ASK = 12
 _TABLE_ERROR = 0.15  # a guess
-_BLOCKS = 3_000_000  # the temporaries of array code, which goes through rows in blocks
+_BLOCKS = 5_000_000  # the temporaries of array code, which goes through rows in blocks
 
 
 def run_bytes(study: Study, jobs: Sequence[Job], machines: Sequence[Machine]) -> float:

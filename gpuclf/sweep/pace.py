@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from gpuclf.sweep.plan import Job, set_bytes
 from gpuclf.sweep.study import Study
 
-SECONDS_TO_JUDGE = 1.0
+SECONDS_TO_JUDGE = 2.0  # a process's first second or so goes to tables and imports that last
 LONG_SECONDS = 8.0  # still to go. A worker process takes about two to start, and must win them back.
 
 
 class Pace:
     """Work is counted in the bytes that it needs, since both grow with rows, features and trees."""
 
-    def __init__(self, study: Study, jobs: Sequence[Job], compiling: Callable[[], float]) -> None:
+    def __init__(self, study: Study, jobs: Sequence[Job], lanes: int, compiling: Callable[[], float]) -> None:
         self.study, self.compiling, self.start = study, compiling, time.monotonic()
+        self.lanes = lanes
         self.done, self.total = 0.0, sum(map(self._work, jobs))
         self.is_long = False  # once it is, it stays so
         self.lock = threading.Lock()
@@ -27,7 +28,9 @@ class Pace:
         if self.is_long:
             return
         with self.lock:
-            self.done += self._work(finished)
+            work = self._work(finished)
+            self.done += work
+            under_way = work * (self.lanes - 1)  # the other lanes may be about to finish as much
             seconds = time.monotonic() - self.start - self.compiling()
-            to_go = seconds * (self.total / self.done - 1)
+            to_go = seconds * (self.total / (self.done + under_way) - 1)
             self.is_long |= seconds >= SECONDS_TO_JUDGE and to_go >= LONG_SECONDS

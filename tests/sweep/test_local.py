@@ -148,11 +148,11 @@ def test_a_run_starts_no_worker_if(why, request, monkeypatch):
 
 @pytest.mark.parametrize(
     ("seconds", "compiling", "done", "long"),
-    [(2, 0, 10, True), (2, 0, 50, False), (0.5, 0, 1, False), (30, 29, 50, False), (30, 0, 50, True)],
+    [(3, 0, 5, True), (3, 0, 20, False), (0.5, 0, 1, False), (30, 27, 20, False), (30, 0, 20, True)],
 )
 def test_a_run_is_long_when_its_pace_apart_from_compiling_leaves_much_to_go(seconds, compiling, done, long):
     checked = read_study(study(replicates=50))
-    judge = pace.Pace(checked, plan_jobs(checked, np.ones((100, 2), dtype=bool), 2, 10**9), lambda: compiling)
+    judge = pace.Pace(checked, plan_jobs(checked, np.ones((100, 2), dtype=bool), 2, 10**9), 2, lambda: compiling)
     judge.start -= seconds
     judge.count(Job(np.arange(done), ("knn", "bayes")))
     assert judge.is_long == long
