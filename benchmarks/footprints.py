@@ -86,7 +86,7 @@ def foretold_megabytes(study: dict[str, Any]) -> float:
 def footprints(options: Options) -> Iterator[Row]:
     for name, shape, study in studies():
         sweep = partial(run_sweep, study, device="cpu", progress=False, processes=False)
-        sweep(replicates=1)  # compiles
+        sweep()  # compiles, and a smaller sweep would leave some kernels out
         tracemalloc.start()
         timing = watch(sweep, host)
         # The resident size misses memory that is used again, and tracemalloc misses LAPACK's.

@@ -20,6 +20,9 @@ STUDIES = {
     "small bags": study({"m": {**FOREST, "max_samples": 0.05, "min_samples_leaf": 5}}, n=20_000, replicates=1),
     "an SVM's Gram matrices": study({"m": {"class": "SVC", "C": 0.1}}, flag="poland", n=1800, replicates=1),
     "many stumps in turn": study({"m": {"class": "AdaBoostClassifier", "n_estimators": 15}}, n=20_000, replicates=1),
+    "a wide network's steps": study(
+        {"m": {"class": "MLPClassifier", "max_iter": 1, "hidden_layer_sizes": 8000}}, n=400, replicates=1
+    ),
     "every candidate tested": study({"m": KNN}, {"test_candidates": True}, n_test=20_000, replicates=2),
     "a table": study_of({"m": TREE}, replicates=2, table=table_of(customers(20_000))),
 }

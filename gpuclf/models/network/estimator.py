@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.backend import Array, block_size, host, map_arrays, namespace, to_host
 from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.core.base import Classifier
 from gpuclf.core.batch import Batch, MemberSize, Path, Status
@@ -269,16 +269,20 @@ class MLPClassifier(Classifier):
             epsilon=float(self.epsilon),
         )
 
+    def _step_bytes(self, size: MemberSize) -> int:
+        return step_bytes(self._architecture(size.features, size.classes), min(size.rows, self._schedule().batch_size))
+
     def _member_bytes(self, size: MemberSize) -> float:
         # Each network has its rows in an epoch's order, Adam's state before and after the epoch, and one step's values.
-        architecture = self._architecture(size.features, size.classes)
-        step = step_bytes(architecture, min(size.rows, self._schedule().batch_size))
+        architecture, step = self._architecture(size.features, size.classes), self._step_bytes(size)
         return 8 * 6 * size.rows + size.candidates * (8 * (10 * size.rows + 8 * architecture.size) + step)
 
     def _footprint(self, size: MemberSize, load: Load) -> Footprint:
-        parameters = 8 * load.total * size.candidates * self._architecture(size.features, size.classes).size
+        networks, step = load.total * size.candidates, self._step_bytes(size)
+        parameters = 8 * networks * self._architecture(size.features, size.classes).size
         if load.on_cpu:  # where only a few networks take their steps at a time
-            return Footprint(parameters, 11 * parameters + load.total * 48 * size.rows)
+            steps = min(networks, block_size(host, step)) * step
+            return Footprint(parameters, 11 * parameters + load.total * 48 * size.rows + steps)
         return Footprint(parameters, load.total * self._member_bytes(size) - parameters)
 
     def _fit_batch(self, batch: Batch, path: Path) -> NetworkFit:
