@@ -35,6 +35,7 @@ _ONE_CORE = {
 }
 # glibc would hand each batch's arrays back to the system, and fault them in again for the next.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_PRINT_AT_ONCE = {"PYTHONUNBUFFERED": "1"}  # a worker is killed in the end, and its buffers would be lost
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in Linux's control groups, version 2 and 1
 
 
@@ -79,7 +80,7 @@ class Processes:
     def __init__(self, count: int, briefing: bytes) -> None:
         self._briefing = briefing
         self._ours, self._theirs = zip(*(multiprocessing.Pipe() for _ in range(1 + count)), strict=True)
-        env = _ONE_CORE | _KEEP_MEMORY
+        env = _ONE_CORE | _KEEP_MEMORY | _PRINT_AT_ONCE
         self._pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(self._theirs,), env=env)
         with _deaf_to_interrupts():
             self._pool.submit(int)  # the first task starts all workers
@@ -169,11 +170,16 @@ def _start_worker(pipes: Sequence[Connection]) -> None:
 
 
 def _run_task(task: Callable[[Any, Send], None], channel: int) -> None:
-    pipe = _channels[channel]
+    pipe, lock = _channels[channel], threading.Lock()
+
+    def send(message: Any) -> None:
+        with lock:  # a task may have threads
+            pipe.send(message)
+
     if not _briefings:
         pipe.send(_Signal.WANTS_BRIEFING)
         _briefings.append(pipe.recv())
         gc.freeze()
         gc.enable()
-    task(_briefings[0], pipe.send)
-    pipe.send(_Signal.DONE)
+    task(_briefings[0], send)
+    send(_Signal.DONE)

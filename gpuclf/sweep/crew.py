@@ -5,9 +5,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from logging import LogRecord
 
 from gpuclf.backend import host
 from gpuclf.backend.processes import Processes, Send, WorkerLost, most_workers
+from gpuclf.sweep.logs import log_here, log_levels, relayed_logs
 from gpuclf.sweep.plan import Job
 from gpuclf.sweep.shipping import Surroundings, own_packages, pack, refuse_imports_of
 from gpuclf.sweep.study import Study
@@ -20,6 +22,7 @@ class _Briefing:
 
     study: Study
     surroundings: Surroundings
+    log_levels: dict[str, int]
     own_packages: list[str]
 
     @cached_property
@@ -34,7 +37,7 @@ def _work_on(job: Job, briefing: _Briefing, send: Send) -> None:
         refuse_imports_of(briefing.own_packages)
         send(finished)
 
-    with briefing.surroundings.entered():
+    with briefing.surroundings.entered(), relayed_logs(briefing.log_levels, send):
         briefing.worker.run(job, deliver)
 
 
@@ -61,7 +64,8 @@ class Crew:
         self.count = min(self.count, most_workers())
         if self.count:
             own = own_packages()
-            briefing = pack(_Briefing(self.study, self.surroundings, own), own)
+            surroundings = self.surroundings.without_other_libraries(own)
+            briefing = pack(_Briefing(self.study, surroundings, log_levels(), own), own)
             self.count = min(self.count, most_workers(2 * len(briefing)))  # as it comes, and unpacked
             self.processes = Processes(self.count, briefing) if self.count else None
 
@@ -73,11 +77,13 @@ class Crew:
         """
         doubtful: list[Job] = []
 
-        def receive(finished: Finished) -> None:
-            if finished.failures <= self.failures_here:
-                deliver(finished)
+        def receive(message: Finished | LogRecord) -> None:
+            if isinstance(message, LogRecord):
+                log_here(message)
+            elif message.failures <= self.failures_here:
+                deliver(message)
             else:
-                doubtful.append(finished.part)
+                doubtful.append(message.part)
 
         assert self.processes is not None
         try:

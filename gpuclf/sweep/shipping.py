@@ -15,13 +15,13 @@ from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import cloudpickle
+import numpy as np
 import sklearn
 
 from gpuclf.backend import override, settings
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-# A filter for any other library's warnings would make every worker import that library.
-_ALWAYS_LOADED = {"builtins", "numpy", "scipy", "pandas", "sklearn"}
+_ALWAYS_LOADED = {"__main__", "builtins", "gpuclf", "numpy", "scipy", "pandas", "sklearn"}
 
 
 class Surroundings(NamedTuple):
@@ -29,16 +29,28 @@ class Surroundings(NamedTuple):
 
     settings: dict[str, Any]
     config: dict[str, Any]
+    float_errors: dict[str, Any]
     filters: list[Any]
 
     @classmethod
     def here(cls) -> Self:
-        filters = [rule for rule in warnings.filters if rule[2].__module__.partition(".")[0] in _ALWAYS_LOADED]
-        return cls(asdict(settings.current()), sklearn.get_config(), filters)
+        float_errors = {**np.geterr(), "call": np.geterrcall()}
+        return cls(asdict(settings.current()), sklearn.get_config(), float_errors, list(warnings.filters))
+
+    def without_other_libraries(self, own: list[str]) -> Self:
+        """A filter makes each worker import its warning's library, so it is worth that only if it can fail a fit."""
+        free = _ALWAYS_LOADED.union(own)
+        kept = [rule for rule in self.filters if rule[0] == "error" or rule[2].__module__.partition(".")[0] in free]
+        return self._replace(filters=kept)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        with override(**self.settings), sklearn.config_context(**self.config), warnings.catch_warnings():
+        with (
+            override(**self.settings),
+            sklearn.config_context(**self.config),
+            np.errstate(**self.float_errors),
+            warnings.catch_warnings(),
+        ):
             warnings.filters = list(self.filters)
             yield
 

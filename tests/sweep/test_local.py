@@ -205,6 +205,51 @@ def test_a_notebooks_classes_and_modules_count_as_they_are_in_memory(tmp_path, m
     assert workers_in(marks)
 
 
+STRICT_SCRIPT = """
+import logging, warnings
+import numpy as np
+from tests.sweep.samples import KNN, run, study
+from tests.sweep.test_local import Roaming
+
+class Doubt(UserWarning):
+    pass
+
+log = logging.getLogger("mine")
+
+class Talkative(Roaming):
+    def fit(self, X, y):
+        super().fit(X, y)
+        print(self.act)
+        log.info("fitted %s", self.act)
+        log.debug("below the level")
+        if self.act == "overflow":
+            np.exp(np.full(1, 1000.0))
+        if self.act == "warn":
+            warnings.warn("hm", Doubt)
+        return self
+
+logging.basicConfig(filename="log", format="%(name)s: %(message)s")
+log.setLevel("INFO")
+warnings.simplefilter("ignore", RuntimeWarning)
+warnings.simplefilter("error", Doubt)
+np.seterr(over="raise")
+models = {act: Talkative("marks", act) for act in ("calm", "overflow", "warn")}
+rows = run(study({"knn": KNN, **models}, replicates=12), processes=True).to_pandas()
+assert (rows["status"].eq("failed") == rows["model"].isin(["overflow", "warn"])).all()
+"""
+
+
+@needs_a_worker
+def test_a_worker_fails_where_its_caller_would_and_loses_no_line_of_print_or_log(tmp_path, marks):
+    command, env = [sys.executable, "-c", ALL_ARE_LONG + STRICT_SCRIPT], TWO_THREADS | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert workers_in(marks)
+    logged = (tmp_path / "log").read_text().splitlines()
+    assert set(logged) == {"mine: fitted calm", "mine: fitted overflow", "mine: fitted warn"}
+    assert done.stdout.count("calm") == logged.count("mine: fitted calm") == 24
+
+
 @needs_a_worker
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
 def test_a_run_that_is_cut_short_leaves_no_worker_and_resumes(tmp_path, marks, ending):
