@@ -4,17 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging.handlers import QueueHandler
+from types import SimpleNamespace
 
 from gpuclf.backend.processes import Send
-
-
-class _Relay(QueueHandler):
-    def __init__(self, send: Send) -> None:
-        logging.Handler.__init__(self)
-        self.send = send
-
-    def enqueue(self, record: logging.LogRecord) -> None:
-        self.send(record)
 
 
 def log_levels() -> dict[str, int]:
@@ -29,7 +21,8 @@ def relayed_logs(levels: dict[str, int], send: Send) -> Iterator[None]:
     """In a worker: send each record that reaches its logger's level."""
     for name, level in levels.items():
         logging.getLogger(name).setLevel(level)
-    logging.root.addHandler(relay := _Relay(send))
+    relay = QueueHandler(SimpleNamespace(put_nowait=send))  # the one method that it asks of a queue
+    logging.root.addHandler(relay)
     try:
         yield
     finally:
