@@ -3,9 +3,10 @@
 Sparse products are the sparse library's own, and nothing here makes a sparse matrix dense.
 """
 
+import copy
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeVar
 
 from scipy.sparse import csc_array
@@ -43,12 +44,38 @@ def take_rows(X: Array, rows: slice) -> Array:
     return _view(type(X), (rows.stop - rows.start, X.shape[1]), X.data[first:last], X.indices[first:last], indptr)
 
 
+def take_columns(X: Array, columns: Array) -> Array:
+    """A copy of some ``columns``, in rising order, of a dense ``[..., d]`` or a CSR matrix."""
+    xp = namespace(X)
+    if not is_sparse(X):
+        return xp.take(X, columns, axis=-1)
+    places = xp.full(X.shape[1], -1, dtype=X.indices.dtype)
+    places[columns] = xp.arange(columns.shape[0], dtype=places.dtype)
+    indices = xp.take(places, X.indices)
+    (kept,) = xp.nonzero(indices >= 0)
+    indptr = xp.astype(xp.searchsorted(kept, X.indptr), X.indptr.dtype)
+    return _like(X, (X.shape[0], columns.shape[0]), xp.take(X.data, kept), xp.take(indices, kept), indptr)
+
+
+def _like(X: Array, shape: tuple[int, int], *parts: Array) -> Array:
+    """A matrix of X's kind over these values, indices and row starts."""
+    return _view(type(X), shape, *parts) if namespace(X).is_numpy else type(X)(parts, shape=shape)
+
+
 def _view(kind: type, shape: tuple[int, int], data: Array, indices: Array, indptr: Array) -> Any:
     """A SciPy matrix over these arrays. SciPy's slices, constructors and transposes would copy them."""
-    matrix = kind(shape, dtype=data.dtype)
+    matrix = copy.copy(_blank(kind, shape))
     matrix.data = data
     matrix.indices = indices
     matrix.indptr = indptr
+    return matrix
+
+
+@lru_cache(maxsize=64)
+def _blank(kind: type, shape: tuple[int, int]) -> Any:
+    """A matrix that lacks its arrays. Making one takes SciPy as long as a small product does."""
+    matrix = kind(shape)
+    matrix.data = matrix.indices = matrix.indptr = None
     return matrix
 
 
@@ -65,8 +92,7 @@ def map_values(function: Callable[[Array], Array], X: Array) -> Array:
         return values
     if values is X.data:
         return X
-    parts = (values, X.indices, X.indptr)
-    return _view(type(X), X.shape, *parts) if xp.is_numpy else type(X)(parts, shape=X.shape)
+    return _like(X, X.shape, values, X.indices, X.indptr)
 
 
 def columns(X: Array) -> Array:

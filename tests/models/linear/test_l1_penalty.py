@@ -101,6 +101,16 @@ def test_without_a_stored_hessian_members_and_candidates_equal_their_single_fits
         close(proba[0, member, candidate, single.classes_].T, single.predict_proba(X), 1e-6)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_steps_on_the_few_columns_that_move_reach_the_optimum_of_all(form, put):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(80, 300)) * (rng.random((80, 300)) < 0.5), np.arange(80) % 3
+    y = (X[:, 100:103] + rng.gumbel(size=(80, 3))).argmax(axis=1)
+    model = LogisticRegression(l1_ratio=1, C=0.1, tol=1e-8).fit(put(form(X)), y, weights)
+    assert 0 < np.count_nonzero(to_host(model.coef_)) < 50
+    assert optimality_gap(model, X, y, weights) < 1e-7
+
+
 def test_conjugate_gradients_run_on_any_array_api_device(strict):
     X, y = blobs(rows=30, features=90)
     model = LogisticRegression(C=0.5, l1_ratio=0.5)

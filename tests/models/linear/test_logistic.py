@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 
 from gpuclf import LogisticRegression
 from gpuclf.backend import override, to_host
@@ -220,6 +221,28 @@ def test_members_that_differ_only_in_their_labels_share_a_long_path():
     for member, target in enumerate(targets):
         for step, C in enumerate(strengths):
             close(proba[0, member, step].T, optimum(X, target, C=C).predict_proba(X), 1e-6)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs"])
+@pytest.mark.parametrize("offset", [0.5, 1e9, 1e200])
+def test_members_take_their_single_fits_steps_however_far_their_rows_are_from_each_others(solver, offset, put):
+    X, y = blobs(rows=120)
+    X[60:] += offset
+    weights = np.array([np.arange(120) < 60, np.arange(120) >= 60]) * 1.0
+    batch = Batch(put(X[None]), put(y[None, None]), put(weights[None]), put([[0]]), np.arange(3))
+    fitted = Path.over([LogisticRegression(solver=solver, C=C) for C in (1e-3, 10)]).fit(batch)
+    single = LogisticRegression(solver=solver, C=10).fit(X[:60], y[:60])
+    close(fitted.coef[0, 0, 1], single.coef_, 1e-9)
+    assert to_host(fitted.iterations)[0, 0, 1] == single.n_iter_[0]
+
+
+def test_many_classes_take_few_steps_to_a_lower_objective_than_scikit_learns():
+    X, y = load("digits")
+    X = (X - X.mean(axis=0)) / np.maximum(X.std(axis=0), 1e-9)
+    fits = [LogisticRegression().fit(X, y), linear_model.LogisticRegression().fit(X, y)]
+    ours, theirs = (log_loss(y, fit.predict_proba(X), normalize=False) + (fit.coef_**2).sum() / 2 for fit in fits)
+    assert ours < theirs
+    assert fits[0].n_iter_[0] < 45  # about 100 with a preconditioner that stays as it began
 
 
 def test_well_separated_classes_take_fewer_steps_than_the_textbooks_method():

@@ -3,7 +3,7 @@
 from gpuclf.backend import Array
 from gpuclf.models.linear.logistic.curvature import Curvature, HessianProducts, StoredHessian
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.models.linear.logistic.solvers import Outcome, Solver
+from gpuclf.models.linear.logistic.solvers import Outcome, Solver, after_short_step
 
 _MOST_SOLVES = 8  # for one step
 _LEAST_DAMPING = 1e-12
@@ -38,11 +38,26 @@ class ActiveSetNewton(Solver):
 
     def propose(self, here: Evaluation) -> Array:
         xp = self.xp
-        point = here.point
         slope = self._slope(here)
-        hessian: Curvature = (
-            StoredHessian(here) if self.objective.with_hessian else HessianProducts(self.objective, here)
-        )
+        if self.lasso is None or self.objective.with_hessian:
+            return self._step(self.objective, here, slope)
+        # Conjugate gradients pass over X many times, and most of its columns usually have nothing to move.
+        width = slope.shape[-1]
+        ends = xp.arange(width) % (width - 1) == 0  # one feature at least, and the intercept
+        moving = xp.any((here.point != 0) | (slope != 0), axis=(0, 1, 2, 3)) | ends
+        (columns,) = xp.nonzero(moving)
+        if 2 * columns.shape[0] > width:
+            return self._step(self.objective, here, slope)
+        point, slope = (xp.take(vector, columns, axis=-1) for vector in (here.point, slope))
+        step = self._step(self.objective.on_columns(columns), here._replace(point=point), slope)
+        places = xp.cumulative_sum(xp.astype(moving, xp.int64)) - 1
+        return xp.where(moving, xp.take(step, places, axis=-1), 0.0)
+
+    def _step(self, objective: Objective, here: Evaluation, slope: Array) -> Array:
+        xp = self.xp
+        point = here.point
+        lasso = objective.coordinates.lasso
+        hessian: Curvature = StoredHessian(here) if objective.with_hessian else HessianProducts(objective, here)
         units = xp.maximum(hessian.diagonal, 1.0)
         steepness = xp.sqrt(dot_points(slope, slope / units))
         ridge = (self.damping * steepness + _LEAST_DAMPING) * units
@@ -50,11 +65,11 @@ class ActiveSetNewton(Solver):
         accuracy = xp.minimum(steepness, 0.01) * dot_points(slope, slope / (hessian.diagonal + ridge))
         step = xp.zeros_like(point)
         free = xp.broadcast_to(~self.done, point.shape)
-        if self.lasso is None:
+        if lasso is None:
             return hessian.solve(-slope, free, ridge, step, accuracy)
 
-        free = free & ((point != 0) | (slope != 0) | (self.lasso == 0))
-        side = xp.where(self.lasso == 0, 0.0, xp.copysign(xp.ones_like(point), xp.where(point != 0, point, -slope)))
+        free = free & ((point != 0) | (slope != 0) | (lasso == 0))
+        side = xp.where(lasso == 0, 0.0, xp.copysign(xp.ones_like(point), xp.where(point != 0, point, -slope)))
         for _ in range(_MOST_SOLVES):
             step = hessian.solve(-slope, free, ridge, step, accuracy)
             crosses = side * (point + step) < 0
@@ -76,4 +91,4 @@ class ActiveSetNewton(Solver):
         return self.done
 
     def final_point(self, point: Array, step: Array) -> Array:
-        return self.xp.where(dot_points(step, step) <= self.tol, point + step, point)
+        return after_short_step(point, step, dot_points(step, step), float(self.tol))

@@ -9,10 +9,13 @@ classes still have one row between them.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
-from gpuclf.backend import Array, Namespace, fused, namespace
+import numpy as np
+
+from gpuclf.backend import Array, Namespace, fused, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.core.maths.posterior import scored_classes
 from gpuclf.core.maths.spread import measure
@@ -20,6 +23,10 @@ from gpuclf.core.maths.weighting import class_totals
 from gpuclf.ops.classwise import safe_divide, small_product
 from gpuclf.ops.elementwise import log_or_zero, product
 from gpuclf.ops.linalg.whitening import eigh, whiten
+from gpuclf.ops.rows import is_sparse
+
+_FARTHEST_ORIGIN = 4.0  # from a centre, in standardised units
+_WIDEST_RANGE = 1e60  # of the values in rows that members share
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class Coordinates:
     absent: Array  # [D, M|1, 1, K, 1] the classes that a member lacks, unless it lacks them all
     contrasts: Array  # [D, M|1, 1, K, K - 1]; a class that the member lacks has a zero row
     centre: Array  # [D, M|1, d]
+    origin: Array  # [D, M|1, d] which is subtracted from the rows: the centre, or one point for all members
+    shift: Array | None  # [D, M|1, 1, 1, d + 1] the centre less the origin, then 0; None if they are the same
     scale: Array  # [D, M|1, P, 1, d + 1], which gives the Hessian a diagonal of about 1; 0 holds a term at 0
+    is_intercept: Array  # [d + 1] 0 for each feature, and then 1
     penalty: Array  # [D, M|1, P, 1, d + 1] the penalty's second derivatives
     lasso: Array | None  # [D, M|1, P, 1, d + 1] the slopes of its L1 term, if it has one
     basis: Array | None  # [D, M|1, P, d + 1, d + 1] in which that rough Hessian is I; None to go by its diagonal
-    share: Array  # [D, M|1, P, 1, d + 1] the penalty's part of it along each of those directions
     entropy: Array  # [D, M|1, 1, 1, 1] the loss of a fit that ignores the features; never 0
     good: Array  # [D, M|1] whether the features are in range
     outliers: Array | None  # [D, M|1] whether a few far values make up most of some feature's variance
@@ -50,36 +59,58 @@ class Coordinates:
         weight = xp.where(good[..., None], class_totals(batch), 0.0)[:, :, None, :, None]
         present = weight > 0
         total = xp.sum(weight, axis=-2, keepdims=True)
-        classes = xp.maximum(xp.sum(xp.astype(present, xp.float64), axis=-2, keepdims=True), 1.0)
-        total_strength = xp.minimum(safe_divide(alpha[..., None, None], total), 1e300)
+        place = xp.cumulative_sum(xp.astype(present, xp.float64), axis=-2)  # among the present classes, from 1
+        classes = xp.maximum(place[..., -1:, :], 1.0)
+        total_strength = _strength(alpha[..., None, None], total)
         if l1_ratio:
             contrasts = _own_rows(present)
             strength = (1 - l1_ratio) * total_strength
-        else:  # two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one
-            contrasts = _contrasts(present)
-            strength = xp.where(classes == 2, 2 * total_strength, total_strength)
+        else:
+            contrasts = _helmert(present, place, classes, xp.arange(1, batch.n_classes, dtype=xp.float64))
+            strength = _doubled_if_binary(total_strength, classes)
 
         variance = (xp.linalg.diagonal(spread) if decorrelate else spread)[:, :, None, None, :]
         intercept = xp.sqrt(classes) if fit_intercept else xp.zeros_like(classes)
         scale = _feature_scale(variance, classes, strength)
         scale = xp.concat([scale, xp.broadcast_to(intercept, (*scale.shape[:-1], 1))], axis=-1)
-        penalised = xp.where(xp.arange(batch.n_features + 1) < batch.n_features, scale, 0.0)
+        is_intercept = move(np.eye(1, batch.n_features + 1, batch.n_features)[0], xp)
+        penalised = xp.where(is_intercept > 0, 0.0, scale)
         penalty = product(strength, penalised, penalised)
         lasso = xp.minimum(l1_ratio * total_strength * penalised, 1e100) if l1_ratio else None
         basis = None
-        share = penalty
         if decorrelate:
             identity = xp.eye(batch.n_features + 1, dtype=xp.float64)
             basis = scale.mT * identity[:, :-1]
-            curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + identity[-1, :]) * identity
+            curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + is_intercept) * identity
             basis = whiten(curvature).basis
-            values, vectors = eigh((basis.mT * penalty) @ basis)
-            basis = basis @ vectors
-            share = xp.maximum(values[..., None, :], 0.0)
         entropy = xp.sum(_entropy_terms(weight, total), axis=-2, keepdims=True)
         absent = _is_absent(weight, total)
-        return cls(weight, absent, contrasts, mean, scale, penalty, lasso, basis, share, entropy, good, outliers)
+        origin = _shared_origin(batch, mean, scale, good)
+        shift = None
+        if origin is not None:
+            shift = xp.concat([mean - origin, xp.zeros_like(mean[..., :1])], axis=-1)[:, :, None, None, :]
+        frame = (mean, mean if origin is None else origin, shift, scale, is_intercept)
+        return cls(weight, absent, contrasts, *frame, penalty, lasso, basis, entropy, good, outliers)
 
+    def on_columns(self, columns: Array) -> Self:
+        """For some columns of a point, of which the last is the intercept's."""
+
+        def some(table: Array | None, places: Array = columns) -> Array:
+            return None if table is None else namespace(table).take(table, places, axis=-1)
+
+        return replace(
+            self,
+            centre=some(self.centre, columns[:-1]),
+            origin=some(self.origin, columns[:-1]),
+            shift=some(self.shift),
+            scale=some(self.scale),
+            is_intercept=some(self.is_intercept),
+            penalty=some(self.penalty),
+            lasso=some(self.lasso),
+            basis=None,
+        )
+
+    @cached_property
     def start(self) -> Array:
         """The best point that ignores the features."""
         xp = namespace(self.scale)
@@ -87,8 +118,7 @@ class Coordinates:
         if self.lasso is not None:  # measure from the class whose score is held at 0, if there is one
             held_at_zero = xp.all(self.contrasts == 0, axis=-1, keepdims=True)
             logs = logs - xp.sum(xp.where(held_at_zero, logs, 0.0), axis=-2, keepdims=True)
-        intercept = safe_divide(self.contrasts.mT @ logs, self.scale[..., -1:])
-        return xp.where(xp.arange(self.scale.shape[-1]) == self.scale.shape[-1] - 1, intercept, 0.0)
+        return _along_intercept(self.contrasts.mT @ logs, self.scale, self.is_intercept)
 
     def balance(self) -> Array:
         """``[D, M|1, 1, 1, 1]``: the weight of a member's lightest class over that of its heaviest."""
@@ -111,11 +141,42 @@ class Coordinates:
 
     def precondition(self, gradient: Array, loss: Array | None = None) -> Array:
         """The gradient over the rough Hessian. The loss's part of that is taken to shrink with the ``loss`` itself."""
-        along = gradient if self.basis is None else gradient @ self.basis
+        basis, share = (self.basis, self.penalty) if loss is None or self.basis is None else self._penalty_axes
+        along = gradient if basis is None else gradient @ basis
         if loss is not None:
             loss_ratio = namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
-            along = along / (loss_ratio + (1 - loss_ratio) * self.share)
-        return along if self.basis is None else along @ self.basis.mT
+            along = along / (loss_ratio + (1 - loss_ratio) * share)
+        return along if basis is None else along @ basis.mT
+
+    @cached_property
+    def _penalty_axes(self) -> tuple[Array, Array]:
+        """The basis turned so that the penalty is diagonal too, and ``[D, M|1, P, 1, d + 1]``, that diagonal."""
+        assert self.basis is not None
+        values, vectors = eigh((self.basis.mT * self.penalty) @ self.basis)
+        return self.basis @ vectors, namespace(values).maximum(values[..., None, :], 0.0)
+
+
+def _shared_origin(batch: Batch, centre: Array, scale: Array, good: Array) -> Array | None:
+    """``[D, 1, d]``: a point from which all members can measure their rows, or None if each needs its own centre.
+
+    It must be so near to each centre that no digits are lost, and no row that a member lacks may overflow its scores.
+    """
+    xp = batch.xp
+    if is_sparse(batch.X):
+        return xp.zeros_like(centre[:, :1, :])
+    if centre.shape[1] == 1:
+        return None
+    origin = xp.mean(centre, axis=1, keepdims=True)
+    extremes = (xp.astype(extreme(batch.X, keepdims=True), xp.float64, copy=False) for extreme in (xp.min, xp.max))
+    suits = _suits_origin(centre, origin, xp.max(scale, axis=2)[:, :, 0, :-1], good[..., None], *extremes)
+    return origin if bool(xp.all(suits)) else None
+
+
+@fused
+def _suits_origin(
+    xp: Namespace, centre: Array, origin: Array, scale: Array, good: Array, lowest: Array, highest: Array
+) -> Array:
+    return (xp.abs(centre - origin) * scale <= _FARTHEST_ORIGIN) & good & (highest - lowest < _WIDEST_RANGE)
 
 
 @fused
@@ -123,6 +184,24 @@ def _feature_scale(xp: Namespace, variance: Array, classes: Array, strength: Arr
     """Where all classes are equally likely, the loss curves by the variance over the number of classes."""
     curvature = variance / classes + strength
     return xp.where((variance > 0) & (curvature > 0), 1 / xp.sqrt(curvature), 0.0)
+
+
+@fused
+def _along_intercept(xp: Namespace, offsets: Array, scale: Array, is_intercept: Array) -> Array:
+    moves = (is_intercept > 0) & (scale > 0)
+    return xp.where(moves, offsets / xp.where(moves, scale, 1.0), 0.0)
+
+
+@fused
+def _strength(xp: Namespace, alpha: Array, total: Array) -> Array:
+    """For each unit of weight."""
+    return xp.where(total > 0, xp.minimum(alpha / xp.where(total > 0, total, 1.0), 1e300), 0.0)
+
+
+@fused
+def _doubled_if_binary(xp: Namespace, strength: Array, classes: Array) -> Array:
+    """Two classes share one vector w as ±w/2, so twice the softmax penalty is the binary one."""
+    return xp.where(classes == 2, 2 * strength, strength)
 
 
 @fused
@@ -144,15 +223,8 @@ def _own_rows(present: Array) -> Array:
     return rows[..., 1:] if count == 2 else rows
 
 
-def _contrasts(present: Array) -> Array:
-    """Helmert's contrasts: number j sets the j-th present class against those before it."""
-    xp = namespace(present)
-    place = xp.cumulative_sum(xp.astype(present, xp.float64), axis=-2)
-    return _helmert(present, place, place[..., -1:, :], xp.arange(1, present.shape[-2], dtype=xp.float64))
-
-
 @fused
 def _helmert(xp: Namespace, present: Array, place: Array, classes: Array, j: Array) -> Array:
-    """A class's entry in contrast j, given its ``place`` among the present ones, from 1."""
+    """A class's entry in Helmert's contrast j, which sets the j-th present class against those before it."""
     entry = xp.where(place == j + 1, j, -1.0) / xp.sqrt(j * (j + 1))
     return xp.where(present & (place <= j + 1) & (j < classes), entry, 0.0)

@@ -119,7 +119,7 @@ class HessianProducts(Curvature):
 
         def sums(rows: slice) -> Array:
             p = self.probabilities[rows.start]
-            change = p * (contrasts @ objective.scores(coef, rows))
+            change = p * objective.by_class(objective.scores(coef, rows))
             change -= p * xp.sum(change, axis=-2, keepdims=True)  # (diag(p) − p pᵀ) times the change of the scores
             return objective.weighted_sums(contrasts.mT @ change, rows)
 
@@ -130,7 +130,7 @@ class HessianProducts(Curvature):
         xp = self.xp
         step = guess
         precondition = self._preconditioner(free, ridge)
-        residual = target - self.times(step) - ridge * step
+        residual = target - self.times(step) - ridge * step if bool(xp.any(step != 0)) else target
         direction = precondition(residual)
         error = dot_points(residual, direction)
         for _ in range(_MOST_CONJUGATE_STEPS):

@@ -28,10 +28,11 @@ from gpuclf.docstrings import documented
 from gpuclf.input.features import Accepts
 from gpuclf.models.linear.logistic.active_set import ActiveSetNewton
 from gpuclf.models.linear.logistic.coordinates import Coordinates
+from gpuclf.models.linear.logistic.lbfgs import LimitedMemoryBFGS, can_refresh
 from gpuclf.models.linear.logistic.newton import Newton, solve_by_newton
 from gpuclf.models.linear.logistic.objective import Objective, row_bytes
 from gpuclf.models.linear.logistic.separation import may_be_separable, vanishing_penalty
-from gpuclf.models.linear.logistic.solvers import GradientAscent, LimitedMemoryBFGS, Solution, Solver, minimise
+from gpuclf.models.linear.logistic.solvers import GradientAscent, Solution, Solver, minimise
 from gpuclf.ops.moments import OUT_OF_RANGE
 from gpuclf.ops.rows import is_sparse
 
@@ -75,7 +76,7 @@ def _some_sets(batch: Batch, sets: slice) -> Batch:
 def _solve_from_start(objective: Objective, method: type[Solver], tol: float, max_iter: int) -> Solution:
     if method is Newton:
         return solve_by_newton(objective, tol, max_iter)
-    return minimise(objective, method(objective, tol), objective(objective.coordinates.start()), max_iter)
+    return minimise(objective, method(objective, tol), objective.at_start(), max_iter)
 
 
 def _finished_by_newton(
@@ -83,15 +84,21 @@ def _finished_by_newton(
 ) -> Solution:
     """Carry on with the members that have not converged.
 
-    On heavy-tailed features a few rows bend the loss sharply, and L-BFGS needs thousands of steps to learn how.
+    On heavy-tailed features a few rows bend the loss sharply, and L-BFGS is slow to learn how. So where a Hessian is
+    cheap, members with far outliers carry on too.
     """
     xp = objective.xp
-    if bool(xp.all(rough.converged)):
+    outliers = objective.coordinates.outliers
+    done = (
+        rough.converged & ~outliers[..., None, None, None] if with_hessian and outliers is not None else rough.converged
+    )
+    if bool(xp.all(done)):
         return rough
     second_order = Objective(objective.batch, objective.coordinates, with_hessian)
     fine = minimise(second_order, ActiveSetNewton(second_order, tol), second_order(rough.point), max_iter)
     fine = fine._replace(iterations=rough.iterations + fine.iterations)
-    return Solution(*(xp.where(rough.converged, old, new) for old, new in zip(rough, fine, strict=True)))
+    done = done | (rough.converged & ~fine.converged)
+    return Solution(*(xp.where(done, old, new) for old, new in zip(rough, fine, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -256,8 +263,9 @@ class LogisticRegression(LinearMixin, Classifier):
             with_hessian = _SOLVERS.get(self.solver) is Newton
         # Newton's method holds several Hessians. The others hold past steps and a basis that decorrelates features,
         # or each row's probabilities and each feature's block of the Hessian.
-        without = (30 + 4 * min(size.classes, 20)) * unknowns
-        without += max(4 * width**2 * _worth_decorrelating(size.rows, size.features), size.rows * size.classes)
+        has_basis = _worth_decorrelating(size.rows, size.features) or can_refresh(size.rows, size.features)
+        without = (50 + 4 * min(size.classes, 20)) * unknowns
+        without += max(10 * width**2 * has_basis, size.rows * size.classes)
         return Memory(
             8 * (size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without))
         )
@@ -310,7 +318,8 @@ class LogisticRegression(LinearMixin, Classifier):
         decorrelate &= _worth_decorrelating(batch.n_rows, batch.n_features)
         alpha = path.values(xp, lambda model: model._alpha())
         coordinates = Coordinates.of(batch, alpha, l1_ratio, self.fit_intercept, decorrelate)
-        if not bool(xp.all(coordinates.good)):  # a failed member keeps no rows, so that nothing overflows
+        all_good = coordinates.shift is not None and not sparse  # or else they would not share their rows
+        if not (all_good or bool(xp.all(coordinates.good))):  # a failed member keeps no rows, so nothing overflows
             batch = replace(batch, weights=xp.where(coordinates.good[..., None], batch.row_weights(), 0.0))
         small = unknowns <= _ACTIVE_SET_STORES and not sparse
         objective = Objective(batch, coordinates, self._stores_hessian(unknowns, sparse))

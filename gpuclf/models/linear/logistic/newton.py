@@ -15,7 +15,7 @@ from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.models.linear.logistic.newton_step import NewtonSystems, newton_step
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.models.linear.logistic.solvers import Outcome, Solution, Solver, minimise
+from gpuclf.models.linear.logistic.solvers import Outcome, Solution, Solver, after_short_step, minimise
 
 _SHORT = 0.05  # a step fell short if this share of its slope was left at its end
 _EXTRA_LENGTH = 1.25  # a step grows by this times √(−slope / loss) of its length, and at most doubles
@@ -26,13 +26,13 @@ def solve_by_newton(objective: Objective, tol: float, max_iter: int) -> Solution
     xp = objective.xp
     coordinates = objective.coordinates
     # A first step falls short if the classes are of one size, but overshoots for a rare class.
-    start = coordinates.start()
+    start = coordinates.start
     step_growth = coordinates.balance()
     stride = min(objective.batch.n_rows // (80 * math.prod(start.shape[-2:])), 100)
     if stride < 5:
-        return minimise(objective, Newton(objective, tol, step_growth), objective(start), max_iter)
+        return minimise(objective, Newton(objective, tol, step_growth), objective.at_start(), max_iter)
     sample = objective.subsampled(stride | 1)  # odd, since classes often alternate
-    on_sample = minimise(sample, Newton(sample, 1e-2, step_growth), sample(start), 12)
+    on_sample = minimise(sample, Newton(sample, 1e-2, step_growth), sample.at_start(), 12)
     useful = _unless_outliers(coordinates, on_sample.converged)
     here = objective(xp.where(useful, on_sample.point, start))
     # A sample can miss rare or heavy rows, and Newton's method recovers slowly from confident mistakes.
@@ -54,6 +54,7 @@ class Newton(Solver):
 
     max_iter = 100
     slope: Array  # of the loss along the step that was last proposed
+    squared_step: Array  # that step's squared length
 
     def __init__(self, objective: Objective, tol: float, step_growth: Array | None = None) -> None:
         super().__init__(objective, float(tol))
@@ -65,20 +66,20 @@ class Newton(Solver):
         gradient = self.xp.reshape(here.gradient, (*here.gradient.shape[:3], 1, -1))
         step = self.xp.reshape(newton_step(NewtonSystems(here.hessian, gradient, self.damping)), here.point.shape)
         self.slope = dot_points(here.gradient, step)
+        self.squared_step = dot_points(step, step)
         return step
 
     def lengthen(self, here: Evaluation, step: Array) -> Array:
         return _lengthened(step, self.slope, here.loss, _unless_outliers(self.coordinates, self.step_growth))
 
     def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
-        self.damping, self.step_growth = _damping_and_step_growth(self.damping, *outcome)
+        self.damping, self.step_growth = _damping_and_step_growth(self.damping, self.squared_step, *outcome)
 
     def converged(self, here: Evaluation, step: Array) -> Array:
-        return _is_settled(dot_points(here.gradient, here.gradient), dot_points(step, step), self.slope, self.tol)
+        return _is_settled(dot_points(here.gradient, here.gradient), self.squared_step, self.slope, self.tol)
 
     def final_point(self, point: Array, step: Array) -> Array:
-        # So near the optimum, one more step squares the error and needs no checking.
-        return self.xp.where(dot_points(step, step) <= self.tol, point + step, point)
+        return after_short_step(point, step, dot_points(step, step), self.tol)
 
 
 @fused
@@ -89,10 +90,11 @@ def _lengthened(xp: Namespace, step: Array, slope: Array, loss: Array, step_grow
 
 @fused
 def _damping_and_step_growth(
-    xp: Namespace, damping: Array, accepted: Array, slope: Array, end_slope: Array
+    xp: Namespace, damping: Array, squared_step: Array, accepted: Array, slope: Array, end_slope: Array
 ) -> tuple[Array, Array]:
     """For the next step. Once a member has had a step refused, its steps never grow again."""
-    damping = xp.where(accepted, damping / 10, 10 * damping + 1e-5)
+    curvature = xp.minimum(-slope / (squared_step + 1e-300), 1.0)  # along the step; twice that cuts it to a third
+    damping = xp.where(accepted, damping / 10, xp.maximum(10 * damping + 1e-5, 2 * curvature))
     fell_short = (damping == 0) & (end_slope < _SHORT * slope)
     return damping, xp.where(fell_short, damping + 1, 0.0)
 

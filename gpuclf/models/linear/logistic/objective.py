@@ -1,29 +1,20 @@
 """The penalised log loss of a batch, and its derivatives."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gpuclf.backend import Array, Namespace, batch_size, fused, namespace
+import numpy as np
+
+from gpuclf.backend import Array, Namespace, fused, host, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.models.linear.logistic.coordinates import Coordinates
+from gpuclf.models.linear.logistic.design import Block, Design, products, row_sums
 from gpuclf.ops.classwise import class_pairs, small_product
 from gpuclf.ops.elementwise import multiply_add, reciprocal
-from gpuclf.ops.rows import (
-    accumulate,
-    inner,
-    is_sparse,
-    map_values,
-    project,
-    reduce_blocks,
-    row_blocks,
-    row_width,
-    sum_rows,
-    take_rows,
-)
-from gpuclf.ops.softmax import LabelledRows, LossTerms, loss_terms, softmax
+from gpuclf.ops.rows import inner, is_sparse, reduce_blocks, row_blocks, row_width, take_columns
+from gpuclf.ops.softmax import LossTerms, loss_terms, softmax
 
 
 class Evaluation(NamedTuple):
@@ -41,14 +32,6 @@ def dot_points(first: Array, second: Array) -> Array:
     return xp.reshape(first, (*first.shape[:3], 1, -1)) @ xp.reshape(second, (*second.shape[:3], -1, 1))
 
 
-class _Block(NamedTuple):
-    """Some training rows, ready for use."""
-
-    design: Array  # [D, M|1, d + 1, b] centred features, then ones; or a CSR matrix as it is
-    labelled: LabelledRows
-    weights: Array | None  # [D|1, M|1, 1, 1, b]
-
-
 class _HessianParts(NamedTuple):
     """What the Hessians at all points share. A point has c rows."""
 
@@ -57,27 +40,23 @@ class _HessianParts(NamedTuple):
     penalty: Array  # [D, M, P, size, size]
 
 
-def _dense_products(values: Array, design: Array) -> Array:
-    """``[D, M|1, P, c, d + 1]``: Σ v x, for each v of ``values[D, M|1, P, ..., b]``, of which there are c."""
-    xp = namespace(values)
-    lead = values.shape[:3]
-    products = inner(xp.reshape(values, (*lead[:2], -1, values.shape[-1])), design)
-    return xp.reshape(products, (*lead, -1, design.shape[-2]))
-
-
-def row_bytes(batch: Batch, candidates: int, with_hessian: bool) -> int:
-    """The working memory of an evaluation, for one row of one data set."""
+def row_bytes(batch: Batch, candidates: int, with_hessian: bool, designs: int = 1) -> int:
+    """The working memory of an evaluation, for one row of one data set, which has this many ``designs``."""
     width = row_width(batch.X) + 1
     classes = batch.n_classes
     pairs = math.comb(classes, 2) if with_hessian else 0
-    terms = 3 * candidates * (classes + pairs)
-    factors = width * min(width, pairs * candidates)
-    return 8 * batch.n_members * (width + classes + terms + factors)
+    fits = batch.n_members * candidates
+    factors = width * min(designs * width, fits * pairs)
+    return 8 * (designs * width + 2 * batch.n_members + fits * (2 * classes + pairs + 2) + factors)
 
 
 @fused
 def _penalised_mean(xp: Namespace, summed_loss: Array, per_weight: Array, penalised_squares: Array) -> Array:
     return per_weight * summed_loss + 0.5 * penalised_squares
+
+
+def _zero_if_absent(scores: Array, block: Block) -> Array:
+    return scores if block.weights is None else namespace(scores).where(block.weights > 0, scores, 0.0)
 
 
 class Objective:
@@ -91,21 +70,15 @@ class Objective:
         self.with_hessian = with_hessian
         self.per_weight = reciprocal(xp.sum(coordinates.weight, axis=-2, keepdims=True))
         self.gradient_scale = self.per_weight * coordinates.scale
-        self.absent_offset = -1e30 * xp.astype(coordinates.absent, xp.float64)
 
-        members = batch.n_sets * batch.n_members
-        width = row_width(batch.X) + 1
         candidates = coordinates.scale.shape[2]
-        classes = batch.n_classes
-        pairs = math.comb(classes, 2) if with_hessian else 0
-        self.result_bytes = 8 * members * candidates * (batch.n_features + 1) * (classes + pairs * width)
-        self.blocks = row_blocks(
-            xp, batch.n_rows, batch.n_sets * row_bytes(batch, candidates, with_hessian), self.result_bytes
-        )
-        # Keeping the blocks costs one member about as much memory as its data.
-        keep = members == 1 or batch_size(xp, 8 * members * (width + classes)) >= batch.n_rows
-        self.kept: dict[int, _Block] | None = {} if keep else None
-        self.kept_factors: tuple[Array, ...] | None = None
+        fits = batch.n_sets * batch.n_members * candidates
+        width = batch.n_features + 1
+        pairs = math.comb(batch.n_classes, 2) if with_hessian else 0
+        self.result_bytes = 8 * fits * width * (batch.n_classes + pairs * width)
+        per_row = batch.n_sets * row_bytes(batch, candidates, with_hessian, coordinates.origin.shape[1])
+        self.blocks = row_blocks(xp, batch.n_rows, per_row, self.result_bytes)
+        self.design = Design(batch, coordinates, self.blocks)
 
     def subsampled(self, stride: int) -> "Objective":
         """An estimate of this objective from every ``stride``-th row."""
@@ -118,11 +91,27 @@ class Objective:
         )
         return Objective(sample, replace(self.coordinates, weight=self.coordinates.weight / stride), self.with_hessian)
 
-    def __call__(self, point: Array) -> Evaluation:
+    def on_columns(self, columns: Array) -> "Objective":
+        """This objective where only some columns of a point are not 0. The last must be the intercept's."""
+        batch = replace(self.batch, X=take_columns(self.batch.X, columns[:-1]))
+        return Objective(batch, self.coordinates.on_columns(columns), self.with_hessian)
+
+    def at_start(self) -> Evaluation:
+        """At the best point that ignores the features, where all candidates give the rows the same scores."""
+        start = self.coordinates.start
+        return self(start, np.arange(start.shape[2]) == 0)
+
+    def __call__(self, point: Array, wanted: np.ndarray | None = None) -> Evaluation:
+        """A candidate that is not ``wanted[P]`` may get the sums over the rows of the last one before it that is."""
         xp = self.xp
         coordinates = self.coordinates
-        sums = self._sparse_sums if is_sparse(self.batch.X) else self._dense_sums
-        loss, gradient, *grams = reduce_blocks(xp, sums(point * coordinates.scale), self.blocks, self.result_bytes)
+        coef = point * coordinates.scale
+        if wanted is None or wanted.all():
+            loss, gradient, *grams = self._sums(coef)
+        else:
+            some = self._sums(xp.take(coef, move(np.flatnonzero(wanted), xp), axis=2))
+            places = move(np.maximum(np.cumsum(wanted) - 1, 0), xp)
+            loss, gradient, *grams = (xp.take(sums, places, axis=2) for sums in some)
         penalty_gradient = coordinates.penalty * point
         loss = _penalised_mean(loss, self.per_weight, dot_points(penalty_gradient, point))
         if coordinates.lasso is not None:
@@ -130,76 +119,29 @@ class Objective:
         hessian = self._hessian(grams[0]) if grams else xp.zeros_like(loss)
         return Evaluation(point, loss, multiply_add(self.gradient_scale, gradient, penalty_gradient), hessian)
 
-    def _block(self, rows: slice) -> _Block:
-        if self.kept is not None and rows.start in self.kept:
-            return self.kept[rows.start]
-        xp = self.xp
-        batch = self.batch
-        design = take_rows(batch.X, rows)
-        weights = None if batch.weights is None else batch.weights[..., None, None, rows]
-        design = map_values(lambda x: x, design) if is_sparse(design) else self._dense_design(design, weights)
-        shape = (batch.n_sets, batch.n_members, batch.n_rows)
-        tables = (xp.broadcast_to(batch.y, shape)[..., rows], batch.row_weights()[..., rows])
-        labels, row_weights = (xp.reshape(table, (shape[0] * shape[1], -1), copy=True) for table in tables)
-        offsets = xp.reshape(self.absent_offset, (-1, batch.n_classes))
-        block = _Block(design, LabelledRows(labels, row_weights, offsets), weights)
-        if self.kept is not None:
-            self.kept[rows.start] = block
-        return block
+    def _sums(self, coef: Array) -> tuple[Array, ...]:
+        """Over the centred rows: Σ w loss, Σ w (p − y) x, and for a Hessian, each pair of classes' Σ w pₖ pₗ x xᵀ."""
+        design = self.design
+        contrasts = self.coordinates.contrasts
+        # Going from contrasts to classes is cheaper for the coefficients than for each row, unless that doubles a
+        # product with X, or the coefficients outnumber X's entries.
+        for_each_row = is_sparse(self.batch.X) or (contrasts.shape[-1] == 1 and not self.with_hessian)
+        coef = design.uncentred(coef if for_each_row else small_product(contrasts, coef))
 
-    def _dense_design(self, x: Array, weights: Array | None) -> Array:
-        xp = self.xp
-        centre = self.coordinates.centre
-        members = centre.shape[1] if weights is None else weights.shape[1]
-        design = xp.empty((x.shape[0], members, x.shape[-1] + 1, x.shape[-2]), dtype=xp.float64)
-        design[..., -1, :] = 1.0
-        design[..., :-1, :] = x.mT
-        design[..., :-1, :] -= centre[..., None]
-        if weights is not None:  # an absent row must not overflow
-            design *= xp.astype(weights[..., 0, :] > 0, xp.float64)
-        return design
+        def sums(rows: slice) -> tuple[Array, ...]:
+            block = design.block(rows)
+            scores = products(coef, block.x)
+            if is_sparse(block.x):
+                scores = _zero_if_absent(scores, block)
+            loss, terms = self._loss_terms(self.by_class(scores) if for_each_row else scores, block)
+            gradient = row_sums(contrasts.mT @ terms.errors if for_each_row else terms.errors, block.x)
+            return (loss, gradient) if terms.pairs is None else (loss, gradient, design.grams(terms.pairs, block.x))
 
-    def scores(self, coef: Array, rows: slice) -> Array:
-        """``[D, M|1, P, c, b]``: each of ``coef[D, M|1, P, c, d + 1]`` on a block of centred rows."""
-        xp = self.xp
-        block = self._block(rows)
-        if not is_sparse(block.design):
-            flat = xp.reshape(coef, (*coef.shape[:2], -1, coef.shape[-1]))
-            return xp.reshape(flat @ block.design, (*coef.shape[:-1], -1))
-        scores = project(coef[..., :-1], block.design, self.coordinates.centre) + coef[..., -1:]
-        return scores if block.weights is None else xp.where(block.weights > 0, scores, 0.0)
+        loss, gradient, *grams = reduce_blocks(self.xp, sums, self.blocks, self.result_bytes)
+        gradient = gradient if for_each_row else small_product(contrasts.mT, gradient)
+        return loss, design.centred(gradient), *map(design.centred_grams, grams)
 
-    def probabilities(self, coef: Array, rows: slice) -> Array:
-        """``[D, M|1, P, K, b]``."""
-        return softmax(self.coordinates.contrasts @ self.scores(coef, rows) + self.absent_offset)
-
-    def weighted_sums(self, values: Array, rows: slice) -> Array:
-        """``[D, M|1, P, c, d + 1]``: Σ w v x over a block of centred rows x, for each v of ``[D, M|1, P, c, b]``."""
-        block = self._block(rows)
-        values = values if block.weights is None else values * block.weights
-        return (
-            self._sparse_products(values, block) if is_sparse(block.design) else _dense_products(values, block.design)
-        )
-
-    def weighted_squares(self, values: Array, rows: slice) -> Array:
-        """The same for Σ w v x²."""
-        xp = self.xp
-        block = self._block(rows)
-        centre = self.coordinates.centre[:, :, None, None, :]
-        values = values if block.weights is None else values * block.weights
-        if not is_sparse(block.design):
-            return _dense_products(values, block.design**2)
-        squares = map_values(lambda x: xp.minimum(xp.abs(x), 1e140) ** 2, block.design)  # an absent row may overflow
-        total = sum_rows(values)[..., None]
-        centred = accumulate(values, squares) - centre * (2 * accumulate(values, block.design) - total * centre)
-        return xp.concat([centred, total], axis=-1)
-
-    def _sparse_products(self, values: Array, block: _Block) -> Array:
-        total = sum_rows(values)[..., None]
-        centre = self.coordinates.centre[:, :, None, None, :]
-        return self.xp.concat([accumulate(values, block.design) - total * centre, total], axis=-1)
-
-    def _loss_terms(self, scores: Array, block: _Block) -> tuple[Array, LossTerms]:
+    def _loss_terms(self, scores: Array, block: Block) -> tuple[Array, LossTerms]:
         """From ``scores[..., K, b]``, which it may overwrite: the summed loss, and each row's terms."""
         xp = self.xp
         lead = scores.shape[:3]
@@ -209,60 +151,30 @@ class Objective:
         weights = xp.reshape(block.labelled.weights, (*lead[:2], 1, -1))
         return inner(terms.losses, weights)[..., None], terms
 
-    def _factors(self, block: _Block) -> tuple[Array, ...]:
-        """A block's x and x xᵀ, as ``[D, M|1, d + 1, b]`` and ``[D, M|1, (d + 1)², b]``."""
-        if self.kept_factors is not None:
-            return self.kept_factors
-        xp = self.xp
-        x = block.design
-        squares = xp.reshape(x[..., :, None, :] * x[..., None, :, :], (*x.shape[:2], -1, x.shape[-1]))
-        if len(self.blocks) > 1:
-            return x, squares
-        # With a single block there is memory to keep them. Rows come first in memory, as the products want.
-        self.kept_factors = tuple(xp.contiguous(factor.mT).mT for factor in (x, squares))
-        return self.kept_factors
-
-    def _dense_sums(self, coef: Array) -> Callable[[slice], tuple[Array, ...]]:
-        xp = self.xp
+    def by_class(self, scores: Array) -> Array:
+        """``[D, M|1, P, K, b]``: the classes' scores, from those of a point's rows."""
         contrasts = self.coordinates.contrasts
-        by_class = small_product(contrasts, coef)
-        lead = by_class.shape[:3]
-        width = by_class.shape[-1]
-        flat = xp.reshape(by_class, (*lead[:2], -1, width))
+        return contrasts * scores if contrasts.shape[-1] == 1 else contrasts @ scores  # BLAS takes no outer product
 
-        def sums(rows: slice) -> tuple[Array, ...]:
-            block = self._block(rows)
-            count = rows.stop - rows.start
-            loss, terms = self._loss_terms(xp.reshape(flat @ block.design, (*lead, -1, count)), block)
-            # With few features it is cheaper to form x xᵀ, which all candidates and pairs share.
-            is_narrow = terms.pairs is not None and width <= terms.pairs.shape[2] * terms.pairs.shape[3]
-            design, squares = self._factors(block) if is_narrow else (block.design, None)
-            gradient = small_product(contrasts.mT, _dense_products(terms.errors, design))  # Σ w (p − y) x
-            if terms.pairs is None:
-                return loss, gradient
-            if squares is None:
-                weighted = terms.pairs[..., None, :] * design[:, :, None, None, ...]
-                return loss, gradient, _dense_products(weighted, design)
-            return loss, gradient, xp.reshape(_dense_products(terms.pairs, squares), (*lead, -1, width))
+    def scores(self, coef: Array, rows: slice) -> Array:
+        """``[D, M|1, P, c, b]``: each of ``coef[D, M|1, P, c, d + 1]`` on a block of centred rows."""
+        block = self.design.block(rows)
+        scores = products(self.design.uncentred(coef), block.x)
+        return scores if self.coordinates.shift is None else _zero_if_absent(scores, block)
 
-        return sums
+    def probabilities(self, coef: Array, rows: slice) -> Array:
+        """``[D, M|1, P, K, b]``."""
+        return softmax(self.by_class(self.scores(coef, rows)) + self.design.absent_offset)
 
-    def _sparse_sums(self, coef: Array) -> Callable[[slice], tuple[Array, ...]]:
-        xp = self.xp
-        contrasts = self.coordinates.contrasts
-        centre = self.coordinates.centre[:, :, None, None, :]
-        slopes = xp.contiguous(coef[..., :-1])
-        intercept = coef[..., -1:] - slopes @ centre.mT
+    def weighted_sums(self, values: Array, rows: slice) -> Array:
+        """``[D, M|1, P, c, d + 1]``: Σ w v x over a block of centred rows x, for each v of ``[D, M|1, P, c, b]``."""
+        block = self.design.block(rows)
+        return self.design.centred(row_sums(values if block.weights is None else values * block.weights, block.x))
 
-        def sums(rows: slice) -> tuple[Array, ...]:
-            block = self._block(rows)
-            scores = project(slopes, block.design) + intercept
-            if block.weights is not None:
-                scores = xp.where(block.weights > 0, scores, 0.0)
-            loss, terms = self._loss_terms(contrasts @ scores, block)
-            return loss, self._sparse_products(contrasts.mT @ terms.errors, block)
-
-        return sums
+    def weighted_squares(self, values: Array, rows: slice) -> Array:
+        """The same for Σ w v x²."""
+        block = self.design.block(rows)
+        return self.design.centred_squares(values if block.weights is None else values * block.weights, block.x)
 
     @cached_property
     def _hessian_parts(self) -> _HessianParts:
@@ -270,8 +182,9 @@ class Objective:
         coordinates = self.coordinates
         contrasts = coordinates.contrasts
         count = coordinates.contrasts.shape[-1]
-        one, other = class_pairs(self.batch.n_classes, xp)
-        gap = (xp.take(contrasts, one, axis=-2) - xp.take(contrasts, other, axis=-2)).mT
+        classes = np.eye(self.batch.n_classes)
+        one, other = class_pairs(len(classes), host)
+        gap = contrasts.mT @ move((classes[one] - classes[other]).T, xp)
         penalty = xp.concat([coordinates.penalty] * count, axis=-1)
         return _HessianParts(
             couplings=xp.reshape(gap[..., :, None, :] * gap[..., None, :, :], (*gap.shape[:3], count * count, -1)),

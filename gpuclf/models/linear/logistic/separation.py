@@ -76,7 +76,7 @@ def vanishing_penalty(
     """
     xp = batch.xp
     penalised = _with_first_penalty(unpenalised, l1_ratio)
-    point = unpenalised.start()
+    point = unpenalised.start
     move = xp.zeros_like(point)
     earlier_move = move
     iterations = xp.zeros_like(wanted, dtype=xp.int64)
@@ -101,8 +101,7 @@ def vanishing_penalty(
 def _with_first_penalty(coordinates: Coordinates, l1_ratio: float) -> Coordinates:
     """The model's own kind of penalty, which is in X's units."""
     xp = namespace(coordinates.scale)
-    width = coordinates.scale.shape[-1]
-    scale = xp.where(xp.arange(width) < width - 1, coordinates.scale, 0.0)  # the intercept has no penalty
+    scale = xp.where(coordinates.is_intercept > 0, 0.0, coordinates.scale)  # the intercept has no penalty
     largest = xp.max(scale, axis=-1, keepdims=True)
     relative = xp.where(scale > 0, xp.maximum(safe_divide(scale, largest), 1 / _WIDEST), 0.0)
     l2_share = safe_divide((1 - l1_ratio) * largest, (1 - l1_ratio) * largest + l1_ratio)

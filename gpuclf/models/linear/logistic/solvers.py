@@ -1,18 +1,15 @@
-"""Solvers that minimise a convex objective, for a whole batch at once. ``newton.py`` and ``active_set.py`` have more.
+"""Solvers that minimise a convex objective, for a whole batch at once: what they share, and the simplest.
 
 An iteration evaluates the objective once. Each member takes the step that its solver proposed if that
 lowers its loss, and otherwise stays and proposes a shorter one, so no member waits for another's line search.
 """
 
 from abc import ABC, abstractmethod
-from collections import deque
 from typing import ClassVar, NamedTuple
 
-from gpuclf.backend import Array, Namespace, fused, namespace, progress
+from gpuclf.backend import Array, Namespace, fused, namespace, progress, to_host
 from gpuclf.backend.interrupts import stop_if_asked
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
-from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.linalg.whitening import ROUNDING
 
 
 class Outcome(NamedTuple):
@@ -51,6 +48,12 @@ class Solver(ABC):
         return point
 
 
+@fused
+def after_short_step(xp: Namespace, point: Array, step: Array, squared_step: Array, tol: float) -> Array:
+    """So near the optimum, one more of Newton's steps squares the error and needs no checking."""
+    return xp.where(squared_step <= tol, point + step, point)
+
+
 class GradientAscent(Solver):
     """Steps up the log-likelihood along Σ (y − p) x, less the penalty's gradient.
 
@@ -79,43 +82,6 @@ class GradientAscent(Solver):
         self.successes = xp.where(accepted, self.successes + 1, 0.0)
 
 
-class LimitedMemoryBFGS(Solver):
-    """L-BFGS. A refused step measures curvature as well as a taken one does, so all members share one history."""
-
-    max_iter = 1000
-
-    def __init__(self, objective: Objective, tol: float) -> None:
-        super().__init__(objective, tol)
-        unknowns = (objective.batch.n_classes - 1) * objective.batch.n_features
-        # The history is most of a large fit's memory.
-        self.history: deque[tuple[Array, Array, Array]] = deque(maxlen=10 if unknowns < 500_000 else 4)
-        self.gain = self.xp.ones((), dtype=self.xp.float64)
-        self.length = self.gain
-
-    def propose(self, here: Evaluation) -> Array:
-        direction = -here.gradient
-        shares = []
-        for move, change, inverse in reversed(self.history):
-            shares.append(inverse * dot_points(move, direction))
-            direction -= shares[-1] * change
-        direction = self.gain * self.precondition(direction, here.loss)
-        for move, change, inverse in self.history:
-            direction += (shares.pop() - inverse * dot_points(change, direction)) * move
-        return self.length * direction
-
-    def observe(self, here: Evaluation, trial: Evaluation, outcome: Outcome) -> None:
-        xp = self.xp
-        self.length = xp.where(outcome.accepted, 1.0, self.length / 2)
-        move = trial.point - here.point
-        change = trial.gradient - here.gradient
-        curvature = dot_points(move, change)
-        sound = curvature > ROUNDING * dot_points(move, move)
-        self.history.append((move, change, xp.where(sound, 1 / curvature, 0.0)))
-        self.gain = xp.where(
-            sound, safe_divide(curvature, dot_points(change, self.precondition(change, here.loss))), self.gain
-        )
-
-
 class Solution(NamedTuple):
     point: Array
     loss: Array  # [D, M|1, P, 1, 1]
@@ -130,19 +96,22 @@ def minimise(objective: Objective, solver: Solver, here: Evaluation, max_iter: i
     xp = objective.xp
     running = xp.ones_like(here.loss, dtype=xp.bool)
     iterations = xp.zeros_like(here.loss, dtype=xp.int64)
-    last_step = xp.zeros_like(here.point)
+    last_step = None
     progress.expect("steps", None)
     for iteration in range(max_iter + 1):
         stop_if_asked()
         step = solver.propose(here)
-        last_step = xp.where(running, step, last_step)
+        last_step = step if last_step is None else xp.where(running, step, last_step)
         running = xp.where(solver.converged(here, step), False, running)
-        if iteration == max_iter or not bool(xp.any(running)):
+        if iteration == max_iter:
+            break
+        wanted = to_host(running).any(axis=(0, 1, 3, 4))  # the candidates that some member is still solving
+        if not wanted.any():
             break
         progress.advance("steps")
         iterations = xp.where(running, iteration + 1, iterations)
         step = solver.lengthen(here, step)
-        trial = objective(_moved(here.point, step, running))
+        trial = objective(_moved(here.point, step, running), wanted)
         outcome = _outcome_of(here, trial, step, objective.coordinates.lasso, running)
         solver.observe(here, trial, outcome)
         here = Evaluation(*(xp.where(outcome.accepted, new, old) for new, old in zip(trial, here, strict=True)))
