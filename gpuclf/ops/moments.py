@@ -1,7 +1,7 @@
 """Weighted means and scatter by class."""
 
 import math
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gpuclf.ops.scatter import scatter_sum
 
 Form: TypeAlias = Literal["diagonal", "full", "pooled"]
 
+_MOST_UNSORTED = 64  # classes × features, up to which a product for every class costs less than sorting by class
 # Squares of values this large or small, and sums of them, are still ordinary float64 numbers.
 _LARGEST = 1e120
 _SMALLEST = 1e-120
@@ -188,16 +189,75 @@ def class_moments(
         magnitude = inner(xp.sum(shares, axis=-2, keepdims=True), xp.abs(x))
         return Moments(weight, rough + drift, scatter, magnitude)
 
+    def block_in_tiles(part: slice) -> Moments:
+        return _tiled_moments(X[:, part, :], y[..., part], None if weights is None else weights[..., part], n_classes)
+
     fits = sets * max(y.shape[1], 1 if weights is None else weights.shape[1])
     copies = n_classes if form == "full" else 1
+    tiled = copies > 1 and copies * features > _MOST_UNSORTED
+    row_values = 4 * features if tiled else (copies + (4 if features < NARROW else 2)) * features + 2 * n_classes
     return reduce_rows(
         xp,
-        block,
+        block_in_tiles if tiled else block,
         rows,
-        row_bytes=8 * fits * ((copies + (4 if features < NARROW else 2)) * features + 2 * n_classes),
+        row_bytes=8 * fits * row_values,
         result_bytes=8 * fits * features * (n_classes if form == "diagonal" else copies * features),
         combine=merge,
     )
+
+
+class _Tiles(NamedTuple):
+    """Rows in order of class, cut into T tiles of L rows, so that no tile holds two classes."""
+
+    rows: Array  # [D|1, M|1, T, L]
+    filled: Array  # [D|1, M|1, T, L] booleans; the other places are padding
+    membership: Array  # [D|1, M|1, K, T] 1 where the tile is of that class, and else 0
+
+    @classmethod
+    def of(cls, y: Array, n_classes: int) -> Self:
+        xp = namespace(y)
+        *lead, count = y.shape
+        length = -(-count // (2 * n_classes))
+        numbers = xp.arange(count // length + n_classes)  # enough, since a class has at most one tile that is not full
+        first_class = xp.reshape(xp.arange(math.prod(lead)) * n_classes, (*lead, 1))
+        sizes = xp.reshape(scatter_sum(y + first_class, None, math.prod(lead) * n_classes), (*lead, n_classes, 1))
+        tiles = (sizes + (length - 1)) // length
+        ends = xp.cumulative_sum(sizes, axis=-2)
+        within = numbers - (xp.cumulative_sum(tiles, axis=-2) - tiles)  # [..., K, T] a tile's place in each class
+        owned = (within >= 0) & (within < tiles)
+        start, stop = (
+            xp.sum(xp.where(owned, at, 0), axis=-2)[..., None] for at in (ends - sizes + within * length, ends)
+        )
+        places = start + xp.arange(length)
+        rows = xp.take_along_axis(xp.argsort(y, axis=-1)[..., None, :], xp.minimum(places, count - 1), axis=-1)
+        return cls(rows, places < stop, xp.astype(owned, xp.float64))
+
+
+def _tiled_moments(X: Array, y: Array, weights: Array | None, n_classes: int) -> Moments:
+    """Moments in the full form, with one product for each row, whatever the number of classes."""
+    xp = namespace(X)
+    sets, count, features = X.shape
+    tiles = _Tiles.of(y, n_classes)
+    rows = tiles.rows + xp.reshape(xp.arange(sets) * count, (sets, 1, 1, 1))
+    x = xp.take(xp.reshape(X, (-1, features)), xp.reshape(rows, (-1,)), axis=0)
+    x = xp.reshape(xp.astype(x, xp.float64, copy=False), (*rows.shape, features))
+    shares = xp.astype(tiles.filled, xp.float64)
+    if weights is not None:
+        shares = shares * xp.take_along_axis(weights[..., None, :], tiles.rows, axis=-1)
+
+    def class_totals(values: Array) -> Array:
+        return tiles.membership @ (shares[..., None, :] @ values)[..., 0, :]
+
+    weight = tiles.membership @ xp.sum(shares, axis=-1, keepdims=True)
+    rough = safe_divide(class_totals(x), weight)
+    residual = x - (tiles.membership.mT @ rough)[..., None, :]
+    drift = safe_divide(class_totals(residual), weight)
+    by_tile = (residual * shares[..., None]).mT @ residual
+    scatter = tiles.membership @ xp.reshape(by_tile, (*by_tile.shape[:3], -1))
+    scatter = xp.reshape(scatter, (*rough.shape, features))
+    scatter = _without_drift(scatter, _products(weight, drift, scatter), full=True)
+    magnitude = xp.sum(class_totals(xp.abs(x)), axis=-2, keepdims=True)
+    return Moments(xp.broadcast_to(weight, (*rough.shape[:-1], 1)), rough + drift, scatter, magnitude)
 
 
 def column_moments(X: Array, weights: Array | None, form: Form, *, missing: bool = False) -> Moments:

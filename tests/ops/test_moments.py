@@ -8,6 +8,7 @@ from gpuclf.backend import host, move, override
 from gpuclf.ops.moments import class_moments
 
 each_form = pytest.mark.parametrize("form", ["diagonal", "full", "pooled"])
+CLASSES = st.sampled_from([1, 2, 4, 33])  # so many are sorted into tiles
 
 
 def moments_of(put, X, y, weights, classes, form):
@@ -15,7 +16,7 @@ def moments_of(put, X, y, weights, classes, form):
 
 
 @each_form
-@given(seed=st.integers(0, 999), rows=st.integers(1, 60), classes=st.integers(1, 4), budget=st.sampled_from([1, None]))
+@given(seed=st.integers(0, 999), rows=st.integers(1, 60), classes=CLASSES, budget=st.sampled_from([1, None]))
 def test_moments_equal_numpys_for_each_member_and_class(form, put, seed, rows, classes, budget):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(1e6, 1, (rows, 3)), rng.integers(0, classes, rows)
@@ -33,14 +34,23 @@ def test_moments_equal_numpys_for_each_member_and_class(form, put, seed, rows, c
 
 
 @each_form
-@given(value=st.floats(1e-20, 1e20), seed=st.integers(0, 999))
-def test_a_constant_has_its_own_value_as_mean_and_no_scatter_at_all(form, put, value, seed):
+@given(value=st.floats(1e-20, 1e20), seed=st.integers(0, 999), classes=CLASSES)
+def test_a_constant_has_its_own_value_as_mean_and_no_scatter_at_all(form, put, value, seed, classes):
     with override(budget=4000):
         weights = np.random.default_rng(seed).random((1, 100))
-        moments = moments_of(put, np.full((100, 2), value), np.arange(100) % 3, weights, 3, form)
+        moments = moments_of(put, np.full((100, 2), value), np.arange(100) % classes, weights, classes, form)
     assert (moments.mean == value).all()
     assert (moments.centre() == value).all()
     assert not moments.scatter.any()
+
+
+def test_tiles_of_one_class_run_on_any_array_api_device(strict):
+    rng = np.random.default_rng(0)
+    given = (rng.normal(size=(2, 50, 3)), rng.integers(30, size=(1, 2, 50)), rng.random((2, 1, 50)))
+    found = move(class_moments(*move(given, strict), 30, "full"), host)
+    diagonal = class_moments(*given, 30, "diagonal")
+    assert_allclose(found.mean, diagonal.mean)
+    assert_allclose(found.scatter.diagonal(0, -2, -1), diagonal.scatter, atol=1e-12)
 
 
 def test_the_number_of_threads_changes_no_bit(put):
