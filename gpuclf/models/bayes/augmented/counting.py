@@ -59,17 +59,15 @@ def count_pairs(batch: Batch, places: Array, others: Array, shape: tuple[int, in
     ``places`` and ``others`` broadcast to ``[D, M, features, n]``. A pair counts only where neither is -1.
     """
     xp = batch.xp
-    weights = batch.row_weights()
-    fits = batch.n_sets * batch.n_members
-    size = fits * batch.n_classes * math.prod(shape)
-    first_class = xp.reshape(xp.arange(fits) * batch.n_classes, (batch.n_sets, batch.n_members, 1))
+    lead = (batch.n_sets, batch.n_members)
+    padded = (*lead, batch.n_classes, shape[1] + 1, shape[0] + 1)  # each -1 is counted first, and dropped
+    first_class = xp.reshape(xp.arange(math.prod(lead)) * batch.n_classes, (*lead, 1))
 
     def block(rows: slice) -> Array:
-        place = places[..., rows]
-        other = others[..., rows]
-        tables = (first_class + batch.y[..., rows])[..., None, :] * math.prod(shape)
-        cells = xp.where((place >= 0) & (other >= 0), tables + (place * shape[1] + other), size)
-        return scatter_sum(cells, weights[..., None, rows], size + 1)
+        lines = (first_class + batch.y[..., rows])[..., None, :] * padded[-2] + 1 + others[..., rows]
+        cells = (lines * padded[-1] + 1) + places[..., rows]
+        return scatter_sum(cells, None if batch.weights is None else batch.weights[..., None, rows], math.prod(padded))
 
-    sums = reduce_rows(xp, block, batch.n_rows, row_bytes=40 * fits * places.shape[2], result_bytes=8 * size)
-    return xp.reshape(sums[:size], (batch.n_sets, batch.n_members, batch.n_classes, *shape))
+    row_bytes = 24 * math.prod(lead) * places.shape[2]
+    sums = reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=8 * math.prod(padded))
+    return xp.astype(xp.reshape(sums, padded)[..., 1:, 1:], xp.float64).mT

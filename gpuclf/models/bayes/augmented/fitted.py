@@ -1,6 +1,5 @@
 """A batch of tree-augmented networks: P(x, k) = P(k) ∏ P(xⱼ | xⱼ's parent, k)."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +8,7 @@ from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.maths.posterior import LogFit, class_priors, member_status
 from gpuclf.core.maths.weighting import class_totals
 from gpuclf.models.bayes.augmented.counting import ValueSlots, count_pairs, parent_codes
+from gpuclf.models.bayes.augmented.inference import Network, log_likelihood, row_bytes
 from gpuclf.models.bayes.augmented.structure import conditional_information, spanning_tree
 from gpuclf.ops.classwise import safe_divide, safe_log
 
@@ -42,61 +42,21 @@ class AugmentedFit(LogFit):
         totals = self.slots.membership().T @ smoothed
         return safe_divide(smoothed, xp.take(totals, self.slots.features, axis=4))
 
+    @cached_property
+    def network(self) -> Network:
+        xp = namespace(self.status)
+        parents, order, known = (field[:, :, 0, :] for field in (self.parents, self.order, self.known))
+        tables = xp.contiguous(xp.reshape(self.tables, (*self.tables.shape[:2], -1, *self.tables.shape[-2:])))
+        return Network(self.slots, parents, order, known, tables, safe_log(tables))
+
     def scores(self, X: Array) -> Array:
-        xp = namespace(X)
-        codes = self.slots.codes(X)
-        places = xp.maximum(self.slots.places(codes), 0)
-        present = (codes >= 0) & xp.take_along_axis(self.known[:, :, 0, :, None], places, axis=2)
-        if bool(xp.all(present)):
-            evidence = self._of_whole_rows(codes, places)
-        else:
-            evidence = self._summed_over_gaps(xp.where(present, codes, -1))
-        return evidence + safe_log(self.priors)[..., None]
-
-    def _of_whole_rows(self, codes: Array, places: Array) -> Array:
-        """``[D, M, P, K, q]``: log P(x | k), with one factor for each feature."""
-        xp = namespace(codes)
-        *lead, _, widest = self.tables.shape
-        cells = places * widest + parent_codes(codes, self.parents[:, :, 0, :])
-        factors = xp.take_along_axis(xp.reshape(self.tables, (*lead, -1, 1)), cells[:, :, None, None, ...], axis=4)
-        return xp.sum(xp.log(factors), axis=4)
-
-    def _summed_over_gaps(self, codes: Array) -> Array:
-        """The same where codes may be -1, by passing messages from the leaves to the root.
-
-        A slot's belief is log P(what is seen of its feature and that one's descendants | its value, k).
-        """
-        xp = namespace(codes)
-        slots = self.slots
-        *lead, count, widest = self.tables.shape
-        seen = xp.take(codes, slots.features, axis=2)
-        possible = self.known[:, :, 0, :, None] & ((seen < 0) | (seen == slots.values[:, None]))
-        beliefs = safe_log(xp.astype(possible, xp.float64))[:, :, None, None, ...]  # [D, M, P, K, S, q]
-        evidence = xp.zeros((*lead, codes.shape[-1]), dtype=xp.float64)
-        values = xp.arange(widest, dtype=xp.int64)
-        for step in reversed(range(len(self.widths))):
-            feature = self.order[..., step : step + 1]  # [D, M, 1, 1]
-            start, width = (
-                xp.take_along_axis(a[None, None, None, :], feature, axis=3) for a in (slots.starts, slots.widths)
-            )
-            own = xp.minimum(start + values, count - 1)[..., None, :, None]
-            belief = xp.where((values < width)[..., None, :, None], xp.take_along_axis(beliefs, own, axis=4), -math.inf)
-            top = xp.max(belief, axis=4, keepdims=True)
-            top = xp.where(top > -math.inf, top, 0.0)
-            sums = xp.take_along_axis(self.tables, own, axis=4).mT @ xp.exp(belief - top)
-            # Only a feature with no known value at all has sums of 0, and it says nothing.
-            message = xp.log(xp.where(sums > 0, sums, 1.0)) + top  # for each code of the parent
-            parent = xp.take_along_axis(self.parents, feature, axis=3)[..., None]
-            evidence = evidence + xp.where(parent < 0, message[..., 0, :], 0.0)
-            beliefs = beliefs + xp.where(
-                (slots.features == parent)[..., None], xp.take(message, slots.values, axis=4), 0.0
-            )
-        return evidence
+        evidence = log_likelihood(self.network, X)
+        return namespace(X).reshape(evidence, (*self.tables.shape[:4], -1)) + safe_log(self.priors)[..., None]
 
     def block_rows(self, width: int) -> int:
-        *lead, count, widest = self.tables.shape  # which are built here, before threads share out the blocks
+        widest = self.network.tables.shape[-1]  # the tables are built here, before threads share out the blocks
         # A block with gaps reads the widest table for each feature, so it needs rows enough to outweigh that.
-        return max(block_size(namespace(self.status), 48 * math.prod(lead) * count), widest // 4)
+        return max(block_size(namespace(self.status), row_bytes(self.network)), widest // 4)
 
     def explain(self, status: Status) -> str:
         return (
@@ -129,7 +89,7 @@ def fit_augmented(batch: Batch, path: Path) -> AugmentedFit:
         alpha=path.values(xp, lambda model: min(max(model.alpha, _ALPHAS[0]), _ALPHAS[1])),
         parents=parents[:, :, None, :],
         order=order[:, :, None, :],
-        counts=counts[:, :, None, ...],
+        counts=xp.contiguous(counts[:, :, None, ...]),
         known=singles[:, :, None, :] > 0,
         widths=widths,
     )

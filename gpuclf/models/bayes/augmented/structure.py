@@ -26,9 +26,8 @@ def conditional_information(batch: Batch, codes: Array, widths: tuple[int, ...],
     for i in range(d - 1):  # against all later features at once
         start = sum(widths[: i + 1])
         later = membership[start:, i + 1 :]
-        shape = (later.shape[0], widths[i])
-        counts = count_pairs(batch, places[:, :, i + 1 :, :] - start, codes[:, :, i : i + 1, :], shape)
-        joint = safe_divide(counts.mT, total[..., None, None, None])  # [D, M, K, values of i, later slots]
+        counts = count_pairs(batch, places[:, :, i + 1 :, :], codes[:, :, i : i + 1, :], (sum(widths), widths[i]))
+        joint = safe_divide(counts.mT[..., start:], total[..., None, None, None])  # [D, M, K, values of i, later slots]
         own = joint @ later
         other = xp.sum(joint, axis=-2)
         classes = other @ later
