@@ -203,14 +203,15 @@ def _pair_count(xp: Namespace, positives: Array, rows: float) -> Array:
     return positives * (rows - positives)
 
 
-def ordered_pairs(positive: Array, scores: Array, weights: Array | None) -> Rate:
+def ordered_pairs(positive: Array, scores: Array, weights: Array | None, signed: bool = True) -> Rate:
     """``[...]`` each: of the pairs of a positive and a negative row, the share in which the positive scores higher.
 
-    A tie counts as half. A score that is NaN, as another library's model may give, makes the share NaN.
+    A tie counts as half. A score that is NaN, as another library's model may give, makes the share NaN. It is quicker
+    if the scores are not ``signed``.
     """
     xp = namespace(scores)
     if weights is None:
-        wins = count_wins(positive, xp.astype(scores, xp.float64, copy=False))
+        wins = count_wins(positive, xp.astype(scores, xp.float64, copy=False), signed)
         return Rate(wins, _pair_count(total(positive, None), float(scores.shape[-1])))
     ranking = rank(positive, scores, weights)
     wins = total(_outranked_by(ranking), ranking.negatives)  # the weights of the positives count as adding up to 1

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.backend import Array, host, move, namespace, to_host
 from gpuclf.docstrings import documented
-from gpuclf.input.labels import as_array, encode, read_weights
+from gpuclf.input.labels import as_array, encode, read_vector, read_weights
 from gpuclf.metrics import formulas
 from gpuclf.metrics.descriptions import METRICS
 from gpuclf.metrics.formulas import OutcomeCounts, mean, total
@@ -101,11 +101,22 @@ def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_w
     >>> accuracy_score(["a", "b", "b", "c"], ["a", "b", "c", "c"])
     0.75
     """
-    data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
-    right = data.truth == data.predicted
-    if data.multilabel:
-        right = namespace(right).all(right, axis=0)
-    return float((mean if normalize else total)(right, data.weights))
+    if _is_text(y_true) and _is_text(y_pred):  # comparing text is far quicker than numbering it
+        truth, actual = read_labels(y_true, "y_true")
+        right = truth == read_vector(y_pred, "y_pred", truth.shape[0])
+        if not right.all():  # only a mistake can hold another spelling
+            union(actual, read_labels(y_pred[~right], "y_pred")[1])
+        weights = read_weights(sample_weight, truth.shape[0], host)
+    else:
+        data = read_predictions(y_true, y_pred, sample_weight, multilabel=True)
+        right = data.truth == data.predicted
+        right = namespace(right).all(right, axis=0) if data.multilabel else right
+        weights = data.weights
+    return float((mean if normalize else total)(right, weights))
+
+
+def _is_text(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "U"
 
 
 @documented(METRICS)

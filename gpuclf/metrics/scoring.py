@@ -84,7 +84,7 @@ def _roc_auc(classes: np.ndarray) -> Scorer:
 def _roc_auc_ovr(weighted: bool, _: np.ndarray) -> Scorer:
     def formula(y: Array, proba: Array, weights: Array | None) -> Array:
         is_class, proba, weights = against_the_rest(y, proba, weights)
-        areas = formulas.roc_area(is_class, proba, weights)
+        areas = formulas.ratio(*formulas.ordered_pairs(is_class, proba, weights, signed=False))
         return formulas.mean_of_known(areas, formulas.total(is_class, weights)) if weighted else mean(areas, None)
 
     return Scorer("proba", formula)
@@ -160,6 +160,6 @@ def sweep_scorer(metric: str, classes: np.ndarray) -> Scorer:
         return get_scorer(metric, classes if 1 in classes.tolist() else np.arange(len(classes)))
 
     def mean_area(y: Array, proba: Array, weights: Array | None) -> Array:
-        return formulas.macro_average(formulas.ordered_pairs(*against_the_rest(y, proba, weights)))
+        return formulas.macro_average(formulas.ordered_pairs(*against_the_rest(y, proba, weights), signed=False))
 
     return Scorer("proba", mean_area)

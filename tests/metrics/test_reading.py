@@ -115,6 +115,7 @@ def test_bad_input_is_named(name, args, options, cause):
     "call",
     [
         lambda: metrics.accuracy_score([" yes", "no"], ["yes", "no"]),
+        lambda: metrics.accuracy_score(np.array(["yes", "no"]), np.array([" yes", "no"])),
         lambda: metrics.f1_score([" yes", "no"], [" yes", "no"], labels=["yes"], average="macro"),
         lambda: metrics.confusion_matrix(["caf\u00e9", "tea"], ["cafe\u0301", "tea"]),
         lambda: metrics.roc_auc_score(["yes", "yes "], [0.2, 0.7]),
@@ -127,3 +128,4 @@ def test_one_label_in_two_spellings_is_refused(call):
 
 def test_labels_that_differ_in_case_are_two_classes():
     assert metrics.accuracy_score(["A", "a"], ["a", "a"]) == 0.5
+    assert metrics.accuracy_score(np.array(["A", "a"]), np.array(["a", "a"]), sample_weight=[3, 1]) == 0.25

@@ -19,6 +19,8 @@ def test_wins_are_those_of_all_pairs_with_ties_as_halves(either, rows, gpu_shape
     expected = (pairs * ((mine > theirs) + (mine == theirs) / 2)).sum(axis=(-2, -1))
     with override(gpu_shapes=gpu_shapes):
         assert_array_equal(to_host(count_wins(*move((positive, scores), either))), expected)
+        chances = move((positive, np.where(scores == 0, scores, np.abs(scores))), either)
+        assert_array_equal(to_host(count_wins(*chances, signed=False)), to_host(count_wins(*chances)))
 
 
 def test_a_row_of_several_spans_gives_scipys_statistic(either):

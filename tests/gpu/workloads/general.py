@@ -1,7 +1,7 @@
 import numpy as np
 
 from gpuclf.backend import move
-from gpuclf.metrics import wins
+from gpuclf.metrics import totals, wins
 from gpuclf.ops import classwise, random
 from gpuclf.ops.sparse import SparseRows, sparse_products
 
@@ -28,6 +28,14 @@ def wins_with_ties(xp):
     rng = np.random.default_rng(0)
     positive = rng.random((3, 1, 200)) < np.array([0, 0.4, 1])[:, None, None]
     return wins.count_wins(*move((positive, rng.normal(size=(3, 2, 200)).round(1)), xp))
+
+
+def totals_with_and_without_probabilities(xp):
+    rng = np.random.default_rng(0)
+    y, labels, table = rng.integers(3, size=(2, 70)), rng.integers(3, size=(2, 2, 70)), rng.random((2, 3, 70))
+    proba = move(rng.random((2, 2, 3, 70)).round(1), xp)
+    truths = move([totals.Truth(y, table, 1 - table), totals.Truth(y, None, None)], xp)
+    return [totals.class_totals(truth, move(labels, xp), given, 3) for truth in truths for given in (proba, None)]
 
 
 def products_of_sparse_rows(xp):
