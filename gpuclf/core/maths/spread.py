@@ -5,14 +5,17 @@ differences between all the other rows would look like nothing, and the fit woul
 """
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from gpuclf.backend import Array, Namespace, fused
+from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import Moments, column_moments, in_range, merge
 from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, sum_rows, take_rows
 from gpuclf.ops.running_moments import column_variances
+from gpuclf.ops.sparse_columns import SparseColumns
 
 _FAR = 3  # standard deviations
 _DOMINANT = 100  # far values are set aside if they raise a variance this many times
@@ -37,13 +40,52 @@ def measure(batch: Batch, full: bool) -> Spread:
     mean = moments.mean[:, :, 0, :]
     variance = xp.linalg.diagonal(spread) if full else spread
 
-    suspect = _may_have_far_values(_deviations(batch, weights, mean), variance, moments.weight[..., 0])
-    if not bool(xp.any(suspect)):
+    deviations = _deviations(batch, weights, mean)
+    bulk = _bulk(mean, variance, deviations, moments.weight[..., 0], partial(_near_moments, batch, weights))
+    if bulk is None:
         return Spread(mean, spread, good, None)
+    mean, variance, trimmed = bulk
+    if full:  # the correlations of a trimmed feature were its outliers'
+        alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
+        variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
+    return Spread(mean, variance, good, xp.any(trimmed, axis=-1))
+
+
+def measure_columns(columns: SparseColumns, moments: Moments) -> tuple[Array, Array]:
+    """``[1, M, d]``: the means and variances that `measure` gives for the dense form, from the usable moments."""
+    xp = namespace(columns.values)
+
+    def mean_and_variance(moments: Moments) -> tuple[Array, Array]:
+        return moments.mean[:, :, 0, :], safe_divide(moments.scatter, moments.weight)[:, :, 0, :]
+
+    def distances(mean: Array) -> Array:
+        return xp.abs(columns.values - columns.for_each(mean))
+
+    def near_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
+        return mean_and_variance(columns.moments(distances(mean) <= columns.for_each(_FAR * xp.sqrt(variance))))
+
+    mean, variance = mean_and_variance(moments)
+    deviations = columns.sums(columns.weights * distances(mean))[None, ...]
+    bulk = _bulk(mean, variance, deviations, moments.weight[:, :, 0, :], near_moments)
+    return (mean, variance) if bulk is None else bulk[:2]
+
+
+def _bulk(
+    mean: Array,
+    variance: Array,
+    deviations: Array,
+    weight: Array,
+    near_moments: Callable[[Array, Array], tuple[Array, Array]],
+) -> tuple[Array, Array, Array] | None:
+    """The means and variances once far values are set aside, and where any were; or None if there are none."""
+    xp = namespace(mean)
+    suspect = _may_have_far_values(deviations, variance, weight)
+    if not bool(xp.any(suspect)):
+        return None
     bulk_mean = mean
     bulk_variance = variance
     while True:
-        near_mean, near_variance = _near_moments(batch, weights, bulk_mean, bulk_variance)
+        near_mean, near_variance = near_moments(bulk_mean, bulk_variance)
         # Go on while setting values aside shrinks the variance, but never to almost nothing: a 0/1 feature with
         # rare ones would become a constant, and outliers would overflow when they are squared in the new units.
         suspect = suspect & (near_variance > 1e-60 * variance) & (near_variance < 0.6 * bulk_variance)
@@ -53,13 +95,8 @@ def measure(batch: Batch, full: bool) -> Spread:
         bulk_variance = xp.where(suspect, near_variance, bulk_variance)
     trimmed = _DOMINANT * bulk_variance < variance
     if not bool(xp.any(trimmed)):
-        return Spread(mean, spread, good, None)
-    mean = xp.where(trimmed, bulk_mean, mean)
-    variance = xp.where(trimmed, bulk_variance, variance)
-    if full:  # the correlations of a trimmed feature were its outliers'
-        alone = variance[..., None] * xp.eye(batch.n_features, dtype=xp.float64)
-        variance = xp.where(trimmed[..., :, None] | trimmed[..., None, :], alone, spread)
-    return Spread(mean, variance, good, xp.any(trimmed, axis=-1))
+        return None
+    return xp.where(trimmed, bulk_mean, mean), xp.where(trimmed, bulk_variance, variance), trimmed
 
 
 @fused

@@ -16,12 +16,11 @@ from gpuclf.core.rules import BOOLEAN
 from gpuclf.docstrings import documented
 from gpuclf.input.features import Accepts, Schema
 from gpuclf.input.labels import read_weights
-from gpuclf.input.sparse import entry_rows
 from gpuclf.input.tables import is_frame
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import OUT_OF_RANGE, Moments, column_moments, merge
 from gpuclf.ops.rows import is_sparse
-from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.sparse_columns import SparseColumns
 
 
 class Scaling(NamedTuple):
@@ -50,29 +49,14 @@ def _dense_moments(X: Array, weights: Array | None) -> Moments:
     return column_moments(xp.contiguous(X)[None, ...], weights, "diagonal", missing=bool(xp.any(xp.isnan(X))))
 
 
-@np.errstate(all="ignore")
 def _sparse_moments(X: Any, weights: Array | None) -> Moments:
-    """The moments of a CSR matrix's columns: sums over its stored entries, and a term for all the zeros."""
     xp = namespace(X)
-    rows, features = X.shape
-    weights = xp.ones(rows, dtype=xp.float64) if weights is None else weights
-
-    def by_column(values: Array) -> Array:
-        return scatter_sum(X.indices, xp.astype(values, xp.float64, copy=False), features)
-
-    stored = xp.take(weights, entry_rows(X))
-    gaps = xp.isnan(X.data)
-    full = by_column(stored > 0) == xp.count_nonzero(weights)  # there, a difference of weights would leave rounding
-    zeros = xp.where(full, 0.0, xp.maximum(xp.sum(weights) - by_column(stored), 0.0))
-    w = xp.where(gaps, 0.0, stored)
-    x = xp.where(gaps, 0.0, xp.astype(X.data, xp.float64))
-    weight = by_column(w) + zeros
-    mean = safe_divide(by_column(w * x), weight)
-    mean += safe_divide(by_column(w * (x - xp.take(mean, X.indices))) - zeros * mean, weight)  # makes a constant exact
-    residual = x - xp.take(mean, X.indices)
-    scatter = by_column(w * residual * residual) + zeros * mean * mean
-    parts = (weight if bool(xp.any(gaps)) else xp.sum(weights), mean, scatter, by_column(w * xp.abs(x)))
-    return Moments(*(xp.reshape(part, (1, 1, 1, -1)) for part in parts))
+    weights = xp.ones(X.shape[0], dtype=xp.float64) if weights is None else weights
+    columns = SparseColumns.of(X, weights[None, :])
+    gaps = xp.isnan(columns.values)
+    if bool(xp.any(gaps)):
+        return columns.moments(~gaps)
+    return columns.moments()._replace(weight=xp.reshape(xp.sum(weights), (1, 1, 1, 1)))
 
 
 @documented()
