@@ -7,7 +7,7 @@ handle, and how to describe the operands. Here those are found once.
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,34 +16,33 @@ from gpuclf.backend.arrays import Array, Namespace
 Product: TypeAlias = Callable[[Array, Array], Array]
 Shape: TypeAlias = tuple[int, ...]
 
-_ITEM_BYTES = 8
 _CACHE_LINE_BYTES = 64
 _THIN = 32  # rows or columns of a result, up to which a transposed operand is quick as it is
 
 # cuBLAS computes alpha A B + beta C, and reads those two numbers from the host's memory.
-_ALPHA_AND_BETA = np.array([1.0, 0.0])
-_ALPHA = _ALPHA_AND_BETA.ctypes.data
-_BETA = _ALPHA + _ITEM_BYTES
+_ALPHA_AND_BETA = {np.dtype(kind): np.array([1, 0], dtype=kind) for kind in (np.float64, np.float32)}
 
 
 class Products:
-    """Makes products of ``float64`` stacks ``[N, rows, columns]``, for the calling thread on the current device.
+    """Makes products of stacks ``[N, rows, columns]``, for the calling thread on the current device.
 
-    Each matrix of a stack must be in C order, though there may be gaps between them.
+    All have one dtype, ``float64`` or ``float32``. Except on NumPy, each matrix of a stack must be in C order, though
+    there may be gaps between them.
     """
 
-    def __init__(self, xp: Namespace) -> None:
+    def __init__(self, xp: Namespace, dtype: Any = None) -> None:
         self.xp = xp
+        self.dtype = xp.float64 if dtype is None else dtype
         self._cublas = _Cublas() if xp.is_cupy and xp.compiled else None
         self._transposes: dict[Shape, Array] = {}
 
     def empty(self, shape: Shape) -> Array:
         """Memory for a result. It starts on a cache line, so that BLAS's vectors do not straddle two."""
         if not self.xp.is_numpy:
-            return self.xp.empty(shape, dtype=self.xp.float64)  # a GPU's memory pool aligns every array
+            return self.xp.empty(shape, dtype=self.dtype)  # a GPU's memory pool aligns every array
         size = math.prod(shape)
-        memory = np.empty(size + _CACHE_LINE_BYTES // _ITEM_BYTES)
-        start = -memory.ctypes.data % _CACHE_LINE_BYTES // _ITEM_BYTES
+        memory = np.empty(size + _CACHE_LINE_BYTES, dtype=self.dtype)
+        start = -memory.ctypes.data % _CACHE_LINE_BYTES // memory.itemsize
         return memory[start : start + size].reshape(shape)
 
     def into(self, out: Array, *, transpose_left: bool = False, transpose_right: bool = False) -> Product:
@@ -67,6 +66,8 @@ class Products:
 
     def _in_c_order(self, right: Array) -> Array:
         """OpenBLAS takes twice as long over small matrices if the right one is transposed. A copy costs less."""
+        if right.strides[2] == right.itemsize:
+            return right
         if right.shape not in self._transposes:
             self._transposes[right.shape] = self.empty(right.shape)
         copy = self._transposes[right.shape]
@@ -87,12 +88,14 @@ class _Cublas:
         """cuBLAS stores matrices by columns, so it sees each one's transpose, and is asked for outᵀ = rightᵀ leftᵀ."""
         cublas = self.cuda.cublas
         gemm = cublas.gemmStridedBatchedEx
-        float64 = self.cuda.runtime.CUDA_R_64F
+        dtype = out.dtype
+        kind = self.cuda.runtime.CUDA_R_64F if dtype == np.float64 else self.cuda.runtime.CUDA_R_32F
+        alpha = _ALPHA_AND_BETA[dtype].ctypes.data
         count, rows, columns = out.shape
         operations = (cublas.CUBLAS_OP_T if flag else cublas.CUBLAS_OP_N for flag in (transpose_right, transpose_left))
         leading = (self.handle, *operations, columns, rows)
-        result = (out.data.ptr, float64, *_steps(out.shape, out.strides))
-        trailing = (_BETA, *result, count, float64, cublas.CUBLAS_GEMM_DEFAULT)
+        result = (out.data.ptr, kind, *_steps(out.shape, out.strides, dtype))
+        trailing = (alpha + dtype.itemsize, *result, count, kind, cublas.CUBLAS_GEMM_DEFAULT)
         last_left = None
         last_right = None
         arguments: tuple[int, ...] = ()
@@ -101,9 +104,9 @@ class _Cublas:
             nonlocal last_left, last_right, arguments
             if left is not last_left or right is not last_right:
                 inner = left.shape[1 if transpose_left else 2]
-                a = (right.data.ptr, float64, *_steps(right.shape, right.strides))
-                b = (left.data.ptr, float64, *_steps(left.shape, left.strides))
-                arguments = (*leading, inner, _ALPHA, *a, *b, *trailing)
+                a = (right.data.ptr, kind, *_steps(right.shape, right.strides, dtype))
+                b = (left.data.ptr, kind, *_steps(left.shape, left.strides, dtype))
+                arguments = (*leading, inner, alpha, *a, *b, *trailing)
                 last_left = left
                 last_right = right
             gemm(*arguments)
@@ -113,9 +116,10 @@ class _Cublas:
 
 
 @lru_cache(maxsize=256)
-def _steps(shape: Shape, strides: Shape) -> tuple[int, int]:
+def _steps(shape: Shape, strides: Shape, dtype: np.dtype) -> tuple[int, int]:
     """The elements from one row of a stack to the next, and from one matrix to the next."""
     _, rows, columns = shape
-    if (columns > 1 and strides[2] != _ITEM_BYTES) or (rows > 1 and strides[1] != columns * _ITEM_BYTES):
-        raise ValueError(f"The matrices of a stack of shape {shape} and strides {strides} are not float64 in C order.")
-    return columns, strides[0] // _ITEM_BYTES
+    item = dtype.itemsize
+    if (columns > 1 and strides[2] != item) or (rows > 1 and strides[1] != columns * item):
+        raise ValueError(f"The matrices of a stack of shape {shape} and strides {strides} are not {dtype} in C order.")
+    return columns, strides[0] // item

@@ -154,6 +154,7 @@ class MemberSize(NamedTuple):
     features: int
     classes: int  # 1 for regression
     candidates: int  # along the path
+    sparse_features: int = 0  # the columns of a sparse X, for which `features` is 1
 
 
 class Memory(NamedTuple):

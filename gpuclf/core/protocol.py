@@ -112,9 +112,9 @@ def path_params(model: Model) -> frozenset[str]:
     return model._path_params()
 
 
-def member_bytes(models: Sequence[Model], rows: int, features: int, classes: int) -> float:
+def member_bytes(models: Sequence[Model], rows: int, features: int, classes: int, sparse_features: int = 0) -> float:
     """A rough figure for the memory of one member, fitted and scored along a path, to size batches with."""
-    size = MemberSize(rows, features, classes, len(models))
+    size = MemberSize(rows, features, classes, len(models), sparse_features)
     features_and_scores = 8 * rows * (features + classes * (1 + len(models) / 4))
     return features_and_scores + max(model._memory(size).kept for model in models)
 

@@ -46,7 +46,7 @@ def loss_terms(scores: Array, rows: LabelledRows, with_pairs: bool = False) -> L
     if not xp.compiled:
         return _portable_terms(scores, rows, with_pairs)
     fits, classes, count = scores.shape
-    losses = xp.empty((fits, count), dtype=xp.float64)
+    losses = xp.empty((fits, count), dtype=scores.dtype)
     pairs = xp.empty((fits, classes * (classes - 1) // 2, count), dtype=xp.float64) if with_pairs else None
     out = LossTerms(losses, scores, pairs)
     if xp.gpu_shapes:

@@ -71,7 +71,9 @@ def member_bytes(group: Group, data: Batch) -> float:
         features = data.n_features if data.table is None else data.table.width
         return protocol.member_bytes(group.path.models, data.n_rows, features, data.n_classes)
     # A model of sparse data holds a number for each class and feature, which counts like so many more rows.
-    return protocol.member_bytes(group.path.models, data.n_rows + 4 * data.n_features, 1, data.n_classes)
+    return protocol.member_bytes(
+        group.path.models, data.n_rows + 4 * data.n_features, 1, data.n_classes, data.n_features
+    )
 
 
 def fit_in_batches(

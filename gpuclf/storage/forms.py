@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import gpuclf
 from gpuclf.storage import conversions
 
-FORMAT = 2
+FORMAT = 3
 STATE_KEY = "__gpuclf__"  # in an object's state, beside its parameters: the format number and the `PARTS`
 FORM_KEY = "__form__"  # in a stored record, beside its fields: its name in `FORMS`
 
@@ -51,6 +51,7 @@ FORMS = {
     "moments": Form("ops.moments:Moments", "weight mean scatter magnitude"),
     "diagonal_gaussians": Form("core.maths.gaussians:DiagonalGaussians", "mean variance precision_root log_peak"),
     "full_gaussians": Form("core.maths.gaussians:FullGaussians", "mean covariance centre whitener log_peak"),
+    "sparse_rows": Form("ops.sparse:SparseRows", "values columns starts n_features"),
     "scaling": Form("models.preprocessing.scaler:Scaling", "status moments variance scale"),
     # Naive Bayes
     "bayes": Form("models.bayes.base:BayesFit", "status weight priors counts likelihood"),

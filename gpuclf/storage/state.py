@@ -5,13 +5,17 @@ from functools import cached_property, wraps
 from typing import Any, SupportsIndex
 
 from gpuclf.backend import host, move
+from gpuclf.storage.additions import ADDITIONS
 from gpuclf.storage.first_release import migrate_first_release
 from gpuclf.storage.forms import FORMAT, PARTS, STATE_KEY, Fields, path_of, public_class, public_name
 from gpuclf.storage.records import from_newer_version, from_plain, to_plain
-from gpuclf.storage.second_format import migrate_to_second_format
 
 # Each takes a class and a state in the format of its key, and gives the state in the next format.
-MIGRATIONS: dict[int, Callable[[type, Fields], Fields]] = {0: migrate_first_release, 1: migrate_to_second_format}
+MIGRATIONS: dict[int, Callable[[type, Fields], Fields]] = {
+    0: migrate_first_release,
+    1: ADDITIONS[2].migrate,
+    2: ADDITIONS[3].migrate,
+}
 
 
 def _check_format(number: int) -> None:

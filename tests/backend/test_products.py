@@ -33,6 +33,13 @@ def test_a_product_is_numpys_and_leaves_the_gaps_between_its_matrices(sizes, eit
         assert (to_host(lines)[:, [0, 1, 2, -2, -1]] == -7).all()
 
 
+def test_float32_stacks_give_a_float32_product(either):
+    left, right = np.random.default_rng(0).normal(size=(2, 3, 4, 4)).astype(np.float32)
+    products = Products(either, either.float32)
+    found = products.into(products.empty((3, 4, 4)), transpose_right=True)(either.asarray(left), either.asarray(right))
+    np.testing.assert_allclose(to_host(found), left @ right.mT, atol=1e-5, strict=True)
+
+
 def test_a_repeated_product_sees_new_values_and_new_operands(xp):
     products = Products(xp)
     product = products.into(products.empty((1, 2, 2)))

@@ -33,3 +33,15 @@ def same_attributes(model, oracle, *names, tolerance=1e-9):
         ours, theirs = to_host(getattr(model, name)), np.asarray(getattr(oracle, name))
         assert ours.shape == theirs.shape, name
         assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance * np.abs(theirs).max(), err_msg=name)
+
+
+def awkward_sparse_rows(far, rows=60):
+    """Dense X, mostly zeros, with an empty row and column, and y. If ``far``, it has an outlier and a large offset."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 14)) * (rng.random((rows, 14)) < [0.9, 0, *[0.25] * 12])
+    y = np.argmax(X[:, [0, 2, 3]] + 0.3 * rng.normal(size=(rows, 3)), axis=1)
+    X[5] = 0
+    if far:
+        X[7, 0] = 1e4
+        X[:, 4] += 1e6
+    return X, y

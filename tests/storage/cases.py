@@ -273,6 +273,10 @@ CASES = {
     "local": Case(lambda: g.LocallyWeightedRegressor(12), "target", since=1),
     "network": Case(lambda: g.MLPClassifier((3,), max_iter=3, early_stopping=True, random_state=0), since=1),
     "svm": Case(lambda: g.SVC(), since=1),
+    "sparse svm": Case(lambda: g.SVC(), "sparse", since=3),
+    "sparse network": Case(
+        lambda: g.MLPClassifier(3, max_iter=3, precision="float32", random_state=0), "sparse", since=3
+    ),
     "svm with probabilities": Case(lambda: g.SVC(probability=True), since=2),
     "extra trees": Case(lambda: forest("ExtraTreesClassifier"), since=1),
     "forest regressor": Case(lambda: forest("RandomForestRegressor"), "target", since=1),

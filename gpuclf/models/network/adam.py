@@ -1,13 +1,14 @@
 """Adam, after Kingma and Ba, for N networks side by side."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy import sqrt
 
 from gpuclf.backend import Array, Namespace, helper, kernel, namespace, spans
 
-# The weights of a dead unit decay for ever, and a CPU multiplies subnormal numbers a hundred times more slowly.
-_NEGLIGIBLE = 1e-100
+# The weights of a dead unit decay for ever, and a CPU multiplies subnormal numbers a hundred times more slowly. So
+# smaller numbers than these become 0, and a product of two others is still normal.
+_NEGLIGIBLE = {"float64": 1e-100, "float32": 1e-15}
 
 
 class AdamState(NamedTuple):
@@ -24,9 +25,18 @@ class AdamSteps(NamedTuple):
     rates: Array  # [steps, N] from `corrected_rate`; 0 leaves a network as it is
     penalties: Array  # [steps, N] times a weight, the penalty's gradient
     n_weights: int
-    beta_1: float
-    beta_2: float
-    epsilon: float
+    constants: Array  # from `adam_constants`
+
+
+def adam_constants(xp: Namespace, precision: str, beta_1: float, beta_2: float, epsilon: float) -> Array:
+    """They travel as an array, since a plain number would turn a kernel's float32 arithmetic into float64."""
+    least = _NEGLIGIBLE[precision]
+    least_square = least
+    if precision == "float32":  # whose least numbers are too large to be lost beside any epsilon
+        least_square = least**2
+        epsilon = min(max(epsilon, least), 1 / least_square)
+    constants = [beta_1, 1 - beta_1, beta_2, 1 - beta_2, epsilon, least, least_square]
+    return xp.asarray(constants, dtype=getattr(xp, precision))
 
 
 def corrected_rate(xp: Namespace, learning_rate: Array, time: Array, beta_1: float, beta_2: float) -> Array:
@@ -42,34 +52,46 @@ def adam_update(state: AdamState, gradient: Array, steps: AdamSteps, step: int) 
         _adam_each[networks, spans(xp, size, cpu=4096)](state, gradient, steps, step)
         return state
 
-    def flushed(values: Array) -> Array:
-        return xp.where(xp.abs(values) < _NEGLIGIBLE, 0.0, values)
+    def flushed(values: Array, least: Array) -> Array:
+        return xp.where(xp.abs(values) < least, 0.0, values)
 
+    beta_1, rest_1, beta_2, rest_2, epsilon, least, least_square = xp.unstack(steps.constants)
     rate = steps.rates[step, :, None]
     penalty = steps.penalties[step, :, None]
     slope = gradient + xp.where(xp.arange(size) < steps.n_weights, penalty * state.parameters, 0.0)
-    mean = flushed(steps.beta_1 * state.mean + (1 - steps.beta_1) * slope)
-    square = flushed(steps.beta_2 * state.square + (1 - steps.beta_2) * slope * slope)
-    parameters = flushed(state.parameters - rate * mean / (xp.sqrt(square) + steps.epsilon))
+    mean = flushed(beta_1 * state.mean + rest_1 * slope, least)
+    square = flushed(beta_2 * state.square + rest_2 * slope * slope, least_square)
+    parameters = flushed(state.parameters - rate * mean / (xp.sqrt(square) + epsilon), least)
     updated = AdamState(parameters, mean, square)
     return AdamState(*(xp.where(rate > 0, new, old) for new, old in zip(updated, state, strict=True)))
 
 
 @helper
-def _flushed(value: float) -> float:
-    return 0.0 if max(value, -value) < _NEGLIGIBLE else value
+def _flushed(value: Any, least: Any) -> Any:
+    zero = least - least  # in the same precision
+    return zero if max(value, -value) < least else value
 
 
 @kernel
 def _adam_each(network: int, places: range, /, state: AdamState, gradient: Array, steps: AdamSteps, step: int) -> None:
+    """One item is a span of one network's parameters."""
+    beta_1 = steps.constants[0]
+    rest_1 = steps.constants[1]
+    beta_2 = steps.constants[2]
+    rest_2 = steps.constants[3]
+    epsilon = steps.constants[4]
+    least = steps.constants[5]
+    least_square = steps.constants[6]
     rate = steps.rates[step, network]
     penalty = steps.penalties[step, network]
     if rate > 0:
         for place in places:
             value = state.parameters[network, place]
-            slope = gradient[network, place] + (penalty * value if place < steps.n_weights else 0.0)
-            mean = _flushed(steps.beta_1 * state.mean[network, place] + (1 - steps.beta_1) * slope)
-            square = _flushed(steps.beta_2 * state.square[network, place] + (1 - steps.beta_2) * slope * slope)
+            slope = gradient[network, place]
+            if place < steps.n_weights:
+                slope += penalty * value
+            mean = _flushed(beta_1 * state.mean[network, place] + rest_1 * slope, least)
+            square = _flushed(beta_2 * state.square[network, place] + rest_2 * slope * slope, least_square)
             state.mean[network, place] = mean
             state.square[network, place] = square
-            state.parameters[network, place] = _flushed(value - rate * mean / (sqrt(square) + steps.epsilon))
+            state.parameters[network, place] = _flushed(value - rate * mean / (sqrt(square) + epsilon), least)

@@ -1,20 +1,23 @@
 """One pass of N networks over their rows, a minibatch at a time."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, block_size, fused, namespace
 from gpuclf.backend.products import Products
-from gpuclf.models.network.adam import AdamState, AdamSteps, adam_update, corrected_rate
+from gpuclf.models.network.adam import AdamState, AdamSteps, adam_constants, adam_update, corrected_rate
 from gpuclf.models.network.examples import Examples, gather_inputs
 from gpuclf.models.network.layers import Architecture, Backpropagation, ForwardPass
+from gpuclf.models.network.sparse_inputs import SparseInputs, gather_sparse_inputs
 from gpuclf.models.network.standardizing import Scaling
 from gpuclf.ops.classwise import best_class, safe_divide
 from gpuclf.ops.softmax import LabelledRows, loss_terms
+from gpuclf.ops.sparse import SparseRows
 
 _LARGEST_SQUARES = 1e60  # a network whose squared weights add up to more has diverged
 _GATHERING_BYTES = 64  # for one value of X: its copies on the way to a minibatch, and room for the step's own arrays
@@ -61,7 +64,7 @@ class Trainer:
 
     architecture: Architecture
     schedule: Schedule
-    X: Array  # [D·n, d]
+    X: Array | SparseRows  # [D·n, d]
     examples: Examples
     held_out: Examples | None  # for early stopping
 
@@ -84,13 +87,18 @@ class Trainer:
         sizes, rates = _sizes_and_rates(
             self._step_numbers, n_rows, networks.learning_rate, float(rows.shape[2]), float(number), *betas
         )
-        steps = AdamSteps(rates, penalties, self.architecture.n_weights, *betas, self.schedule.epsilon)
+        steps = AdamSteps(
+            rates=xp.astype(rates, self._dtype, copy=False),
+            penalties=xp.astype(penalties, self._dtype, copy=False),
+            n_weights=self.architecture.n_weights,
+            constants=self._adam_constants,
+        )
         squares = self._squared_weights(state)
 
-        backpropagate = Backpropagation(Products(xp), self.architecture, *rows.shape[1:])
+        backpropagate = Backpropagation(Products(xp, self._dtype), self.architecture, *rows.shape[1:])
         layers = self.architecture.layers(state.parameters)
         row_losses = []
-        for step, inputs in enumerate(gather_inputs(self.X, rows, networks.scaling, self._gathered_rows)):
+        for step, inputs in enumerate(self._inputs(rows, networks.scaling)):
             # The last layer's biases are the last parameters.
             targets = LabelledRows(labels[step, ...], shares[step, ...], state.parameters, networks.trained)
             gradient, losses = backpropagate(layers, inputs, targets)
@@ -110,33 +118,55 @@ class Trainer:
     @cached_property
     def group_size(self) -> int:
         """The networks whose steps fit in the cache, or on a GPU in free memory."""
-        return block_size(namespace(self.X), step_bytes(self.architecture, self.examples.batch_size))
+        return block_size(self._xp, step_bytes(self.architecture, self.examples.batch_size))
+
+    @property
+    def _xp(self) -> Namespace:
+        return namespace(self.examples.rows)
+
+    @cached_property
+    def _dtype(self) -> Any:
+        return getattr(self._xp, self.architecture.precision)
+
+    @cached_property
+    def _adam_constants(self) -> Array:
+        schedule = self.schedule
+        return adam_constants(self._xp, self.architecture.precision, schedule.beta_1, schedule.beta_2, schedule.epsilon)
 
     @cached_property
     def _gathered_rows(self) -> int:
-        return block_size(namespace(self.X), _GATHERING_BYTES * self.X.shape[1])
+        X = self.X
+        if isinstance(X, SparseRows):  # a minibatch also has a line for each feature
+            values = X.values.shape[0] / X.n_rows + X.n_features / self.examples.batch_size
+        else:
+            values = X.shape[1]
+        return block_size(self._xp, _GATHERING_BYTES * values)
+
+    def _inputs(self, rows: Array, scaling: Scaling | None) -> Iterator[Array | SparseInputs]:
+        gather = gather_sparse_inputs if self.architecture.sparse else gather_inputs
+        return gather(self.X, rows, scaling, self._gathered_rows, self._dtype)
 
     @cached_property
     def _step_numbers(self) -> Array:
         """``[steps, 1]``."""
-        xp = namespace(self.X)
+        xp = self._xp
         return xp.arange(self.examples.rows.shape[1] // self.examples.batch_size, dtype=xp.float64)[:, None]
 
     def _squared_weights(self, state: AdamState) -> Array:
         weights = state.parameters[:, : self.architecture.n_weights]
-        return namespace(weights).sum(weights * weights, axis=1)
+        return self._xp.sum(weights * weights, axis=1, dtype=self._xp.float64)
 
     def _validated(self, networks: Networks, state: AdamState, loss: Array, examples: Examples) -> Epoch:
         """The score is not the accuracy, which stands still for many epochs while a rare class is being learned."""
         xp = namespace(networks.seed)
         rows, labels, weights = examples.in_order(networks.member)
         shapes = self.architecture.value_shapes(*rows.shape[1:])
-        forward = ForwardPass(Products(xp), self.architecture.activation, shapes)
+        forward = ForwardPass(Products(xp, self._dtype), self.architecture.activation, shapes)
         layers = self.architecture.layers(state.parameters)
         biases = layers[-1].biases.like(layers[-1].weights)
         predicted = []
         row_losses = []
-        for step, inputs in enumerate(gather_inputs(self.X, rows, networks.scaling, self._gathered_rows)):
+        for step, inputs in enumerate(self._inputs(rows, networks.scaling)):
             scores = forward(layers, inputs)[-1]
             predicted.append(best_class(scores + biases))
             targets = LabelledRows(labels[step, ...], weights[step, ...], state.parameters, networks.trained)
@@ -177,4 +207,5 @@ def _unless_diverged(xp: Namespace, loss: Array, largest_squared_gradient: Array
 
 def step_bytes(architecture: Architecture, rows: int) -> int:
     """What one network works on in a step of that many rows: values and errors, Adam's state and the gradient."""
-    return 8 * (2 * rows * sum(architecture.widths) + 5 * architecture.size)
+    widths = architecture.widths[1:] if architecture.sparse else architecture.widths
+    return np.dtype(architecture.precision).itemsize * (2 * rows * sum(widths) + 5 * architecture.size)

@@ -23,10 +23,12 @@ from gpuclf.core.rules import (
     refuse_endless,
 )
 from gpuclf.docstrings import documented
+from gpuclf.input.features import Accepts
 from gpuclf.models.network.activations import ACTIVATIONS
 from gpuclf.models.network.epoch import Schedule, step_bytes
 from gpuclf.models.network.fit import NetworkFit, fit_networks
 from gpuclf.models.network.layers import Architecture
+from gpuclf.ops.rows import is_sparse
 
 _USUAL_BATCH = 200
 _MOST_PARAMETERS = 200_000_000
@@ -87,6 +89,9 @@ class MLPClassifier(Classifier):
         Whether to train on standardised features, as after a `StandardScaler`. ``"auto"`` does so if some feature is
         far from unit size: with a root mean square above 20, a mean of over 10 standard deviations, or a standard
         deviation below 0.05. A feature that is mostly zeros may have a smaller one, unless all features do.
+    precision : {"float64", "float32"}, default="float64"
+        Of the arithmetic in training, whatever X's type. ``"float32"`` is up to twice as fast on a CPU, but each device
+        then learns a slightly different network. The fitted weights and the predictions are float64.
     learning_rate, power_t, momentum, nesterovs_momentum, max_fun : as in scikit-learn
         They belong to its other solvers. With Adam they have no effect, there or here.
     $verbose
@@ -162,6 +167,7 @@ class MLPClassifier(Classifier):
         "n_iter_no_change": integer(1) | Rule("infinity", number(math.inf, math.inf, "[]").accepts),
         "max_fun": integer(1),
         "standardize": one_of("auto") | BOOLEAN,
+        "precision": one_of("float64", "float32"),
     }
 
     def __init__(
@@ -191,6 +197,7 @@ class MLPClassifier(Classifier):
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
         standardize: bool | str = "auto",
+        precision: str = "float64",
     ) -> None:
         store_parameters(self, locals())
 
@@ -201,11 +208,15 @@ class MLPClassifier(Classifier):
         if self.n_iter_no_change > MOST_COUNT:
             refuse_endless(type(self).__name__, self.max_iter, "a smaller n_iter_no_change ends the fit")
 
+    def _accepts(self) -> Accepts:
+        return Accepts(sparse=True)
+
     def _path_params(self) -> frozenset[str]:
         return frozenset({"alpha", "learning_rate_init"})
 
-    def _architecture(self, features: int, classes: int) -> Architecture:
-        return Architecture((features, *map(int, np.atleast_1d(self.hidden_layer_sizes)), classes), self.activation)
+    def _architecture(self, features: int, classes: int, sparse: bool) -> Architecture:
+        widths = (features, *map(int, np.atleast_1d(self.hidden_layer_sizes)), classes)
+        return Architecture(widths, self.activation, self.precision, sparse)
 
     def _schedule(self) -> Schedule:
         return Schedule(
@@ -221,12 +232,12 @@ class MLPClassifier(Classifier):
 
     def _memory(self, size: MemberSize) -> Memory:
         # Each network has its rows in an epoch's order, Adam's state before and after the epoch, and one step's values.
-        architecture = self._architecture(size.features, size.classes)
+        architecture = self._architecture(size.sparse_features or size.features, size.classes, size.sparse_features > 0)
         step = step_bytes(architecture, min(size.rows, self._schedule().batch_size))
         return Memory(8 * 6 * size.rows + size.candidates * (8 * (10 * size.rows + 8 * architecture.size) + step))
 
     def _fit_batch(self, batch: Batch, path: Path) -> NetworkFit:
-        architecture = self._architecture(batch.n_features, batch.n_classes)
+        architecture = self._architecture(batch.n_features, batch.n_classes, is_sparse(batch.X))
         if architecture.size > _MOST_PARAMETERS:
             raise ValueError(
                 f"A network may have at most {_MOST_PARAMETERS:,} weights, and this one has {architecture.size:,}. "

@@ -1,15 +1,15 @@
 """The rows from which networks learn: their order in each epoch, and the gathering of a minibatch."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from gpuclf.backend import Array, Namespace, fused, namespace, slices
 from gpuclf.core.batch import Batch
 from gpuclf.models.network.standardizing import Scaling
 from gpuclf.ops.random import Offset, bits
-from gpuclf.ops.rows import columns
 
 _PLACE_BITS = 32  # the other 31 bits of a sort key are random
+_WIDE = 128  # features, from which a CPU multiplies the transposed rows more quickly than it copies them
 
 
 class Minibatches(NamedTuple):
@@ -79,11 +79,21 @@ def _positions(xp: Namespace, keys: Array, members: Array, length: int) -> Array
     return members * length + (keys & (2**_PLACE_BITS - 1))
 
 
-def gather_inputs(X: Array, rows: Array, scaling: Scaling | None, most_rows: int) -> Iterator[Array]:
-    """``[N, d, b]`` float64 for each step of ``rows[steps, N, b]``, from ``X[D·n, d]``, several steps at a time."""
+def gather_inputs(X: Array, rows: Array, scaling: Scaling | None, most_rows: int, dtype: Any) -> Iterator[Array]:
+    """``[N, d, b]`` for each step of ``rows[steps, N, b]``, from ``X[D·n, d]``, several steps at a time."""
     xp = namespace(rows)
     steps, networks, batch_size = rows.shape
     for block in slices(steps, max(most_rows // (networks * batch_size), 1)):
         some = rows[block, ...]
-        values = columns(xp.reshape(xp.take(X, xp.reshape(some, (-1,)), axis=0), (*some.shape, -1)))
-        yield from xp.unstack(values if scaling is None else xp.contiguous(scaling.apply(values)))
+        values = xp.reshape(xp.take(X, xp.reshape(some, (-1,)), axis=0), (*some.shape, -1))
+        yield from xp.unstack(dense_inputs(values, scaling, dtype))
+
+
+def dense_inputs(X: Array, scaling: Scaling | None, dtype: Any) -> Array:
+    """``[..., d, b]`` from ``X[..., b, d]``, in a memory order that `Products` takes."""
+    xp = namespace(X)
+    stays = xp.is_numpy and X.shape[-1] >= _WIDE
+    values = X.mT if stays else xp.contiguous(X.mT)
+    if scaling is not None:
+        values = scaling.apply(values) if stays else xp.contiguous(scaling.apply(values))
+    return xp.astype(values, dtype, copy=False)

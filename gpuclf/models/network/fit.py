@@ -1,11 +1,11 @@
 """Fitting a network for each member and candidate of a batch, and what they learn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuclf.backend import Array, map_arrays, namespace, to_host
+from gpuclf.backend import Array, batch_size, map_arrays, namespace, to_host
 from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.backend.products import Products
 from gpuclf.core.batch import Batch, Path, Status
@@ -14,12 +14,14 @@ from gpuclf.core.maths.posterior import LogFit, member_status, refuse_overflow, 
 from gpuclf.core.maths.weighting import present_classes
 from gpuclf.models.network.activations import Biases
 from gpuclf.models.network.epoch import Networks, Schedule, Trainer
-from gpuclf.models.network.examples import Examples
+from gpuclf.models.network.examples import Examples, dense_inputs
 from gpuclf.models.network.layers import Architecture, ForwardPass, Layer
+from gpuclf.models.network.sparse_inputs import sparse_queries
 from gpuclf.models.network.standardizing import Scaling, choose_scaling
 from gpuclf.models.network.training import train
 from gpuclf.ops.moments import OUT_OF_RANGE
-from gpuclf.ops.rows import columns
+from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.sparse import SparseRows
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class NetworkFit(LogFit):
     centre: Array  # [D, M, 1, d]
     scale: Array  # [D, M, 1, d]
     standardized: Array  # [D, M, 1] booleans
-    weights: tuple[Array, ...]  # for each layer, [D, M, P, outputs, inputs]
+    weights: tuple[Array, ...]  # for each layer, [D, M, P, outputs, inputs]; the first in either memory order
     biases: tuple[Array, ...]  # for each layer, [D, M, P, outputs]; minus infinity for a class that the member lacks
     activation: str
     losses: Array  # [D, M, P, epochs]; NaN after a network's last
@@ -41,19 +43,33 @@ class NetworkFit(LogFit):
     def scores(self, X: Array) -> Array:
         xp = namespace(self.status)
         lead = self.status.shape
-        scaling = Scaling(self.centre[..., None], self.scale[..., None], self.standardized[..., None, None])
-        inputs = _by_network(scaling.apply(columns(X)[:, :, None, ...]), lead)
+        networks = math.prod(lead)
+        rows = X.shape[-2]
         layers = [
-            Layer(_by_network(weights, lead), Biases(_by_network(biases, lead), 0))
+            Layer(xp.reshape(weights, (networks, *weights.shape[3:])), Biases(_by_network(biases, lead), 0))
             for weights, biases in zip(self.weights, self.biases, strict=True)
         ]
-        networks, _, rows = inputs.shape
+        scaling = Scaling(self.centre[..., None], self.scale[..., None], self.standardized[..., None, None])
+        is_scaled = not xp.is_numpy or bool(xp.any(self.standardized))  # a GPU is not waited for
+        first = layers[0]
+        if is_sparse(X) and xp.compiled:
+            own = map_arrays(lambda table: _by_network(table, lead), scaling) if is_scaled else None
+            inputs = sparse_queries(SparseRows.of(X), own, networks)
+            layers[0] = first._replace(table=xp.reshape(xp.contiguous(first.weights.mT), (networks, -1)))
+        else:
+            X = SparseRows.of(X).dense()[None, None, ...] if is_sparse(X) else X
+            values = dense_inputs(X[:, :, None, ...], scaling if is_scaled else None, xp.float64)
+            inputs = _by_network(values, lead, any_order=xp.is_numpy)
+            layers[0] = first if xp.is_numpy else first._replace(weights=xp.contiguous(first.weights))
         forward = ForwardPass(Products(xp), self.activation, [(networks, b.shape[-1], rows) for b in self.biases])
         scores = forward(layers, inputs)[-1]
         return xp.reshape(refuse_overflow(scores), (*lead, -1, rows)) + self.biases[-1][..., None]
 
     def block_rows(self, width: int) -> int:
-        return super().block_rows(width + sum(bias.shape[-1] for bias in self.biases[:-1]) // 2)
+        width += sum(bias.shape[-1] for bias in self.biases[:-1]) // 2
+        # Each block reads all the weights, however few entries its rows have.
+        within_budget = batch_size(namespace(self.status), 96 * math.prod(self.status.shape) * width)
+        return max(super().block_rows(width), min(32 * self.centre.shape[-1] // width, within_budget))
 
     def explain(self, status: Status) -> str:
         if status is Status.NOT_CONVERGED:
@@ -77,6 +93,9 @@ def fit_networks(
     """With a ``validation_fraction``, that share of each member's rows is held out for early stopping."""
     xp = batch.xp
     lead = (batch.n_sets, batch.n_members, path.length)
+    if architecture.sparse and not xp.compiled:  # the portable version of sparse rows is their dense form
+        batch = replace(batch, X=SparseRows.of(batch.X).dense()[None, ...])
+        architecture = replace(architecture, sparse=False)
 
     def by_member(table: Array) -> Array:
         return xp.contiguous(xp.reshape(table, lead + table.shape[1:]))
@@ -101,12 +120,12 @@ def fit_networks(
         trained=xp.astype(trained, xp.float64),
         scaling=map_arrays(lambda table: _by_network(table, lead)[..., None], scaling) if is_scaled else None,
     )
-    X = xp.reshape(xp.contiguous(batch.X), (-1, batch.n_features))
+    X = SparseRows.of(batch.X) if architecture.sparse else xp.reshape(xp.contiguous(batch.X), (-1, batch.n_features))
     trainer = Trainer(architecture, schedule, X, examples, held_out)
     with single_threaded_blas():  # the products are small, and threads take whole networks
         training = train(trainer, networks, architecture.initial_parameters(networks.seed, present, trained))
 
-    layers = architecture.layers(training.parameters)
+    layers = architecture.layers(xp.astype(training.parameters, xp.float64, copy=False))
     biases = [layer.biases.like(layer.weights)[..., 0] for layer in layers]
     biases[-1] = xp.where(present, biases[-1], -math.inf)
     return NetworkFit(
@@ -114,7 +133,7 @@ def fit_networks(
         centre=xp.contiguous(scaling.centre),
         scale=xp.contiguous(scaling.scale),
         standardized=xp.contiguous(scaling.standardized[..., 0]),
-        weights=tuple(by_member(layer.weights) for layer in layers),
+        weights=tuple(by_member(w) if table is None else by_member(w.mT).mT for w, _, table in layers),
         biases=tuple(map(by_member, biases)),
         activation=architecture.activation,
         losses=by_member(training.losses),
@@ -123,9 +142,9 @@ def fit_networks(
     )
 
 
-def _by_network(table: Array, lead: tuple[int, ...]) -> Array:
-    """``[N, ...]`` in C order, from a table whose first three axes broadcast to ``lead``."""
+def _by_network(table: Array, lead: tuple[int, ...], any_order: bool = False) -> Array:
+    """``[N, ...]``, by default in C order, from a table whose first three axes broadcast to ``lead``."""
     xp = namespace(table)
     rest = table.shape[3:]
     whole = table if table.shape[:3] == lead else xp.broadcast_to(table, lead + rest)
-    return xp.reshape(xp.contiguous(whole), (math.prod(lead), *rest))
+    return xp.reshape(whole if any_order else xp.contiguous(whole), (math.prod(lead), *rest))

@@ -4,13 +4,14 @@ N networks of one shape work side by side. The values of a layer for b rows are 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
 from gpuclf.backend.products import Products, Shape
 from gpuclf.models.network.activations import ACTIVATIONS, Biases
+from gpuclf.models.network.sparse_inputs import SparseInputs, sparse_gradient, sparse_sums
 from gpuclf.ops.random import Offset, bits, uniform
 from gpuclf.ops.softmax import LabelledRows, loss_terms
 
@@ -20,6 +21,7 @@ _ABSENT_BIAS = -1e30  # of a class that a network lacks
 class Layer(NamedTuple):
     weights: Array  # [N, outputs, inputs]
     biases: Biases
+    table: Array | None = None  # for `SparseInputs`, [N, any] whose lines start with the transposed weights
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Architecture:
 
     widths: tuple[int, ...]  # the features, the hidden layers and the classes
     activation: str
+    precision: str = "float64"  # of the parameters and the values, while it is trained
+    sparse: bool = False  # whether it takes `SparseInputs`, for which the first layer's weights are held transposed
 
     @cached_property
     def n_weights(self) -> int:
@@ -45,11 +49,15 @@ class Architecture:
         """From ``[N, size]``. On NumPy and CuPy the weights are views."""
         xp = namespace(parameters)
         first_biases = accumulate(self.widths[1:], initial=self.n_weights)
-        layers = []
+        layers: list[Layer] = []
         begin = 0
         for inputs, outputs in pairwise(self.widths):
-            weights = xp.reshape(parameters[:, begin : begin + outputs * inputs], (-1, outputs, inputs))
-            layers.append(Layer(weights, Biases(parameters, next(first_biases))))
+            part = parameters[:, begin : begin + outputs * inputs]
+            biases = Biases(parameters, next(first_biases))
+            if self.sparse and not layers:
+                layers.append(Layer(xp.reshape(part, (-1, inputs, outputs)).mT, biases, parameters))
+            else:
+                layers.append(Layer(xp.reshape(part, (-1, outputs, inputs)), biases))
             begin += outputs * inputs
         return layers
 
@@ -68,9 +76,10 @@ class Architecture:
             keys = bits(bits(seeds, Offset.NETWORK_WEIGHTS.value + layer)[:, None], place)
             bound = xp.sqrt(ACTIVATIONS[self.activation].gain / xp.astype(inputs + place[:, -1:, None], xp.float64))
             values = xp.where(drawn[..., None], bound * (2 * uniform(keys[..., None], xp.arange(inputs + 1)) - 1), 0.0)
-            weights.append(xp.reshape(values[..., 1:], (seeds.shape[0], -1)))
+            held = values[..., 1:].mT if self.sparse and layer == 1 else values[..., 1:]
+            weights.append(xp.reshape(held, (seeds.shape[0], -1)))
             biases.append(xp.where(present, values[..., 0], _ABSENT_BIAS) if is_last else values[..., 0])
-        return xp.concat(weights + biases, axis=1)
+        return xp.astype(xp.concat(weights + biases, axis=1), getattr(xp, self.precision), copy=False)
 
 
 class ForwardPass:
@@ -78,13 +87,17 @@ class ForwardPass:
 
     def __init__(self, products: Products, activation: str, shapes: list[Shape]) -> None:
         self.activate = ACTIVATIONS[activation].forward
-        self.weighted_sums = [products.into(products.empty(shape)) for shape in shapes]
+        self.memory = [products.empty(shape) for shape in shapes]
+        self.weighted_sums = [products.into(memory) for memory in self.memory]
 
-    def __call__(self, layers: list[Layer], inputs: Array) -> list[Array]:
+    def __call__(self, layers: list[Layer], inputs: Array | SparseInputs) -> list[Array]:
         """The ``inputs[N, d, b]``, each hidden layer's values, and the scores before the last biases are added."""
         values = [inputs]
-        for (weights, biases), weighted_sum in zip(layers, self.weighted_sums, strict=True):
-            sums = weighted_sum(weights, values[-1])
+        for (weights, biases, table), weighted_sum in zip(layers, self.weighted_sums, strict=True):
+            if isinstance(values[-1], SparseInputs):
+                sums = sparse_sums(table, values[-1], self.memory[0])
+            else:
+                sums = weighted_sum(weights, values[-1])
             values.append(sums if len(values) == len(layers) else self.activate(sums, biases))
         return values
 
@@ -98,15 +111,18 @@ class Backpropagation:
         shapes = architecture.value_shapes(networks, rows)
         self.forward = ForwardPass(products, architecture.activation, shapes)
         self.through_activation = ACTIVATIONS[architecture.activation].backward
-        self.gradient = xp.empty((networks, architecture.size), dtype=xp.float64)
-        self.ones = xp.ones((networks, rows, 1), dtype=xp.float64)  # a product with them is quicker than a sum
+        self.gradient = xp.empty((networks, architecture.size), dtype=products.dtype)
+        self.ones = xp.ones((networks, rows, 1), dtype=products.dtype)  # a product with them is quicker than a sum
         parts = architecture.layers(self.gradient)
-        self.weight_gradients = [products.into(weights, transpose_right=True) for weights, _ in parts]
-        self.bias_gradients = [products.into(biases.like(weights)) for weights, biases in parts]
+        self.weight_gradients = [
+            products.into(weights, transpose_right=True) if table is None else partial(sparse_gradient, out=table)
+            for weights, _, table in parts
+        ]
+        self.bias_gradients = [products.into(biases.like(weights)) for weights, biases, _ in parts]
         memory = {shape: products.empty(shape) for shape in set(shapes[:-1])}  # shared, so that it stays in the cache
         self.hidden_errors = [products.into(memory[shape], transpose_left=True) for shape in shapes[:-1]]
 
-    def __call__(self, layers: list[Layer], inputs: Array, targets: LabelledRows) -> tuple[Array, Array]:
+    def __call__(self, layers: list[Layer], inputs: Array | SparseInputs, targets: LabelledRows) -> tuple[Array, Array]:
         """The gradient ``[N, size]`` of the weighted log loss on ``inputs[N, d, b]``, and each row's log loss."""
         *values, scores = self.forward(layers, inputs)
         losses, errors, _ = loss_terms(scores, targets)
@@ -120,5 +136,5 @@ class Backpropagation:
                 errors = self.through_activation(errors, values[layer])
         if self.xp.compiled:  # the products were written into their parts of the gradient
             return self.gradient, losses
-        parts = [self.xp.reshape(part, (inputs.shape[0], -1)) for part in by_weight[::-1] + by_bias[::-1]]
-        return self.xp.concat(parts, axis=1), losses
+        parts = [self.xp.reshape(part, (scores.shape[0], -1)) for part in by_weight[::-1] + by_bias[::-1]]
+        return self.xp.astype(self.xp.concat(parts, axis=1), self.gradient.dtype), losses

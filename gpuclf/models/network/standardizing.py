@@ -7,9 +7,11 @@ import numpy as np
 
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch
-from gpuclf.core.maths.spread import measure
+from gpuclf.core.maths.spread import measure, measure_columns
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.moments import column_moments
+from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.sparse_columns import SparseColumns
 
 # Initial weights and learning rates suit features of about unit size. Outside these limits a network learns little.
 _LARGEST_SIZE = 20.0  # the root mean square of any feature
@@ -37,7 +39,12 @@ def choose_scaling(batch: Batch, standardize: bool | str) -> tuple[Scaling, Arra
     """Each member's scaling; and ``[D, M, 1]``, whether its features are in range."""
     xp = batch.xp
     lead = (batch.n_sets, batch.n_members, 1)
-    moments, good = column_moments(batch.X, batch.weights, "diagonal").usable()
+    columns = None
+    if is_sparse(batch.X):
+        weights = xp.ones((1, batch.n_rows), dtype=xp.float64) if batch.weights is None else batch.weights[0, ...]
+        columns = SparseColumns.of(batch.X, weights)
+    moments = column_moments(batch.X, batch.weights, "diagonal") if columns is None else columns.moments()
+    moments, good = moments.usable()
     mean = moments.mean
     variance = safe_divide(moments.scatter, moments.weight)
     varies = variance > (1e-15 * mean) ** 2  # by more than rounding
@@ -52,8 +59,7 @@ def choose_scaling(batch: Batch, standardize: bool | str) -> tuple[Scaling, Arra
         chosen = xp.full((1, 1, 1), bool(standardize))
     chosen = xp.broadcast_to(chosen[..., None], (*lead, 1))
     if bool(xp.any(chosen)):
-        bulk = measure(batch, full=False)
-        mean = bulk.mean[:, :, None, :]
-        variance = bulk.spread[:, :, None, :]
+        bulk = measure(batch, full=False) if columns is None else measure_columns(columns, moments)
+        mean, variance = (table[:, :, None, :] for table in bulk[:2])
     scale = 1 / xp.sqrt(xp.where(chosen & varies, variance, 1.0))
     return Scaling(xp.where(chosen, mean, 0.0), scale, chosen), xp.broadcast_to(good[..., None], lead)

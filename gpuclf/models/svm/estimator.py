@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace, to_host
+from gpuclf.backend.devices import csr_matrix_of
 from gpuclf.core.batch import Batch, MemberSize, Memory, Path, Status
 from gpuclf.core.blocks import as_queries, score_in_blocks
 from gpuclf.core.estimator import Classifier, fitted_attribute, row_by_row, store_parameters
@@ -25,15 +26,20 @@ from gpuclf.core.rules import (
     one_of,
 )
 from gpuclf.docstrings import documented
+from gpuclf.input.features import Accepts
+from gpuclf.input.sparse import MOST_DENSE_BYTES
 from gpuclf.models.meta.calibration.calibrators import Sigmoid
 from gpuclf.models.meta.calibration.held_out import DEFAULT_FOLDS, Division
-from gpuclf.models.svm.fitted import LINEAR, TOO_FEW_ROWS, SupportFit
-from gpuclf.models.svm.geometry import kernel_bounds, rough_medians, scale_gamma
+from gpuclf.models.svm.fitted import TOO_FEW_ROWS, SupportFit
+from gpuclf.models.svm.geometry import centred, kernel_bounds, rough_medians, scale_gamma
 from gpuclf.models.svm.pairs import PairProblems
 from gpuclf.models.svm.solver.loop import Stopping
-from gpuclf.models.svm.solver.similarity import Similarity
+from gpuclf.models.svm.solver.numbered import numbered_points
+from gpuclf.models.svm.solver.similarity import LINEAR, Similarity
 from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.rows import is_sparse
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.sparse import SparseRows
 
 _SCALE = -1.0  # stands for gamma="scale" in a table of numbers
 _LEAST_TOL = 1e-15
@@ -96,7 +102,7 @@ class SVC(Classifier):
     support_ : int32 array of shape (n_vectors,)
         The rows of X that are support vectors, in order of class.
     support_vectors_ : array of shape (n_vectors, n_features)
-        Those rows. It is empty for a precomputed kernel.
+        Those rows. It is empty for a precomputed kernel, and a CSR matrix if X is sparse and they would take 1 GiB.
     n_support_ : int32 array of shape (n_classes,)
         Their number in each class.
     dual_coef_ : array of shape (n_classes - 1, n_vectors)
@@ -191,6 +197,9 @@ class SVC(Classifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
+    def _accepts(self) -> Accepts:
+        return Accepts(sparse=self.kernel != "precomputed")
+
     def _path_params(self) -> frozenset[str]:
         return frozenset({"C", "gamma"})
 
@@ -218,10 +227,10 @@ class SVC(Classifier):
         return Stopping(max(float(self.tol), _LEAST_TOL), max_steps)
 
     @staticmethod
-    def _gammas(path: Path, X: Array, present: Array, medians: Array) -> tuple[Array, Array]:
+    def _gammas(path: Path, X: Array | SparseRows, present: Array, medians: Array) -> tuple[Array, Array]:
         """The distinct gammas, ``[D, M, distinct]``, and the position of each candidate's among them."""
-        xp = namespace(X)
-        numbers = path.table(lambda model: model._gamma_number(X.shape[2]))
+        xp = namespace(medians)
+        numbers = path.table(lambda model: model._gamma_number(medians.shape[1]))
         numbers, of_candidate = np.unique(numbers, axis=2, return_inverse=True)
         gammas = xp.broadcast_to(move(numbers, xp), (*present.shape[:2], numbers.shape[2]))
         if np.any(numbers == _SCALE):
@@ -239,31 +248,36 @@ class SVC(Classifier):
         calibrator = folds.calibrate(in_folds, Sigmoid, "decision", each_split=False)
         return replace(whole, status=xp.maximum(whole.status, folds.status(in_folds)), calibrator=calibrator)
 
-    def _points(self, X: Array, medians: Array) -> tuple[Similarity, Array, Array]:
-        """The kernel, the points that it compares, and the centre ``[D, d]`` from which they are measured."""
-        origin = namespace(X).zeros_like(medians)
-        if self.kernel == "precomputed":
-            if X.shape[1] != X.shape[2]:
-                raise ValueError(
-                    f"A precomputed kernel must be square at fit, but has {X.shape[1]} rows and {X.shape[2]} columns. "
-                    "A search cuts it into folds; gpuclf's ensembles and wrappers do not."
-                )
-            return *Similarity.precomputed(X), origin
-        centre = origin if self.kernel == "poly" else medians  # a shift would change that kernel
-        return Similarity.named(self.kernel, self.degree, self.coef0), X - centre[:, None, :], centre
+    def _points(self, X: Array | SparseRows) -> tuple[Similarity, Array]:
+        """The kernel, and the points that it compares, for a centred X."""
+        similarity = Similarity.named(self.kernel, self.degree, self.coef0)
+        if isinstance(X, SparseRows):
+            return similarity.of_sparse_rows(X, X), numbered_points(namespace(X.starts), 1, X.n_rows)
+        if self.kernel != "precomputed":
+            return similarity, X
+        if X.shape[1] != X.shape[2]:
+            raise ValueError(
+                f"A precomputed kernel must be square at fit, but has {X.shape[1]} rows and {X.shape[2]} columns. "
+                "A search cuts it into folds; gpuclf's ensembles and wrappers do not."
+            )
+        return similarity.of_table(X)
 
     @np.errstate(all="ignore")
     def _fit_machines(self, batch: Batch, path: Path) -> SupportFit:
         xp = batch.xp
         stop = self._stopping()
-        X = xp.astype(batch.X, xp.float64, copy=False)
+        X = SparseRows.of(batch.X) if is_sparse(batch.X) else xp.astype(batch.X, xp.float64, copy=False)
         present = batch.row_weights() > 0
         medians = rough_medians(X, present)
         gammas, gamma_of_candidate = self._gammas(path, X, present, medians)
         gamma = xp.take(gammas, gamma_of_candidate, axis=2)
-        similarity, points, centre = self._points(X, medians)
+        is_given = self.kernel == "precomputed"
+        is_centred = self.kernel in ("rbf", "linear")  # a shift would change the other kernels
+        centre = medians if is_centred else xp.zeros_like(medians)
+        measured = centred(X, centre) if is_centred else X
+        similarity, points = self._points(measured)
         batch, class_weight = self._weigh(replace(batch, X=points))
-        bound = kernel_bounds(similarity, points if similarity.table is None else X, present, gamma)
+        bound = kernel_bounds(similarity, measured, present, gamma, is_given)
         usable = xp.isfinite(bound)
 
         C = np.where(to_host(usable), path.table(lambda model: model.C), 0.0)
@@ -278,8 +292,8 @@ class SVC(Classifier):
         unfinished = xp.astype(~xp.all(converged & precise, axis=3), xp.int64)
         return SupportFit(
             status=xp.where(usable, unfinished * int(Status.NOT_CONVERGED), int(Status.FAILED)),
-            vectors=X if similarity.table is None else points,
-            vector_rows=xp.broadcast_to(xp.arange(batch.n_rows), X.shape[:2]),
+            vectors=points if is_given else X,
+            vector_rows=xp.broadcast_to(xp.arange(batch.n_rows), points.shape[:2]),
             centre=xp.asarray(centre, copy=True),
             n_terms=xp.reshape(support.count, steps.shape),
             terms=support.rows,
@@ -300,7 +314,7 @@ class SVC(Classifier):
     def _queries(self, X: Any) -> tuple[Array, SupportFit]:
         """As in scikit-learn, ``break_ties`` may be set after the fit."""
         X, fitted = super()._queries(X)
-        return X, replace(fitted, break_ties=bool(self.break_ties))
+        return X, fitted if fitted.break_ties == self.break_ties else replace(fitted, break_ties=bool(self.break_ties))
 
     @row_by_row
     def decision_function(self, X: Any) -> Array:
@@ -334,7 +348,7 @@ class SVC(Classifier):
         """The vectors in order of class: their positions in the fit, their classes, and ``[K - 1, s]`` coefficients."""
         fitted = self._state
         xp = namespace(fitted.status)
-        count = fitted.vectors.shape[1]
+        count = fitted.vector_rows.shape[1]
         classes = fitted.present.shape[2]
         terms = fitted.terms
         coef = fitted.coef
@@ -353,8 +367,15 @@ class SVC(Classifier):
 
     @fitted_attribute
     def support_vectors_(self) -> Array:
-        vectors = namespace(self._state.status).take(self._state.vectors[0, ...], self._by_class()[0], axis=0)
-        return vectors[:0, :0] if self._state.kernel == "precomputed" else vectors
+        fitted = self._state
+        order = self._by_class()[0]
+        if isinstance(fitted.vectors, SparseRows):
+            rows = fitted.vectors.take(order)
+            if 8 * rows.n_rows * rows.n_features <= MOST_DENSE_BYTES:
+                return rows.dense()
+            return csr_matrix_of(rows.values, rows.columns, rows.starts, (rows.n_rows, rows.n_features))
+        vectors = namespace(order).take(fitted.vectors[0, ...], order, axis=0)
+        return vectors[:0, :0] if fitted.kernel == "precomputed" else vectors
 
     @fitted_attribute
     def n_support_(self) -> Array:
@@ -368,7 +389,7 @@ class SVC(Classifier):
     @fitted_attribute
     def intercept_(self) -> Array:
         fitted = self._state
-        shift = fitted.normals() @ fitted.centre[0, :] if fitted.kernel == "linear" else 0.0
+        shift = fitted.normals_at_centre() if fitted.kernel == "linear" else 0.0
         return self._with_sklearn_sign((fitted.intercept - shift)[0, 0, 0, :])
 
     @fitted_attribute

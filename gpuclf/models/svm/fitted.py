@@ -2,24 +2,27 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from gpuclf.backend import Array, batch_size, block_size, map_arrays, map_blocks, move, namespace
+from gpuclf.backend import Array, batch_size, block_size, map_arrays, map_blocks, move, namespace, slices
 from gpuclf.core.batch import Fitted, Status
 from gpuclf.core.maths.pair_votes import count_votes
 from gpuclf.models.meta.calibration.calibrators import Calibrator
 from gpuclf.models.meta.calibration.fitted import mean_proba, raw_scores
-from gpuclf.models.svm.solver.gram import LEAST_TILE_SIDE, Gram, Matrices, points_at
+from gpuclf.models.svm.geometry import centred
+from gpuclf.models.svm.solver.gram import LEAST_TILE_SIDE, Gram, Matrices, points_at, sums_of_one_matrix
+from gpuclf.models.svm.solver.numbered import numbered_points
 from gpuclf.models.svm.solver.records import Terms, chosen_first
-from gpuclf.models.svm.solver.similarity import Similarity
+from gpuclf.models.svm.solver.similarity import LINEAR, Similarity
 from gpuclf.models.svm.solver.sums import sum_terms
 from gpuclf.ops.classwise import best_class
+from gpuclf.ops.rows import is_sparse, take_rows
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.sparse import SparseRows, sparse_products
 
-LINEAR = ("linear", "precomputed")  # the kernels whose decision values are linear in X
 TOO_FEW_ROWS = "probability=True is learned on five folds, so it needs five rows, and two of each class."
 _TIED = 1e-12  # a decision value this small is rounding, whose sign depends on the device
 _OUT_OF_RANGE = (
@@ -36,7 +39,7 @@ class SupportFit(Fitted):
     """
 
     status: Array  # [D, M, P]
-    vectors: Array  # [D, s, d] float64; for a precomputed kernel, [D, s, 1] that mean nothing
+    vectors: Array | SparseRows  # [D, s, d] float64; for a precomputed kernel, [D, s, 1] that mean nothing
     vector_rows: Array  # [D, s] int64: their rows of the training data
     centre: Array  # [D, d] float64; 0 for a polynomial or precomputed kernel
     n_terms: Array  # [D, M, P, J] int64: each pair's share of the next two lists, which go in that order
@@ -67,7 +70,8 @@ class SupportFit(Fitted):
         """``[T]``: where each problem's vectors start among those of all data sets."""
         xp = namespace(self.status)
         each = math.prod(self.n_terms.shape[1:])
-        return xp.arange(self.vectors.shape[0] * each) // each * self.vectors.shape[1]
+        sets, count = self.vector_rows.shape
+        return xp.arange(sets * each) // each * count
 
     def normals(self) -> Array:
         """``[D, M, P, J, d]``: the weights of X's columns, for the linear kernel or a precomputed one."""
@@ -77,14 +81,34 @@ class SupportFit(Fitted):
             rows = xp.take(xp.reshape(self.vector_rows, (-1,)), self.terms + xp.take(self._first_vectors(), owners))
             weights = scatter_sum(owners * self.n_rows + rows, self.coef, math.prod(self.n_terms.shape) * self.n_rows)
             return xp.reshape(weights, (*self.n_terms.shape, self.n_rows))
-        features = self.vectors.shape[2]
-        table = xp.reshape(self.vectors - self.centre[:, None, :], (-1, features))
-        return xp.reshape(sum_terms(table, self.all_terms(), self._first_vectors()), (*self.n_terms.shape, features))
+        features = self.centre.shape[1]
+        vectors = centred(self.vectors, self.centre)
+        if isinstance(vectors, SparseRows):
+            weights = sparse_products(self._coef_by_problem(), vectors)
+        else:
+            weights = sum_terms(xp.reshape(vectors, (-1, features)), self.all_terms(), self._first_vectors())
+        return xp.reshape(weights, (*self.n_terms.shape, features))
 
-    def _kernel_sums(self, X: Array) -> Array:
-        """``[T, q]`` from centred queries. The members that share queries form one group."""
+    def _coef_by_problem(self) -> SparseRows:
+        """``[T, s]``, if there is one data set."""
+        xp = namespace(self.status)
+        starts = xp.cumulative_sum(xp.reshape(self.n_terms, (-1,)), include_initial=True)
+        return SparseRows(self.coef, self.terms, starts, self.vector_rows.shape[1])
+
+    def normals_at_centre(self) -> Array:
+        """``[1, M, P, J]``: the `normals` of one data set times its centre. For sparse vectors they are not made."""
+        if not isinstance(self.vectors, SparseRows):
+            return self.normals() @ self.centre[0, :]
+        by_vector = sparse_products(centred(self.vectors, self.centre), SparseRows.of(self.centre.T))
+        return namespace(self.status).reshape(sum_terms(by_vector, self.all_terms()), self.n_terms.shape)
+
+    def _kernel_sums(self, similarity: Similarity, vectors: Array, X: Array) -> Array:
+        """``[T, q]`` from the points of the vectors and of the queries. The members that share queries form a group."""
         xp = namespace(X)
         sets, members, candidates, pairs = self.n_terms.shape
+        terms = self.all_terms()
+        if sets * members * candidates == 1:
+            return sums_of_one_matrix(similarity, self.gammas[0, 0, :], vectors, terms, X[0, ...])
         distinct = self.gammas.shape[2]
         groups = sets * X.shape[1]
         group_members = members // X.shape[1]
@@ -92,9 +116,6 @@ class SupportFit(Fitted):
         group_matrices = group_members * distinct
         queries = xp.reshape(X, (groups, *X.shape[2:]))
         gammas = xp.reshape(self.gammas, (groups, group_matrices))
-        vectors = self.vectors - self.centre[:, None, :]
-        terms = self.all_terms()
-        similarity = Similarity.named(self.kernel, self.degree, self.coef0)
 
         def sums(some: slice) -> Array:
             count = some.stop - some.start
@@ -114,13 +135,36 @@ class SupportFit(Fitted):
         group_bytes = 8 * (tile + 8 * group_terms + 2 * math.prod(vectors.shape[1:]))
         return xp.concat(map_blocks(xp, sums, groups, block_size(xp, group_bytes)))
 
-    @np.errstate(all="ignore")
-    def pair_decisions(self, X: Array) -> Array:
-        """``[D, M, P, J, q]`` decision values."""
-        xp = namespace(X)
+    def _sums(self, X: Any) -> Array:
+        """The decision values without their intercepts, in any shape. Queries are put in the form of the vectors."""
+        xp = namespace(self.status)
+        similarity = Similarity.named(self.kernel, self.degree, self.coef0)
+        if isinstance(self.vectors, SparseRows):
+            return self._sparse_sums(similarity, centred(self.vectors, self.centre), X)
+        if is_sparse(X):
+            blocks = slices(X.shape[0], batch_size(xp, 32 * math.prod(self.centre.shape)))
+            return xp.concat([self._sums(SparseRows.of(take_rows(X, rows)).dense()) for rows in blocks], axis=-1)
         X = xp.astype(X, xp.float64, copy=False) - self.centre[:, None, None, :]
-        sums = self.normals() @ X[:, :, None, ...].mT if self.kernel in LINEAR else self._kernel_sums(X)
-        values = xp.reshape(sums, (*self.intercept.shape, X.shape[2])) + self.intercept[..., None]
+        if self.kernel in LINEAR:
+            return self.normals() @ X[:, :, None, ...].mT
+        return self._kernel_sums(similarity, centred(self.vectors, self.centre), X)
+
+    def _sparse_sums(self, similarity: Similarity, vectors: SparseRows, X: Any) -> Array:
+        xp = namespace(self.status)
+        rows, features = X.shape[-2:]
+        queries = centred(SparseRows.of(X if is_sparse(X) else xp.reshape(X, (-1, features))), self.centre)
+        has_small_normals = self.kernel == "linear" and self.n_terms.shape[3] * features <= vectors.values.shape[0]
+        if has_small_normals and queries.n_rows == rows:
+            return sparse_products(queries, SparseRows.of(xp.reshape(self.normals(), (-1, features)).T)).T
+        points = numbered_points(xp, queries.n_rows // rows, rows)[None, ...]
+        similarity = similarity.of_sparse_rows(vectors, queries)
+        return self._kernel_sums(similarity, numbered_points(xp, 1, vectors.n_rows), points)
+
+    @np.errstate(all="ignore")
+    def pair_decisions(self, X: Any) -> Array:
+        """``[D, M, P, J, q]`` decision values."""
+        xp = namespace(self.status)
+        values = xp.reshape(self._sums(X), (*self.intercept.shape, X.shape[-2])) + self.intercept[..., None]
         if not bool(xp.all(xp.isfinite(values))):
             raise ValueError(_OUT_OF_RANGE)
         return xp.where(xp.abs(values) > _TIED, values, 0.0)
@@ -172,7 +216,8 @@ class SupportFit(Fitted):
         own = self.all_terms().of_problems(problems[data_set, member, candidate, :])
         picked = replace(
             self,
-            **{name: getattr(self, name)[of_set] for name in ("vectors", "vector_rows", "centre")},
+            **{name: getattr(self, name)[of_set] for name in ("vector_rows", "centre")},
+            vectors=self.vectors if isinstance(self.vectors, SparseRows) else self.vectors[of_set],
             **{name: getattr(self, name)[of_member] for name in ("present", "class_weight")},
             **{name: getattr(self, name)[of_fit] for name in ("status", "n_terms", "intercept", "steps")},
             calibrator=map_arrays(lambda table: table[of_fit], self.calibrator),
@@ -186,14 +231,17 @@ class SupportFit(Fitted):
     def without_unused_vectors(self) -> Self:
         """The same fits. Data sets that use fewer vectors than others are padded with unused ones."""
         xp = namespace(self.status)
-        sets, count, _ = self.vectors.shape
+        sets, count = self.vector_rows.shape
         numbers = self.terms + xp.take(self._first_vectors(), self.all_terms().owners())
         used = xp.reshape(scatter_sum(numbers, None, sets * count), (sets, count)) > 0
         places = xp.cumulative_sum(xp.astype(used, xp.int64), axis=1)
         kept = chosen_first(used, max(int(xp.max(places[:, -1])), 1))
+        vectors = self.vectors
         return replace(
             self,
-            vectors=points_at(self.vectors, xp.arange(sets), kept),
+            vectors=vectors.take(kept[0, :])
+            if isinstance(vectors, SparseRows)
+            else points_at(vectors, xp.arange(sets), kept),
             vector_rows=xp.take_along_axis(self.vector_rows, kept, axis=1),
             terms=xp.take(xp.reshape(places, (-1,)), numbers) - 1,
         )

@@ -6,22 +6,23 @@ candidate, and has a problem in each group of its labelling.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuclf.backend import Array, map_blocks, move, to_host
+from gpuclf.backend import Array, batch_size, map_blocks, move, to_host
 from gpuclf.core.batch import Batch
 from gpuclf.models.svm.solver.budget import GroupBudget
-from gpuclf.models.svm.solver.gram import Matrices, measure_all, points_at
+from gpuclf.models.svm.solver.gram import Matrices, is_dear, measure_all, points_at
 from gpuclf.models.svm.solver.loop import DualResults, Stopping, solve_duals
 from gpuclf.models.svm.solver.records import Terms, chosen_first
 from gpuclf.models.svm.solver.similarity import Similarity
 from gpuclf.ops.scatter import scatter_sum
 
 _LARGEST_LIMIT = 1e100  # stands for an infinite C
+_WORTH_SHARING = 1.3  # the measures of all groups, over those of all pairs of rows
 
 
 class _Part(NamedTuple):
@@ -43,7 +44,7 @@ class _Solved(NamedTuple):
 class PairProblems:
     """All problems of a batch. The first class of a pair has the label +1. The plan is made on the host."""
 
-    batch: Batch  # X is float64, and the weights include those of the classes
+    batch: Batch  # X holds the float64 points, and the weights include those of the classes
     C: np.ndarray  # [D, M, P]; 0 leaves a fit out
     gamma: np.ndarray  # [D, M, P]
     rounded: np.ndarray  # [D, M, P] bool: whether kernel values are rounded to float32
@@ -53,8 +54,9 @@ class PairProblems:
     def solve(self) -> tuple[Terms, DualResults]:
         """The non-zero coefficients with their rows of the data set, and the results, along ``[D * M * P * J]``."""
         xp = self.batch.xp
-        parts = list(self._parts())
-        by_part = map_blocks(xp, lambda one: self._solve_part(parts[one.start]), len(parts), 1)
+        problems = self._with_shared_measures()
+        parts = list(problems._parts())
+        by_part = map_blocks(xp, lambda one: problems._solve_part(parts[one.start]), len(parts), 1)
         numbers, supports, results = zip(*(solved for part in by_part for solved in part), strict=True)
         order = move(np.argsort(np.concatenate(numbers)), xp)
         rows, weights, _, count = (xp.concat(column) for column in zip(*supports, strict=True))
@@ -81,6 +83,7 @@ class PairProblems:
         gamma_ranks = np.unique(self.gamma.ravel(), return_inverse=True)[1]
         return (2 * gamma_ranks + self.rounded.ravel()).reshape(self._labellings.shape[0], -1)
 
+    @cached_property
     def _group_sizes(self) -> np.ndarray:
         """``[labellings * J]``: the rows of each group."""
         labellings = self._labellings.shape[0]
@@ -89,10 +92,21 @@ class PairProblems:
         class_sizes = to_host(scatter_sum(places, None, labellings * classes)).reshape(labellings, classes)
         return class_sizes[:, self._pairs].sum(axis=2).ravel()
 
+    def _with_shared_measures(self) -> Self:
+        """A row is in a group for each other class. If that would repeat dear measures, all come from one table."""
+        batch = self.batch
+        table = batch.n_sets * batch.n_rows**2
+        if not is_dear(self.similarity, batch.X) or batch_size(batch.xp, 8 * table) < 2:
+            return self
+        if np.sum(self._group_sizes**2) < _WORTH_SHARING * table:
+            return self
+        similarity, points = self.similarity.of_table(measure_all(self.similarity, batch.X))
+        return replace(self, batch=replace(batch, X=points), similarity=similarity)
+
     def _parts(self) -> Iterator[_Part]:
         """Groups are taken from the largest down, so that there is little padding."""
         batch = self.batch
-        sizes = self._group_sizes()
+        sizes = self._group_sizes
         is_new_variant = np.diff(np.sort(self._variants, axis=1), axis=1) != 0
         matrices = 1 + int(is_new_variant.sum(axis=1).max())
         waiting = np.argsort(-sizes, kind="stable")
@@ -144,9 +158,9 @@ class PairProblems:
         xp = self.batch.xp
         y = xp.take(self._labellings, move(labelling, xp), axis=0)
         classes = move(self._pairs[pair], xp)
-        signs = xp.astype(y == classes[:, :1], xp.float64) - xp.astype(y == classes[:, 1:], xp.float64)
+        signs = xp.astype(y == classes[:, :1], xp.int8) - xp.astype(y == classes[:, 1:], xp.int8)
         rows = chosen_first(signs != 0, width)
-        return rows, xp.take_along_axis(signs, rows, axis=1)
+        return rows, xp.astype(xp.take_along_axis(signs, rows, axis=1), xp.float64)
 
     def _matrices(self, group: np.ndarray, fit: np.ndarray, matrix: np.ndarray) -> Matrices:
         """Those of a pass, numbered from 0, given each problem's group, fit and matrix within the part."""

@@ -3,9 +3,11 @@
 import warnings
 
 import numpy as np
+from scipy import sparse
 
 import gpuclf
-from gpuclf.backend import move, override
+from gpuclf.backend import move, override, to_device
+from tests.models.bundled import awkward_sparse_rows
 
 
 def _fit(xp, rows, features, budget=None, **params):
@@ -27,3 +29,10 @@ def more_free_rows_than_a_set_keeps(xp):
 
 def cached_and_computed_rows(xp):
     return _fit(xp, 1000, 10, budget=12_000_000, max_iter=40), _fit(xp, 600, 2, budget=4_000_000, max_iter=40)
+
+
+def sparse_rows_of_three_classes(xp):
+    X, y = awkward_sparse_rows(far=False, rows=36)
+    X[::3, 1] = 1e4
+    rows = to_device(sparse.csr_array(X), xp)
+    return gpuclf.SVC(gamma=0.1).fit(rows, y).decision_function(rows)

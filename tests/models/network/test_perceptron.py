@@ -1,7 +1,12 @@
+import itertools
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import softmax
 from sklearn import neural_network
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
@@ -11,7 +16,7 @@ from gpuclf import MLPClassifier
 from gpuclf.backend import to_host
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.folds import member_holdout
-from tests.models.bundled import blobs, close, load
+from tests.models.bundled import awkward_sparse_rows, blobs, close, load
 from tests.versions import recent_sklearn
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -23,7 +28,7 @@ def network(hidden=(6, 5), **params):
 
 def oracle_from_the_same_start(model, X, y, weights=None):
     """scikit-learn's network, fitted from the initial weights of ours, which a negligible step leaves as they are."""
-    params = {name: value for name, value in model.get_params().items() if name != "standardize"}
+    params = {name: value for name, value in model.get_params().items() if name not in ("standardize", "precision")}
     start = MLPClassifier(**params | {"learning_rate_init": 1e-300, "max_iter": 1}).fit(X, y)
     layers = zip(start.coefs_, start.intercepts_, strict=True)
     oracle = neural_network.MLPClassifier(**params)
@@ -141,6 +146,47 @@ def test_a_far_outlier_does_not_hide_its_feature(outlier, put):
     assert model.score(put(X[2:]), y[2:]) > 0.93
 
 
+@pytest.mark.parametrize("params", [{"standardize": False}, {"standardize": True, "early_stopping": True}])
+def test_sparse_rows_give_the_networks_of_their_dense_form(params, put):
+    X, y = awkward_sparse_rows(far=params["standardize"])
+    model = network(batch_size=16, max_iter=3, **params)
+    search = gpuclf.GridSearchCV(model, {"alpha": [0, 1]}, cv=2, scoring="neg_log_loss")
+    dense, thin = (clone(search).fit(rows, y) for rows in (X, put(sparse.csr_array(X))))
+    close(thin.cv_results_["mean_test_score"], dense.cv_results_["mean_test_score"])
+    close(thin.best_estimator_.coefs_[0], dense.best_estimator_.coefs_[0])
+    for model, rows in itertools.product((dense, thin), (X, sparse.coo_array(X))):
+        close(model.predict_proba(put(rows)), dense.predict_proba(X))
+
+
+def test_sparse_rows_are_never_made_dense():
+    X = sparse.random_array((2000, 50_000), density=1e-4, rng=0, format="csr")
+    y = np.arange(2000) % 3
+    network(2, max_iter=1).fit(X[:9], y[:9]).predict(X[:9])  # compiles
+    tracemalloc.start()
+    network(2, max_iter=1).fit(X, y).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # the dense form takes 800e6
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
+def test_float32_takes_the_same_steps_with_fewer_digits(activation, form, put):
+    X, y = blobs()
+    exact = network(activation=activation).fit(X, y).predict_proba(X)
+    model = network(activation=activation, precision="float32").fit(put(form(X)), y)
+    assert 1e-10 < np.abs(to_host(model.predict_proba(put(X))) - exact).max() < 1e-4
+    weights = to_host(model.coefs_[1])
+    assert weights.dtype == np.float64
+    assert (weights == weights.astype(np.float32)).all()
+
+
+def test_float32_survives_an_epsilon_that_it_cannot_hold():
+    X, y = blobs()
+    model = network(precision="float32", epsilon=1e-300, alpha=0).fit(np.c_[X, 0 * y], y)
+    assert model.loss_ < model.loss_curve_[0]
+
+
 def test_running_out_of_epochs_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert network(n_iter_no_change=np.inf, tol=9).fit(*blobs()).n_iter_ == 6
@@ -159,7 +205,15 @@ def test_rare_flags_and_constants_leave_ordinary_features_as_they_are():
     assert not network(max_iter=1).fit(X, X[:, 0] > 0).standardized_
 
 
-@pytest.mark.parametrize("params", [{"learning_rate_init": 1e40}, {"learning_rate_init": 1e308}, {"alpha": 1e300}])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"learning_rate_init": 1e40},
+        {"learning_rate_init": 1e308},
+        {"alpha": 1e300},
+        {"learning_rate_init": 1e40, "precision": "float32"},
+    ],
+)
 def test_a_network_that_overflows_is_refused(params, put):
     X, y = blobs()
     with pytest.raises(ValueError, match="Lower learning_rate_init or alpha"):

@@ -19,7 +19,7 @@ def noisy_rings(rows, features, shares=(0.5, 0.3, 0.2)):
 
 
 @pytest.mark.parametrize(
-    ("features", "params"), [(2, {}), (20, {}), (20, {"kernel": "poly", "coef0": 1.0, "degree": 2})], ids=str
+    ("features", "params"), [(2, {}), (20, {}), (70, {}), (20, {"kernel": "poly", "coef0": 1.0, "degree": 2})], ids=str
 )
 def test_each_member_and_candidate_takes_the_steps_of_its_single_fit(features, params):
     """So they agree far beyond tol. The last C is too large for rounded kernel values."""

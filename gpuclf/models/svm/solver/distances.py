@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuclf.backend import Array, helper, kernel, namespace, spans
 
 FEW_FEATURES = 8  # up to which differences are quicker than a matrix product
-_CANCELLED = 1e-3  # a distance below this share of the squared lengths has lost three digits
+CANCELLED = 1e-3  # a distance below this share of the squared lengths has lost three digits
 
 
 @helper
@@ -39,7 +39,7 @@ def _products_to_distances(group: int, row: int, columns: range, /, left: _Point
     for column in columns:
         squares = left.squares[group, row] + right.squares[group, column]
         total = squares - 2.0 * out[group, row, column]
-        if not total >= _CANCELLED * squares:
+        if not total >= CANCELLED * squares:
             total = 0.0
             for feature in range(left.values.shape[2]):
                 difference = left.values[group, row, feature] - right.values[group, column, feature]

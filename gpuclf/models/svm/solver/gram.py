@@ -7,14 +7,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, Namespace, batch_size, block_size, map_blocks, namespace
+from gpuclf.backend import Array, batch_size, block_size, map_blocks, namespace
 from gpuclf.models.svm.solver.distances import FEW_FEATURES
+from gpuclf.models.svm.solver.numbered import MeasureTable, SparsePoints
 from gpuclf.models.svm.solver.records import Lookup, Radial, Submatrices, Terms, WorkingSets
 from gpuclf.models.svm.solver.similarity import Lines, Similarity
 from gpuclf.models.svm.solver.sums import add_radial_terms, add_terms, sum_terms
 from gpuclf.ops.scatter import put
 
 LEAST_TILE_SIDE = 64  # below which matrix products and inner loops are slow
+_MANY_FEATURES = 64  # from which a CPU copies a measure much faster than it computes one
+_INDEXING_BYTES = 100  # for one entry of a sparse row, while it is measured
 _NOT_CACHED = -1
 
 
@@ -38,34 +41,63 @@ class Matrices(NamedTuple):
         return Lines(source, xp.take(self.gamma, matrix), xp.take(self.rounded, matrix))
 
 
-def _tile_side(xp: Namespace, other_side: int, features: int) -> int:
+def _tile_side(similarity: Similarity, points: Array, other_side: int) -> int:
     """The size of a tile that fits in memory. Features count too, so that no launch takes long."""
-    line_bytes = other_side * (16 + features / 16)
-    return min(max(block_size(xp, 2 * line_bytes), LEAST_TILE_SIDE), batch_size(xp, 4 * line_bytes))
+    xp = namespace(points)
+    if isinstance(similarity.numbered, SparsePoints):  # each tile indexes its rows anew, so it is as large as can be
+        return batch_size(xp, 4 * (16 * other_side + _INDEXING_BYTES * similarity.numbered.row_entries))
+    line_bytes = other_side * (16 + points.shape[2] / 16)
+    least = LEAST_TILE_SIDE * (2 if is_dear(similarity, points) else 1)
+    return min(max(block_size(xp, 2 * line_bytes), least), batch_size(xp, 4 * line_bytes))
 
 
 def is_cheap(similarity: Similarity, points: Array) -> bool:
     """Whether a kernel computes a value about as fast as it fetches one: it is radial, and there are few features."""
-    return similarity.radial and points.shape[2] <= FEW_FEATURES and namespace(points).compiled
+    has_few_features = similarity.numbered is None and points.shape[2] <= FEW_FEATURES
+    return similarity.radial and has_few_features and namespace(points).compiled
+
+
+def is_dear(similarity: Similarity, points: Array) -> bool:
+    """Whether a measure costs much more to compute than to copy. A GPU's matrix products are too quick for that."""
+    is_wide = points.shape[2] >= _MANY_FEATURES and not namespace(points).gpu_shapes
+    return is_wide or isinstance(similarity.numbered, SparsePoints)
 
 
 def measure_all(similarity: Similarity, points: Array) -> Array:
     """``[G, r, r]``: the measures within each group of ``points[G, r, d]``."""
-    if is_cheap(similarity, points):
+    if is_cheap(similarity, points) or isinstance(similarity.numbered, MeasureTable):  # these need no more memory
         return similarity.measure(points, points)
     xp = namespace(points)
-    groups, length, features = points.shape
+    groups, length, _ = points.shape
     out = xp.empty((groups, length, length), dtype=xp.float64)
-    side = _tile_side(xp, length, features)
+    side = _tile_side(similarity, points, length)
+    mirrors = is_dear(similarity, points)
 
     def fill(some: slice) -> None:
         def fill_rows(rows: slice) -> None:
-            out[some, rows, :] = similarity.measure(points[some, rows, :], points[some, ...])
+            first = rows.start if mirrors else 0
+            tile = similarity.measure(points[some, rows, :], points[some, first:, :])
+            out[some, rows, first:] = tile
+            if mirrors and rows.stop < length:
+                out[some, rows.stop :, rows] = tile[..., rows.stop - first :].mT
 
         map_blocks(xp, fill_rows, length, side)
 
     map_blocks(xp, fill, groups, max(side // length, 1))
     return out
+
+
+def sums_of_one_matrix(similarity: Similarity, gamma: Array, points: Array, terms: Terms, targets: Array) -> Array:
+    """`Gram.sums` for one ``gamma[1]`` and one group, whose ``points[1, r, d]`` are all in use. It needs no set-up."""
+    xp = namespace(points)
+    length = points.shape[1]
+    lines = Lines(xp.arange(length), xp.broadcast_to(gamma, (length,)), xp.zeros(length, dtype=xp.bool))
+
+    def sums(columns: slice) -> Array:
+        measures = similarity.measure(points, targets[:, columns, :])
+        return sum_terms(similarity.of_measures(measures, lines, xp.float64), terms)
+
+    return xp.concat(map_blocks(xp, sums, targets.shape[1], _tile_side(similarity, targets, length)), axis=1)
 
 
 def points_at(points: Array, groups: Array, rows: Array) -> Array:
@@ -169,7 +201,7 @@ class Gram:
             use(columns, self.similarity.of_measures(measures, lines, self.matrices.dtype))
 
         height = max(keys.shape[0], points.shape[0] * points.shape[1])
-        map_blocks(xp, compute, targets.shape[1], _tile_side(xp, height, targets.shape[2]))
+        map_blocks(xp, compute, targets.shape[1], _tile_side(self.similarity, targets, height))
 
     def _distinct_points(self, group: Array, row: Array) -> tuple[Array, Array]:
         """The named points without repeats, ``[G, most, d]``, and the place of each among those ``G * most``."""

@@ -9,8 +9,11 @@ from numpy import float32, float64
 
 from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.models.svm.solver.distances import squared_distances
+from gpuclf.models.svm.solver.numbered import MeasureTable, SparsePoints, numbered_points
 from gpuclf.ops.exact_math import pade_exp
+from gpuclf.ops.sparse import SparseRows
 
+LINEAR = ("linear", "precomputed")  # the kernels whose decision values are linear in X
 _LEAST_EXPONENT = -40.0  # the end of the range of `pade_exp`
 
 
@@ -28,26 +31,29 @@ class Similarity(NamedTuple):
     radial: bool
     degree: int
     coef0: float
-    table: Array | None = None  # [D·n, n] inner products that the user has computed. A point is then a row's number.
+    numbered: MeasureTable | SparsePoints | None = None  # what gives the measures, if points are the numbers of rows
 
     @classmethod
     def named(cls, name: str, degree: int, coef0: float) -> "Similarity":
-        """The linear kernel is a polynomial one, whose gamma must be 1."""
-        return cls(False, 1, 0.0) if name == "linear" else cls(name == "rbf", int(degree), float(coef0))
+        """The linear kernel is a polynomial one, whose gamma must be 1. So is a precomputed one."""
+        return cls(False, 1, 0.0) if name in LINEAR else cls(name == "rbf", int(degree), float(coef0))
 
-    @classmethod
-    def precomputed(cls, kernels: Array) -> tuple["Similarity", Array]:
-        """The linear kernel whose inner products are ``kernels[D, n, n]``, and its points ``[D, n, 1]``."""
-        xp = namespace(kernels)
-        sets, rows, _ = kernels.shape
-        points = xp.reshape(xp.arange(sets * rows, dtype=xp.float64), (sets, rows, 1))
-        return cls(False, 1, 0.0, xp.reshape(xp.contiguous(kernels), (-1, rows))), points
+    def of_table(self, measures: Array) -> tuple["Similarity", Array]:
+        """The same function of known ``measures[D, n, n]``, and its points ``[D, n, 1]``."""
+        xp = namespace(measures)
+        sets, rows, _ = measures.shape
+        table = MeasureTable(xp.reshape(xp.contiguous(measures), (-1, rows)))
+        return self._replace(numbered=table), numbered_points(xp, sets, rows)
+
+    def of_sparse_rows(self, left: SparseRows, right: SparseRows) -> "Similarity":
+        """The same function, whose points are `numbered_points`."""
+        return self._replace(numbered=SparsePoints(left, right, self.radial))
 
     def measure(self, left: Array, right: Array) -> Array:
         """``[G, a, b]`` squared distances or inner products, of ``left[G, a, d]`` and ``right[G, b, d]``."""
-        if self.table is not None:
+        if self.numbered is not None:
             xp = namespace(left)
-            return self.table[xp.astype(left, xp.int64), xp.astype(right, xp.int64).mT % self.table.shape[1]]
+            return self.numbered.measure(xp.astype(left[..., 0], xp.int64), xp.astype(right[..., 0], xp.int64))
         return squared_distances(left, right) if self.radial else left @ right.mT
 
     def of_measures(self, measures: Array, lines: Lines, dtype: Any) -> Array:
