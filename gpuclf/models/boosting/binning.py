@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuclf.backend import Array, block_size, map_blocks
 from gpuclf.core.batch import Batch
 from gpuclf.models.boosting.categories import SMOOTHING_ROWS, as_ranks, rank_levels
-from gpuclf.models.boosting.grower.bins import assign_bins, quantile_edges
+from gpuclf.models.boosting.grower.bins import assign_bins, lay_out_bins, quantile_edges
 from gpuclf.models.boosting.grower.records import Bins
 from gpuclf.models.boosting.settings import BoostSettings, trees_per_round
 from gpuclf.models.boosting.weights import FixedPoint
@@ -59,4 +59,4 @@ def bin_members(batch: Batch, y: Array, weights: Array, training: FixedPoint, se
     blocks = map_blocks(xp, bin_features, batch.n_features, most)
     edges, by_feature = (xp.concat(pieces, axis=1) for pieces in zip(*blocks, strict=True))
     used = xp.count_nonzero(edges < math.inf, axis=2) + 1
-    return BinnedMembers(Bins(by_feature, xp.contiguous(by_feature.mT), used), edges, ranks)
+    return BinnedMembers(lay_out_bins(by_feature, used), edges, ranks)

@@ -136,7 +136,7 @@ class HistGradientBoostingClassifier(StagedClassifier):
     def _memory(self, size: MemberSize) -> Memory:
         leaves = BoostSettings.of(self, size.rows, size.features).max_leaves
         trees = trees_per_round(size.classes)
-        bins_and_weights = size.rows * (3 * size.features * trees + 96)
+        bins_and_weights = size.rows * (4 * size.features * trees + 96)
         scores = 16 * size.rows * (size.classes + 1)
         rows_and_histograms = 40 * size.rows + 8 * HISTOGRAM_WORDS * size.features * leaves
         nodes = 2 * leaves * 128 * min(int(self.max_iter), 2**31)  # as they are grown, joined and packed

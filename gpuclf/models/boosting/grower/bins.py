@@ -4,13 +4,14 @@ import math
 
 from numpy import uint8
 
-from gpuclf.backend import Array, kernel, namespace, spans
-from gpuclf.models.boosting.grower.records import MISSING_BIN
+from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, spans
+from gpuclf.models.boosting.grower.records import MISSING_BIN, Bins
 from gpuclf.ops.fixed_point import to_fixed_point
 from gpuclf.ops.scatter import scatter_sum
 
 _HALVINGS = 8  # find one of 256 bins
 _UNITS_PER_BIN = 2**28
+_FEWEST_TO_OMIT = 16  # features. With fewer, a GPU is not waited for to learn how many a row must list
 
 
 def quantile_edges(values: Array, weights: Array, max_bins: int) -> Array:
@@ -143,3 +144,25 @@ def _bisect_edges(line: int, rows: range, /, values: Array, edges: Array, out: A
             half = 128 >> halving
             found += half if value > edges[line, found + half - 1] else 0
         out[line, row] = uint8(found if value == value else MISSING_BIN)
+
+
+def lay_out_bins(by_feature: Array, used: Array) -> Bins:
+    """Rows list only the features that they must, if that is at most a third of them in every row."""
+    xp = namespace(by_feature)
+    tables, features, rows = by_feature.shape
+    by_row = xp.contiguous(by_feature.mT)
+    whole = Bins(by_feature, by_row, xp.empty((tables, rows, 0), dtype=xp.int32), used)
+    if features < _FEWEST_TO_OMIT:
+        return whole
+    may_omit = xp.astype((by_row == 0) & (xp.arange(features) > 0), xp.uint8)
+    width = features - int(xp.min(xp.sum(may_omit, axis=2, dtype=xp.int32)))
+    if 3 * width > features:
+        return whole
+
+    def list_features(some: slice) -> tuple[Array, Array]:
+        listed = xp.argsort(may_omit[:, some, :], axis=2, stable=True)[..., :width]
+        return xp.take_along_axis(by_row[:, some, :], listed, axis=2), xp.astype(listed, xp.int32)
+
+    blocks = map_blocks(xp, list_features, rows, block_size(xp, 32 * tables * features))
+    own_bins, listed = (xp.concat(pieces, axis=1) for pieces in zip(*blocks, strict=True))
+    return Bins(by_feature, own_bins, listed, used)

@@ -13,15 +13,22 @@ from typing import Any, NamedTuple
 from gpuclf.backend import Array, helper
 
 MISSING_BIN = 255  # bins are bytes, and values take those below this one
-HISTOGRAM_WORDS = 2 * (MISSING_BIN + 1)  # of one feature in one node: a pair for each bin
+# Of one feature in one node: a pair for each bin, and one unused cache line. Without that, features would lie 4,096
+# bytes apart, and their first bins, which are all that a few-valued column has, would evict one another from a cache.
+HISTOGRAM_WORDS = 2 * (MISSING_BIN + 1) + 8
 NO_NODE = -1
 
 
 class Bins(NamedTuple):
-    """Each value's bin, laid out twice: a partition reads one feature, and a histogram whole rows."""
+    """Each value's bin, laid out twice: a partition reads one feature, and a histogram whole rows.
+
+    If most values are in bin 0, as those of one-hot columns are, each row lists only w of its features. They include
+    feature 0 and all that are in another bin.
+    """
 
     by_feature: Array  # [B, d, n] uint8
-    by_row: Array  # [B, n, d] uint8
+    by_row: Array  # [B, n, d or w] uint8
+    listed: Array  # [B, n, w] int32: the features of `by_row`; w is 0 if that has all d
     used: Array  # [B, d] how many bins the feature's values have
 
 

@@ -5,8 +5,9 @@ from fractions import Fraction
 import numpy as np
 
 from gpuclf.backend import host, move
+from gpuclf.models.boosting.grower.bins import lay_out_bins
 from gpuclf.models.boosting.grower.loop import RoundGrower
-from gpuclf.models.boosting.grower.records import MISSING_BIN, Bins, Boosters, TreeTerms
+from gpuclf.models.boosting.grower.records import MISSING_BIN, Boosters, TreeTerms
 
 COUNT_BITS = 12
 
@@ -24,9 +25,9 @@ def grow(xp, bins, gradient, hessian, leaves, *, l2=0.0, least_hessian=1, least_
     """The tree's nodes, and what it adds to each row's score at a learning rate of 1."""
     features, rows = bins.shape
     used = np.where(bins == MISSING_BIN, 0, bins).max(axis=1) + 1
-    table = Bins(bins[None].astype(np.uint8), bins.T[None].astype(np.uint8, order="C"), used[None])
+    table = lay_out_bins(*move((bins[None].astype(np.uint8), used[None]), xp))
     each = (np.array([value]) for value in (0, COUNT_BITS, l2, least_hessian))
-    table, terms, present = move((table, TreeTerms(*each, least_rows, depth), np.ones((1, rows), bool)), xp)
+    terms, present = move((TreeTerms(*each, least_rows, depth), np.ones((1, rows), bool)), xp)
     grower = RoundGrower(table, terms, present, leaves, drawn or features)
     pairs = np.stack([gradient, (hessian << COUNT_BITS) + (hessian > 0)], axis=1).reshape(1, -1)
     boosters = Boosters(xp.zeros((1, 2, rows), dtype=xp.float64), xp.ones(1, dtype=xp.float64))
