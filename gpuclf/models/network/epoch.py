@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -67,6 +68,7 @@ class Trainer:
     X: Array | SparseRows  # [D·n, d]
     examples: Examples
     held_out: Examples | None  # for early stopping
+    _idle: list[Backpropagation] = field(default_factory=list)  # left by earlier epochs, on any thread
 
     @np.errstate(all="ignore")
     def epoch(self, networks: Networks, state: AdamState, number: int) -> Epoch:
@@ -95,7 +97,7 @@ class Trainer:
         )
         squares = self._squared_weights(state)
 
-        backpropagate = Backpropagation(Products(xp, self._dtype), self.architecture, *rows.shape[1:])
+        backpropagate = self._take_backpropagation(rows.shape[1])
         layers = self.architecture.layers(state.parameters)
         row_losses = []
         for step, inputs in enumerate(self._inputs(rows, networks.scaling)):
@@ -106,6 +108,7 @@ class Trainer:
             state = adam_update(state, gradient, steps, step)
             if not xp.compiled:  # the kernel updates the parameters in place, under the layers' views
                 layers = self.architecture.layers(state.parameters)
+        self._idle.append(backpropagate)
 
         log_losses = xp.sum(shares * xp.reshape(xp.concat(row_losses), shares.shape), axis=2)
         summed = xp.sum(_summed_losses(sizes, log_losses, penalties, squares), axis=0)
@@ -141,6 +144,13 @@ class Trainer:
         else:
             values = X.shape[1]
         return block_size(self._xp, _GATHERING_BYTES * values)
+
+    def _take_backpropagation(self, networks: int) -> Backpropagation:
+        """That of an earlier epoch, if it suits. For a small network, making one costs as much as a step."""
+        with suppress(IndexError):
+            if (idle := self._idle.pop()).gradient.shape[0] == networks:
+                return idle
+        return Backpropagation(Products(self._xp, self._dtype), self.architecture, networks, self.examples.batch_size)
 
     def _inputs(self, rows: Array, scaling: Scaling | None) -> Iterator[Array | SparseInputs]:
         gather = gather_sparse_inputs if self.architecture.sparse else gather_inputs
