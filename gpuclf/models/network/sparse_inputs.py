@@ -53,11 +53,17 @@ def _add_weighted_runs(
     network: int, line: int, units: range, /, matrix: SparseRows, lines: int, width: int, table: Array, out: Array
 ) -> None:
     """One item is a span of one line of a product. Each entry of the matrix's line adds a multiple of a run."""
-    for entry in range(matrix.starts[network * lines + line], matrix.starts[network * lines + line + 1]):
+    first = matrix.starts[network * lines + line]
+    end = matrix.starts[network * lines + line + 1]
+    for entry in range(first, end, 2):  # memory is read faster two runs at a time
+        second = min(entry + 1, end - 1)
         run = matrix.columns[entry] * width
+        other_run = matrix.columns[second] * width
         value = matrix.values[entry]
+        other_value = matrix.values[second] if second > entry else value - value  # 0 in the same precision
         for unit in units:
-            out[network, line * width + unit] += value * table[network, run + unit]
+            terms = value * table[network, run + unit] + other_value * table[network, other_run + unit]
+            out[network, line * width + unit] += terms
 
 
 def _add_products(matrix: SparseRows, table: Array, out: Array, lines: int, width: int) -> None:
