@@ -84,7 +84,7 @@ def read_features(X: Any, accepts: Accepts, owner: str, schema: Schema | None = 
             warnings.warn(message, stacklevel=2)
         if labels != schema.labels and set(labels) == set(schema.labels):
             raise ValueError(f"The columns of X must be in the same order as they were in fit: {list(schema.labels)}.")
-    if is_sparse(table) and accepts.sparse:
+    if is_sparse(table) and accepts.sparse and not (schema.categories or schema.scales):
         matrix = canonical_csr(table, accepts.additive)
         _check_finite(matrix.data, accepts, owner)
         return matrix, schema

@@ -15,6 +15,8 @@ from gpuclf.core.foreign import sklearn_private
 from gpuclf.core.foreign.fits import Verbatim
 from gpuclf.models.meta.multiclass.problems import CERTAIN
 from gpuclf.ops.classwise import add_votes, best_class, one_hot, safe_divide
+from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.sparse import SparseRows
 
 
 class Part(NamedTuple):
@@ -33,8 +35,11 @@ class Part(NamedTuple):
 
 
 def own_columns(X: Array, features: Array) -> Array:
-    """``[D·M·b, q, f]`` from ``X[D, M|1, q, d]``."""
+    """``[D·M·b, q, f]`` from ``X[D, M|1, q, d]``, or from a CSR matrix."""
     xp = namespace(X)
+    if is_sparse(X):
+        picked = SparseRows.of(X).transposed().take(xp.reshape(features, (-1,))).dense()
+        return xp.permute_dims(xp.reshape(picked, (-1, features.shape[3], X.shape[0])), (0, 2, 1))
     sets, members, rows, width = X.shape
     table = xp.arange(sets * members, dtype=xp.int64) * width
     columns = xp.reshape(features + xp.reshape(table, (sets, members, 1, 1)), (-1,))

@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclf.backend import Array, move, namespace
+from gpuclf.backend import Array, kernel, move, namespace, spans
+from gpuclf.backend.kernels.primitives import atomic_add
 from gpuclf.core.batch import Batch
 from gpuclf.models.tree.grower.columns import Columns
+from gpuclf.models.tree.grower.own_categories import OwnCategories
 from gpuclf.models.tree.weights import FIXED_POINT_BITS
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.descent.packed_nodes import UNSEEN, CategoryOrders
 from gpuclf.ops.fixed_point import to_fixed_point
 from gpuclf.ops.scatter import scatter_sum
-from gpuclf.ops.segments import gather
 
 # So few categories are always placed by their means: that fits noise about as much as choosing a threshold does.
 _FEW_CATEGORIES = 8
@@ -33,9 +34,10 @@ _LAST = 2**63 - 1
 class _Targets(NamedTuple):
     """The rows of T trees. Each adds its amount to the mean of its label, in its category of each feature."""
 
-    cell: Array  # [T, c, n] a place in a flat table of the shape below
+    slots: Array  # [D, c, n]
+    data_set: Array  # [T]
     labels: Array  # [T, n] class codes; 0 in regression
-    amounts: Array  # [T, n] 1; in regression the target, scaled to lie between 0 and 1
+    amounts: Array | None  # [T, n] in regression the target, scaled to lie between 0 and 1. None is all ones
     shape: tuple[int, int, int, int]  # T, c, L, K
 
 
@@ -57,29 +59,77 @@ def order_categories(
     features = np.flatnonzero(counts)
     trees = weights.shape[0]
     width = int(counts.max()) + 1
-    codes = xp.permute_dims(xp.take(batch.X, move(features, xp), axis=2), (0, 2, 1))
-    slot = xp.take(xp.astype(xp.where(codes >= 0, codes, width - 1), xp.int64), data_set, axis=0)
-    cell = slot + width * xp.reshape(xp.arange(trees * len(features), dtype=xp.int64), (trees, -1, 1))
+    slots, sizes = batch.once(order_categories, lambda: _slots_of(batch.X, features, width))
     shape = (trees, len(features), width, batch.n_classes)
     if batch.classes is None:
-        rows = _Targets(cell, xp.zeros_like(weights), _scaled(targets, weights > 0), shape)
+        rows = _Targets(slots, data_set, xp.zeros_like(weights), _scaled(targets, weights > 0), shape)
     else:
-        rows = _Targets(cell, targets, xp.ones(weights.shape, dtype=xp.float64), shape)
+        rows = _Targets(slots, data_set, targets, None, shape)
     positions = _category_positions(rows, weights)
 
-    values = xp.permute_dims(xp.astype(gather(positions, cell), batch.X.dtype), (0, 2, 1))
-    own = columns.for_trees(data_set, features, values)
+    own = columns.for_trees(data_set, OwnCategories(features, slots, sizes, positions))
     in_use = (np.arange(width) < counts[features, None]) | (np.arange(width) == width - 1)
     positions = xp.take(xp.reshape(positions, (trees, -1)), move(np.flatnonzero(in_use), xp), axis=1)
     first_slot = np.cumsum([0, *(counts + (counts > 0))], dtype=np.int64)
     return CategoryOrders(move(first_slot, xp), xp.astype(positions, xp.int32)), own
 
 
+def _slots_of(X: Array, features: np.ndarray, width: int) -> tuple[Array, Array]:
+    """Each row's slot, ``[D, c, n]``, and the rows in each slot, ``[D, c, L]``."""
+    xp = namespace(X)
+    codes = xp.contiguous(xp.permute_dims(xp.take(X, move(features, xp), axis=2), (0, 2, 1)))
+    slots = xp.astype(xp.where(codes >= 0, codes, width - 1), xp.int64)
+    sets, count, _ = slots.shape
+    cells = slots + width * xp.reshape(xp.arange(sets * count, dtype=xp.int64), (sets, count, 1))
+    return slots, xp.reshape(scatter_sum(cells, None, sets * count * width), (sets, count, width))
+
+
+def _tally(rows: _Targets, values: Array) -> Array:
+    """``[T, c, L, K]``: the sums of the integers ``values[T, n]`` in each slot and label."""
+    xp = namespace(values)
+    trees, count, width, labels = rows.shape
+    if not xp.compiled:
+        cells = width * xp.reshape(xp.arange(trees * count, dtype=xp.int64), (trees, count, 1))
+        cells = (cells + xp.take(rows.slots, rows.data_set, axis=0)) * labels + rows.labels[:, None, :]
+        return xp.reshape(scatter_sum(cells, values[:, None, :], math.prod(rows.shape)), rows.shape)
+    sums = xp.zeros((trees * count, width * labels), dtype=xp.int64)
+    some_rows = spans(xp, values.shape[1], cpu=values.shape[1])
+    _add_to_slots[trees, count, some_rows](
+        rows.slots, rows.data_set, rows.labels, labels, values, some_rows.n_spans > 1, sums
+    )
+    return xp.reshape(sums, rows.shape)
+
+
+@kernel
+def _add_to_slots(
+    tree: int,
+    feature: int,
+    span: range,
+    /,
+    slots: Array,
+    data_set: Array,
+    labels: Array,
+    n_labels: int,
+    values: Array,
+    shares_sums: bool,
+    sums: Array,
+) -> None:
+    """One item is a span of one tree's rows in one feature."""
+    line = tree * slots.shape[1] + feature
+    own = data_set[tree]
+    for row in span:
+        cell = slots[own, feature, row] * n_labels + labels[tree, row]
+        if shares_sums:
+            atomic_add(sums, line, cell, values[tree, row])
+        else:
+            sums[line, cell] += values[tree, row]
+
+
 def _category_positions(rows: _Targets, weights: Array) -> Array:
     """``[T, c, L]``: each category's position among those that the tree has, or `UNSEEN`."""
     xp = namespace(weights)
     present = xp.astype(weights > 0, xp.int64)
-    size = xp.reshape(scatter_sum(rows.cell, present[:, None, :], math.prod(rows.shape[:3])), rows.shape[:3])
+    size = xp.sum(_tally(rows, present), axis=3)
     seen = xp.count_nonzero(size, axis=2, keepdims=True)
     # If categories explain the share R² of the variance, the mean of m rows has about (m - 1) R² of signal to 1 of
     # noise. Rows count once each here, since a row that weighs more, or was drawn twice, is no more evidence.
@@ -111,7 +161,8 @@ def _adjusted_r2(rows: _Targets, present: Array, seen: Array) -> Array:
     xp = namespace(present)
     means = _category_means(rows, present)
     count = xp.astype(xp.sum(present, axis=1), xp.float64)[:, None, None]
-    squares = safe_divide((xp.astype(present, xp.float64) * rows.amounts**2)[:, None, :], count)
+    squares = xp.astype(present, xp.float64) * (1.0 if rows.amounts is None else rows.amounts**2)
+    squares = safe_divide(squares[:, None, :], count)
     variance = _sum_shares(squares, axis=2) - _sum_shares(means.overall**2, axis=(2, 3))
     explained = _sum_shares(means.share[..., None] * means.excess**2, axis=(2, 3))
     unexplained = xp.maximum(1 - safe_divide(explained, variance), 0.0)
@@ -120,14 +171,12 @@ def _adjusted_r2(rows: _Targets, present: Array, seen: Array) -> Array:
 
 def _category_means(rows: _Targets, weights: Array) -> _Means:
     xp = namespace(weights)
-    shape = rows.shape
     total = xp.astype(xp.sum(weights, axis=1, keepdims=True), xp.float64)
     shares = safe_divide(xp.astype(weights, xp.float64), total)
-    weight = scatter_sum(rows.cell, to_fixed_point(shares, _SCALE)[:, None, :], math.prod(shape[:3]))
-    place = rows.cell * shape[3] + rows.labels[:, None, :]
-    amount = scatter_sum(place, to_fixed_point(shares * rows.amounts, _SCALE)[:, None, :], math.prod(shape))
-    weight = xp.astype(xp.reshape(weight, shape[:3]), xp.float64)
-    amount = xp.reshape(amount, shape)
+    amount = _tally(rows, to_fixed_point(shares, _SCALE))
+    weight = xp.astype(xp.sum(amount, axis=3), xp.float64)
+    if rows.amounts is not None:
+        amount = _tally(rows, to_fixed_point(shares * rows.amounts, _SCALE))
     overall = xp.astype(xp.sum(amount, axis=2, keepdims=True), xp.float64) / _SCALE
     return _Means(weight / _SCALE, overall, safe_divide(xp.astype(amount, xp.float64), weight[..., None]) - overall)
 

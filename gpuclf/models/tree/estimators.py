@@ -9,6 +9,7 @@ from sklearn.utils import Bunch
 from gpuclf.backend import Array, namespace
 from gpuclf.core import rules
 from gpuclf.core.batch import Batch, Fitted, MemberSize, Memory, Path
+from gpuclf.core.blocks import as_queries
 from gpuclf.core.estimator import (
     Classifier,
     Model,
@@ -28,7 +29,7 @@ from gpuclf.models.tree.fit import fit_trees, one_tree_each
 from gpuclf.models.tree.memory import tree_memory
 from gpuclf.models.tree.paths import path_indicator
 from gpuclf.models.tree.pruning import pruning_path
-from gpuclf.models.tree.settings import CLASSIFICATION_RULES, REGRESSION_RULES, TreeSettings
+from gpuclf.models.tree.settings import CLASSIFICATION_RULES, REGRESSION_RULES, TreeSettings, can_stay_sparse
 from gpuclf.models.tree.stopping import PATH_PARAMS
 from gpuclf.models.tree.structure import Tree
 
@@ -46,7 +47,7 @@ class TreeModel(Model):
         return tree_memory(size)
 
     def _accepts(self) -> Accepts:
-        return Accepts(missing=True, categorical=self.categorical_features)
+        return Accepts(missing=True, sparse=can_stay_sparse(self), categorical=self.categorical_features)
 
     @fitted_attribute
     def feature_importances_(self) -> Array:
@@ -67,7 +68,7 @@ class TreeModel(Model):
         """``[B, q]`` int64 positions among all trees' nodes."""
         X, fitted = self._queries(X)
         xp = namespace(X)
-        return xp.astype(fitted.leaves(X[None, None, ...])[0, ...], xp.int64)
+        return xp.astype(fitted.leaves(as_queries(X))[0, ...], xp.int64)
 
 
 @documented(TREES)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from gpuclf.backend import Array, move, namespace, progress
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.rules import is_integer
+from gpuclf.input.sparse import make_dense
 from gpuclf.models.tree.categories import order_categories
 from gpuclf.models.tree.fitted import NO_WEIGHT, FittedTrees
 from gpuclf.models.tree.grower.blocks import map_tree_blocks
@@ -28,6 +30,7 @@ from gpuclf.models.tree.stopping import NO_LIMIT, Stops, loosest, stops_for
 from gpuclf.models.tree.truncation import truncate
 from gpuclf.models.tree.weights import IntegerWeights, as_integers
 from gpuclf.ops.descent.packed_nodes import CategoryOrders
+from gpuclf.ops.rows import is_sparse
 from gpuclf.ops.scatter import row_totals
 
 _LARGEST_TARGET = 1e150  # float64 must hold its square
@@ -77,6 +80,8 @@ def one_tree_each(batch: Batch, path: Path) -> Bags:
 
 def fit_trees(batch: Batch, settings: TreeSettings, bags: Bags) -> FittedTrees:
     """Each member's trees, truncated for each candidate."""
+    if is_sparse(batch.X) and not batch.xp.compiled:
+        batch = replace(batch, X=make_dense(batch.X, "A tree without kernels")[None, ...])
     plan = _plan_fit(batch, settings, bags)
     blocks = map_tree_blocks(
         batch.xp,

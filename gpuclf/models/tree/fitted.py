@@ -10,7 +10,10 @@ from gpuclf.ops.classwise import best_class, safe_divide
 from gpuclf.ops.descent.descend import descend
 from gpuclf.ops.descent.leaf_sums import LeafSums, Truncations, sum_leaf_values
 from gpuclf.ops.descent.packed_nodes import CategoryOrders
+from gpuclf.ops.descent.sparse import descend_sparse
+from gpuclf.ops.rows import is_sparse
 from gpuclf.ops.scatter import scatter_sum
+from gpuclf.ops.sparse import SparseRows
 
 NO_WEIGHT = "No row has any weight left to fit on; check sample_weight and class_weight."
 
@@ -40,9 +43,11 @@ class FittedTrees(Fitted):
         """``[D * M, B, q]``: where rows end in the trees before any truncation."""
         xp = namespace(X)
         sets, members, trees = self.roots.shape
+        roots = xp.reshape(self.roots, (-1,))
+        if is_sparse(X):
+            return xp.reshape(descend_sparse(SparseRows.of(X), roots, self.nodes.packed), (sets * members, trees, -1))
         source = xp.arange(sets * members * trees, dtype=xp.int64) // (trees * (members // X.shape[1]))
         tables = xp.reshape(xp.without_repeats(X), (-1, *X.shape[2:]))
-        roots = xp.reshape(self.roots, (-1,))
         if tables.shape[0] < sets * X.shape[1]:  # small bags are data sets of their own, but share their queries
             source %= tables.shape[0]
         orders = self._orders_of((...,), roots.shape)
@@ -74,7 +79,7 @@ class FittedTrees(Fitted):
         if self.ends is not None:
             best = best[:, 0][self.ends]
         found = xp.take(xp.take(best, self.cut, axis=1), xp.reshape(leaves, (-1,)), axis=0)
-        return xp.permute_dims(xp.reshape(found, (*self.roots.shape[:2], X.shape[2], -1)), (0, 1, 3, 2))
+        return xp.permute_dims(xp.reshape(found, (*self.roots.shape[:2], X.shape[-2], -1)), (0, 1, 3, 2))
 
     def explain(self, status: Status) -> str:
         return self.failure

@@ -82,6 +82,13 @@ class TreeSettings(NamedTuple):
         return self.stop_rules.shape[1]
 
 
+def can_stay_sparse(model: Any) -> bool:
+    """Categories are numbered, and the midpoint splitter's boxes bounded, in dense columns."""
+    categorical = model.categorical_features
+    is_numeric = categorical is None or (isinstance(categorical, str) and categorical == "from_dtype")
+    return is_numeric and not (isinstance(model.splitter, str) and model.splitter == "midpoint")
+
+
 def _features_per_node(max_features: Any, features: int) -> int:
     if max_features is None:
         return features

@@ -4,6 +4,7 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
+from scipy import sparse
 
 import gpuclf
 from gpuclf.backend import move
@@ -69,6 +70,7 @@ def categories_in_sets_and_in_branches(xp):
     X, y, weights, queries = move((X, y, weights, 2 * X), xp)
     shared = {"categorical_features": [0, 1], "min_samples_leaf": 4, "max_depth": 3, "random_state": 5}
     models = [gpuclf.DecisionTreeClassifier(categorical_splits=splits, **shared) for splits in ("binary", "multiway")]
+    models.append(gpuclf.DecisionTreeClassifier(splitter="random", **shared))
     fits = [model.fit(X, y, weights) for model in models]
     return [[*_arrays(fit, queries), fit.tree_.category_order, fit.apply(xp.astype(X, xp.float64))] for fit in fits]
 
@@ -82,7 +84,20 @@ def packed_trees_in_chunks(xp):
         return [_arrays(tree.fit(table, y, weights), table) for table in (X, xp.astype(X[:, :2], xp.float32))]
 
 
-def features_that_are_gathered(xp):
+def sparse_columns(xp):
+    """Some are filtered and some looked up, with negative and missing values, and a team of each size."""
+    X, y, weights = _table(2100, 70, np.float64)
+    X[:, 3:] *= np.abs(X[:, 3:]) > 1
+    X, y, weights = move((sparse.csr_array(X), y, weights), xp)
+    options = [
+        {"max_features": 1, "max_depth": 8},
+        {"max_features": 35, "max_depth": 1, "class_weight": {0: 0.3, 1: 1.0, 2: 1.7}},
+        {"max_features": 2, "max_depth": 3, "splitter": "random"},
+    ]
+    return [_arrays(gpuclf.DecisionTreeClassifier(random_state=8, **o).fit(X, y, weights), X) for o in options]
+
+
+def features_that_are_looked_up(xp):
     X, y, _ = _table(600, 12, np.float32)
     X, y = move((np.nan_to_num(X), y), xp)
     tree = gpuclf.DecisionTreeClassifier(max_features=2, max_depth=5, random_state=6)

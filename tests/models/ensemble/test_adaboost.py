@@ -69,8 +69,8 @@ def test_boosting_ends_at_chance(put):
 
 def test_rows_are_sorted_once_for_all_rounds(monkeypatch):
     calls = []
-    sort = columns._sort_columns
-    monkeypatch.setattr(columns, "_sort_columns", lambda *args: calls.append(args) or sort(*args))
+    sort = columns.sort_columns
+    monkeypatch.setattr(columns, "sort_columns", lambda *args: calls.append(args) or sort(*args))
     model = gpuclf.AdaBoostClassifier(n_estimators=5).fit(*untied(3)[:2])
     assert (len(model.estimators_), len(calls)) == (5, 1)
 

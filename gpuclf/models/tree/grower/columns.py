@@ -1,22 +1,18 @@
-"""The features of D data sets, ranked once for all their trees. A tree that orders categories has its own.
+"""The features of D data sets, prepared once for all their trees. A tree that orders categories has its own.
 
 A value's *rank* is the number of smaller values in its column, or `MISSING_RANK`.
 """
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self, TypeAlias
 
-import numpy as np
-
-from gpuclf.backend import Array, block_size, map_blocks, move, namespace
+from gpuclf.backend import Array, namespace
+from gpuclf.models.tree.grower.compressed import CompressedColumns
+from gpuclf.models.tree.grower.own_categories import OwnCategories
+from gpuclf.models.tree.grower.sorting import SortedBlock, sort_columns
 from gpuclf.models.tree.grower.words import MISSING_RANK, pair
 from gpuclf.ops.scatter import put
 
-R = TypeVar("R")
-
-_LONG_COLUMN = 1 << 17  # from here on, a GPU sorts columns faster one by one
-_SORT_BYTES = 64  # of working memory for each value that is ranked
+_NARROW = 2.0**100  # well within the range of float32
 
 
 class SortedColumns(NamedTuple):
@@ -29,16 +25,17 @@ class SortedColumns(NamedTuple):
     @classmethod
     def of(cls, X: Array) -> Self:
         """From ``X[D, n, d]``."""
-        blocks, has_missing = _sort_columns(X, lambda block: (block.values, pair(block.ranks, block.rows)))
+        blocks, has_missing = sort_columns(X, lambda block: (block.values, pair(_ranks(block), block.rows)))
         values, entries = zip(*blocks, strict=True)
         return cls(_joined(values, X), _joined(entries, X), has_missing)
 
-    def for_trees(self, data_set: Array, features: np.ndarray, X: Array) -> Self:
-        """The columns of T trees: those of their ``data_set[T]``, but with ``X[T, n, c]`` as these c features."""
-        own = self.of(X)
+    def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
+        """The columns of T trees: those of their ``data_set[T]``, but for their own categorical ones."""
+        xp = namespace(data_set)
+        ordered = self.of(_as_rows(own, data_set, self.values))
         return self._replace(
-            values=_replace_features(self.values, own.values, data_set, features, axis=1),
-            entries=_replace_features(self.entries, own.entries, data_set, features, axis=1),
+            values=own.replace_in(xp.take(self.values, data_set, axis=0), ordered.values),
+            entries=own.replace_in(xp.take(self.entries, data_set, axis=0), ordered.entries),
         )
 
     def features_with_missing(self) -> Array:
@@ -58,19 +55,20 @@ class RankedColumns(NamedTuple):
         """From ``X[D, n, d]``."""
         xp = namespace(X)
 
-        def ranks_by_row(block: _SortedBlock) -> Array:
-            ranks = xp.astype(xp.reshape(block.ranks, (-1,)), xp.int32)
+        def ranks_by_row(block: SortedBlock) -> Array:
+            ranks = xp.astype(xp.reshape(_ranks(block), (-1,)), xp.int32)
             return xp.reshape(put(ranks, block.sources, ranks), block.ranks.shape)
 
-        blocks, has_missing = _sort_columns(X, ranks_by_row)
+        blocks, has_missing = sort_columns(X, ranks_by_row)
         return cls(xp.contiguous(X), _joined(tuple(blocks), X), has_missing)
 
-    def for_trees(self, data_set: Array, features: np.ndarray, X: Array) -> Self:
+    def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
         """As in `SortedColumns`."""
-        own = self.of(X)
+        xp = namespace(data_set)
+        ordered = self.of(_as_rows(own, data_set, self.X))
         return self._replace(
-            X=_replace_features(self.X, own.X, data_set, features, axis=2),
-            ranks=_replace_features(self.ranks, own.ranks, data_set, features, axis=1),
+            X=own.replace_in(xp.take(self.X, data_set, axis=0), ordered.X, axis=2),
+            ranks=own.replace_in(xp.take(self.ranks, data_set, axis=0), ordered.ranks),
         )
 
     def features_with_missing(self) -> Array:
@@ -78,47 +76,55 @@ class RankedColumns(NamedTuple):
         return xp.any(xp.isnan(self.X), axis=(0, 1))
 
 
-Columns: TypeAlias = SortedColumns | RankedColumns
+class PlainColumns(NamedTuple):
+    """The values alone, for a splitter that needs no order. A row's is at ``first[data_set, feature] + row * step``."""
+
+    values: Array  # [1, all], which is the shape that `prefetch` takes
+    first: Array  # [D, d]
+    step: int
+    has_missing: bool
+
+    @classmethod
+    def of(cls, X: Array) -> Self:
+        """From ``X[D, n, d]``, with each column's values side by side."""
+        xp = namespace(X)
+        sets, rows, features = X.shape
+        values = xp.reshape(xp.contiguous(xp.permute_dims(X, (0, 2, 1))), (1, -1))
+        is_missing = xp.isnan(values)
+        narrow = xp.astype(xp.clip(values, -_NARROW, _NARROW), xp.float32, copy=False)
+        if bool(xp.all((narrow == values) | is_missing)):  # as counts and codes are; twice as many then fit in a cache
+            values = narrow
+        first = xp.reshape(xp.arange(sets * features, dtype=xp.int64) * rows, (sets, features))
+        return cls(values, first, 1, bool(xp.any(is_missing)))
+
+    @classmethod
+    def view_of(cls, columns: RankedColumns) -> Self:
+        xp = namespace(columns.X)
+        sets, rows, features = columns.X.shape
+        first = xp.arange(sets, dtype=xp.int64)[:, None] * (rows * features) + xp.arange(features, dtype=xp.int64)
+        return cls(xp.reshape(columns.X, (1, -1)), first, features, columns.has_missing)
+
+    def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
+        """As in `SortedColumns`. The numeric ones stay shared."""
+        xp = namespace(data_set)
+        values = xp.reshape(xp.astype(own.values(data_set), self.values.dtype, copy=False), (1, -1))
+        first = self.values.shape[1] + xp.arange(0, values.shape[1], own.slots.shape[2], dtype=xp.int64)
+        return self._replace(
+            values=xp.concat([self.values, values], axis=1),
+            first=own.replace_in(xp.take(self.first, data_set, axis=0), first),
+        )
+
+    def features_with_missing(self) -> Array:
+        xp = namespace(self.values)
+        return xp.any(xp.reshape(xp.isnan(self.values), (*self.first.shape, -1)), axis=(0, 2))
 
 
-class _SortedBlock(NamedTuple):
-    """Some columns in ascending order."""
-
-    values: Array  # [columns, n]
-    ranks: Array  # [columns, n]
-    rows: Array  # [columns, n]
-    sources: Array  # [columns · n] where each value lay in the block, in flat order
+Columns: TypeAlias = SortedColumns | RankedColumns | PlainColumns | CompressedColumns
 
 
-def _sort_columns(X: Array, keep: Callable[[_SortedBlock], R]) -> tuple[list[R], bool]:
-    """What is kept of each block of the columns of ``X[D, n, d]``, and whether any value is missing."""
-    xp = namespace(X)
-    rows = X.shape[1]
-    columns = xp.reshape(xp.permute_dims(X, (0, 2, 1)), (-1, rows))
-    has_missing = bool(xp.any(xp.isnan(X)))
-    most = 1 if rows >= _LONG_COLUMN else block_size(xp, _SORT_BYTES * rows)
-    kept = map_blocks(xp, lambda block: keep(_sort_block(columns[block, :], has_missing)), columns.shape[0], most)
-    return kept, has_missing
-
-
-def _sort_block(values: Array, has_missing: bool) -> _SortedBlock:
-    xp = namespace(values)
-    count, rows = values.shape
-    values = xp.contiguous(values)
-    if has_missing:
-        values = xp.where(xp.isnan(values), math.inf, values)
-    order = xp.argsort(values[0, :] if count == 1 else values, axis=-1, stable=False)
-    starts = xp.arange(count, dtype=xp.int64)[:, None] * rows
-    sources = xp.reshape(order + starts, (-1,))
-    ordered = xp.reshape(values, (-1,))[sources]
-    # Equal values all get the place of the first of them. If that lies in the column before, their rank is 0.
-    is_new = xp.concat([xp.ones(1, dtype=xp.bool), ordered[1:] != ordered[:-1]])
-    firsts = xp.nonzero(is_new)[0][xp.cumulative_sum(xp.astype(is_new, xp.int64)) - 1]
-    ranks = xp.maximum(xp.reshape(firsts, values.shape) - starts, 0)
-    ordered = xp.reshape(ordered, values.shape)
-    if has_missing:
-        ranks = xp.where(xp.isinf(ordered), MISSING_RANK, ranks)
-    return _SortedBlock(ordered, ranks, xp.reshape(order, values.shape), sources)
+def _ranks(block: SortedBlock) -> Array:
+    xp = namespace(block.ranks)
+    return xp.where(xp.isinf(block.values), MISSING_RANK, block.ranks) if block.has_missing else block.ranks
 
 
 def _joined(blocks: tuple[Array, ...], X: Array) -> Array:
@@ -128,9 +134,7 @@ def _joined(blocks: tuple[Array, ...], X: Array) -> Array:
     return xp.reshape(xp.concat(blocks), (sets, features, rows))
 
 
-def _replace_features(shared: Array, own: Array, data_set: Array, features: np.ndarray, axis: int) -> Array:
-    xp = namespace(shared)
-    source = np.arange(shared.shape[axis])
-    source[features] = len(source) + np.arange(len(features))
-    both = xp.concat([xp.take(shared, data_set, axis=0), own], axis=axis)
-    return xp.take(both, move(source, xp), axis=axis)
+def _as_rows(own: OwnCategories, data_set: Array, like: Array) -> Array:
+    """``[T, n, c]``."""
+    xp = namespace(data_set)
+    return xp.permute_dims(xp.astype(own.values(data_set), like.dtype, copy=False), (0, 2, 1))

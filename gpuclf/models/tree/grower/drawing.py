@@ -3,18 +3,24 @@
 from typing import Any
 
 from gpuclf.backend import Array, helper, kernel, namespace
+from gpuclf.models.tree.grower.words import high_half, low_half, pair
 from gpuclf.ops.random import Offset, bits, draw
 
 _FIRST_COUNTER = Offset.NODE_FEATURES.value
+_FEW_DRAWN = 64  # with more features than this for each one drawn, only those that move are kept track of
+_VACANT = -1
 
 
 def shuffle_features(keys: Array, features: int, count: int) -> Array:
     """``[N, count]``: the first features in each key's random order."""
     xp = namespace(keys)
     if xp.compiled:
-        order = xp.empty((keys.shape[0], features), dtype=xp.int64)
-        _shuffle[keys.shape[0]](keys, order, count, steps=10 * count)
-        return order if count == features else xp.contiguous(order[:, :count])
+        order = xp.empty((keys.shape[0], count), dtype=xp.int64)
+        if features > _FEW_DRAWN * count:
+            _shuffle_few[keys.shape[0]](keys, features, order, steps=15 * count, scratch=4 << count.bit_length())
+        else:
+            _shuffle[keys.shape[0]](keys, order, steps=10 * count, scratch=features)
+        return order
     places = xp.arange(features, dtype=xp.int64)
     order = xp.broadcast_to(places, (keys.shape[0], features))
     for place in range(min(count, features - 1)):
@@ -30,14 +36,45 @@ def _below(random_bits: Any, count: int) -> Any:
     return ((random_bits >> 31) * count) >> 32
 
 
-@kernel
-def _shuffle(node: int, /, keys: Array, order: Array, count: int) -> None:
-    """One item is the first steps of one node's Fisher–Yates shuffle."""
-    features = order.shape[1]
-    for place in range(features):
-        order[node, place] = place
+@helper
+def _draw_places(key: int, features: int, order: Array, node: int) -> None:
+    """With which place each of the first is swapped in a Fisher–Yates shuffle. By itself, this loop is vectorised."""
+    count = order.shape[1]
+    order[node, count - 1] = count - 1
     for place in range(min(count, features - 1)):
-        other = place + _below(draw(keys[node], _FIRST_COUNTER + place), features - place)
-        chosen = order[node, other]
-        order[node, other] = order[node, place]
+        order[node, place] = place + _below(draw(key, _FIRST_COUNTER + place), features - place)
+
+
+@kernel
+def _shuffle(node: int, /, keys: Array, order: Array, scratch: Array) -> None:
+    """One item is the first steps of one node's shuffle. Scratch has the feature in each place."""
+    _draw_places(keys[node], scratch.shape[0], order, node)
+    for place in range(scratch.shape[0]):
+        scratch[place] = place
+    for place in range(order.shape[1]):
+        other = order[node, place]
+        order[node, place] = scratch[other]
+        scratch[other] = scratch[place]
+
+
+@kernel
+def _shuffle_few(node: int, /, keys: Array, features: int, order: Array, scratch: Array) -> None:
+    """As `_shuffle`, but scratch is a hash table, of the pairs of a place and a feature that has moved there."""
+    _draw_places(keys[node], features, order, node)
+    for cell in range(scratch.shape[0]):
+        scratch[cell] = _VACANT
+    for place in range(order.shape[1]):
+        other = order[node, place]
+        _, moving = _find(place, scratch)
+        cell, chosen = _find(other, scratch)
         order[node, place] = chosen
+        scratch[cell] = pair(other, moving)
+
+
+@helper
+def _find(place: int, table: Array) -> Any:
+    """A place's cell in a table whose length is a power of two, and its feature."""
+    cell = place & (table.shape[0] - 1)
+    while table[cell] != _VACANT and high_half(table[cell]) != place:
+        cell = (cell + 1) & (table.shape[0] - 1)
+    return cell, place if table[cell] == _VACANT else low_half(table[cell])

@@ -4,9 +4,10 @@ import math
 from itertools import count
 from typing import NamedTuple
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, batch_size, namespace, slices
 from gpuclf.models.tree.grower.columns import Columns
 from gpuclf.models.tree.grower.drawing import shuffle_features
+from gpuclf.models.tree.grower.joining import concat_records
 from gpuclf.models.tree.grower.layouts.base import Layout
 from gpuclf.models.tree.grower.picking import Limits, pick_nodes
 from gpuclf.models.tree.grower.records import NO_FEATURE, Level, PickedNodes, Splits, SplitSearch
@@ -21,6 +22,9 @@ from gpuclf.models.tree.stopping import Stops, at_nodes, gains_too_little, is_pu
 from gpuclf.models.tree.weights import IntegerWeights
 from gpuclf.ops.classwise import safe_divide
 from gpuclf.ops.scatter import put
+
+_DRAW_BYTES = 128  # for each feature that a node draws: its share of the shuffle, and the split that it offers
+_FEW_DRAWS = 1 << 20  # which fit in any budget
 
 
 class TreeData(NamedTuple):
@@ -102,15 +106,24 @@ def _find_splits(splitter: Splitter, layout: Layout, nodes: PickedNodes, n_drawn
     xp = namespace(nodes.key)
     features = layout.search.n_features
     tried = n_drawn
-    splits = _split_among(splitter, layout, nodes, shuffle_features(nodes.key, features, tried))
+    splits = _draw_and_split(splitter, layout, nodes, slice(0, tried))
     while tried < features and (failed := xp.nonzero(splits.feature == NO_FEATURE)[0]).shape[0]:
-        some = nodes.subset(failed)
         wanted = min(3 * tried, features)
-        drawn = xp.contiguous(shuffle_features(some.key, features, wanted)[:, tried:])
-        again = _split_among(splitter.for_nodes(failed), layout, some, drawn)
+        again = _draw_and_split(splitter.for_nodes(failed), layout, nodes.subset(failed), slice(tried, wanted))
         splits = Splits(*(put(old, failed, new) for old, new in zip(splits, again, strict=True)))
         tried = wanted
     return splits
+
+
+def _draw_and_split(splitter: Splitter, layout: Layout, nodes: PickedNodes, slots: slice) -> Splits:
+    """Among some slots of each node's order of the features. Very many are drawn for a few nodes at a time."""
+    xp = namespace(nodes.key)
+    draws = nodes.n_nodes * slots.stop
+    if nodes.n_nodes > 1 and draws > _FEW_DRAWS and nodes.n_nodes > (most := batch_size(xp, _DRAW_BYTES * slots.stop)):
+        groups = (xp.arange(group.start, group.stop, dtype=xp.int64) for group in slices(nodes.n_nodes, most))
+        return concat_records([_draw_and_split(splitter.for_nodes(g), layout, nodes.subset(g), slots) for g in groups])
+    drawn = shuffle_features(nodes.key, layout.search.n_features, slots.stop)
+    return _split_among(splitter, layout, nodes, xp.contiguous(drawn[:, slots]) if slots.start else drawn)
 
 
 def _split_among(splitter: Splitter, layout: Layout, nodes: PickedNodes, drawn: Array) -> Splits:

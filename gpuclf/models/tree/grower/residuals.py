@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.tree.grower.layouts.base import GeneralLayout, Layout
+from gpuclf.models.tree.grower.layouts.base import Layout, NumberedLayout
 from gpuclf.models.tree.grower.records import Level
 from gpuclf.models.tree.grower.words import row_of
 from gpuclf.models.tree.weights import FIXED_POINT_BITS
@@ -24,7 +24,7 @@ def centre_targets(layout: Layout, level: Level, targets: Array) -> tuple[Level,
 
     Residuals are taken and scaled afresh in every node, so an outlier costs no precision once it is split off.
     """
-    assert isinstance(layout, GeneralLayout)
+    assert isinstance(layout, NumberedLayout)
     xp = namespace(targets)
     count = level.size.shape[0]
     samples = layout.samples

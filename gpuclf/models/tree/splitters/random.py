@@ -1,7 +1,7 @@
 """The splitter of extremely randomised trees (Geurts, Ernst and Wehenkel, 2006)."""
 
 from gpuclf.backend import Array
-from gpuclf.models.tree.grower.layouts.base import GeneralLayout, Layout
+from gpuclf.models.tree.grower.layouts.base import Layout
 from gpuclf.models.tree.grower.records import PickedNodes, Splits
 from gpuclf.models.tree.splitters.base import Splitter
 from gpuclf.ops.random import Offset, uniform
@@ -13,6 +13,5 @@ class RandomSplitter(Splitter):
     scans = True
 
     def propose(self, layout: Layout, nodes: PickedNodes, features: Array) -> Splits:
-        assert isinstance(layout, GeneralLayout)
         fractions = uniform(nodes.key[:, None], Offset.NODE_THRESHOLDS.value + features)
         return layout.splits_at(nodes, features, fractions)

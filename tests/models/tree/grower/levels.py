@@ -9,8 +9,8 @@ from scipy.special import xlogy
 
 from gpuclf.backend import host, move
 from gpuclf.models.tree.grower.chunks import WHOLE
-from gpuclf.models.tree.grower.cpu.in_place import InPlace
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, TABLE_UNIT, entropy_table
+from gpuclf.models.tree.grower.layouts.columnwise import Compressed
 from gpuclf.models.tree.grower.layouts.presorted import Presorted
 from gpuclf.models.tree.grower.layouts.unsorted import Unsorted
 from gpuclf.models.tree.grower.picking import Limits, pick_nodes
@@ -33,7 +33,7 @@ CASES = {
     "presorted-chunks": Case(Presorted, chunk_length=7),
     "unsorted": Case(Unsorted),
     "unsorted-chunks": Case(Unsorted, chunk_length=7),
-    "in-place": Case(InPlace),
+    "compressed": Case(Compressed),
 }
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -106,7 +106,12 @@ def roots(rows, case, xp, **options):
 
 def splits_of_roots(rows, case, xp, features, **options):
     layout, nodes = roots(rows, case, xp, **options)
-    return layout.best_splits(nodes, move(np.asarray(features), xp))
+    return counted(layout, nodes, layout.best_splits(nodes, move(np.asarray(features), xp)))
+
+
+def counted(layout, nodes, splits):
+    """The splits with their left totals, which some layouts count only as they partition."""
+    return splits._replace(left_totals=layout.partition(nodes, splits, final=True).level.totals[::2, :])
 
 
 def smaller_values(column):

@@ -4,14 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
-from gpuclf.backend import Array, Namespace
+from gpuclf.backend import Array, Namespace, namespace
 from gpuclf.models.tree.grower.columns import Columns
 from gpuclf.models.tree.grower.records import Children, Level, PickedNodes, Splits, SplitSearch
 from gpuclf.models.tree.grower.roots import TreeRows
-from gpuclf.models.tree.grower.scan.at_fractions import splits_at
 from gpuclf.models.tree.grower.scan.best_split import best_splits
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples, Scan, SortedLists, Values
-from gpuclf.models.tree.grower.words import sample_of
+from gpuclf.models.tree.grower.words import pair, sample_of
 from gpuclf.ops.segments import lay_end_to_end
 
 
@@ -57,6 +56,13 @@ class Layout(ABC):
         then compared by gain or gain ratio, and the first wins a tie.
         """
 
+    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
+        """As `best_splits`, but a feature's only threshold lies ``fractions[N, S]`` of the way across its values.
+
+        A feature with one value offers to part the present from the missing.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def partition(self, nodes: PickedNodes, splits: Splits, *, final: bool) -> Children:
         """Give each node's samples to its children. With ``final`` they will not be read again, and need not move."""
@@ -72,20 +78,38 @@ class NodeSamples(NamedTuple):
 
 
 @dataclass
-class GeneralLayout(Layout):
-    """A layout for the general scan, whose entries hold the numbers of samples."""
+class NumberedLayout(Layout):
+    """A layout whose lists hold the numbers of samples."""
 
     samples: NumberedSamples
 
     @property
     @abstractmethod
-    def values(self) -> Values:
-        """Those of its columns."""
+    def any_list(self) -> Array:
+        """``[E]``: a word for each sample of each node's segment, with the sample's number in its low half."""
+
+    def samples_in(self, tree: Array, start: Array, size: Array) -> NodeSamples:
+        """Of the nodes that have these fields."""
+        node, place, new_start = lay_end_to_end(start, size)
+        return NodeSamples(node, sample_of(self.any_list[place]), new_start, tree)
+
+
+def number_samples(rows: TreeRows) -> tuple[NumberedSamples, Array]:
+    """Samples that keep the numbers ``tree · n + row``, and the numbers of those that are present."""
+    xp = namespace(rows.weights)
+    tags = xp.reshape(pair(rows.labels, xp.arange(rows.weights.shape[1], dtype=xp.int64)), (-1,))
+    weights = xp.reshape(rows.weights, (-1,))
+    return NumberedSamples(tags, weights, amounts=weights), xp.nonzero(weights > 0)[0]
+
+
+@dataclass
+class GeneralLayout(NumberedLayout):
+    """A layout for the general scan."""
 
     @property
     @abstractmethod
-    def any_list(self) -> Array:
-        """``[E]``: a word for each sample of each node's segment, with the sample's number in its low half."""
+    def values(self) -> Values:
+        """Those of its columns."""
 
     @abstractmethod
     def scan(self, nodes: PickedNodes, features: Array) -> Scan:
@@ -93,15 +117,6 @@ class GeneralLayout(Layout):
 
     def best_splits(self, nodes: PickedNodes, features: Array) -> Splits:
         return best_splits(self.scan(nodes, features), self.values)
-
-    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
-        """As `best_splits`, but a feature's only threshold lies ``fractions[N, S]`` of the way across its values."""
-        return splits_at(self.scan(nodes, features), self.values, fractions)
-
-    def samples_in(self, tree: Array, start: Array, size: Array) -> NodeSamples:
-        """Of the nodes that have these fields."""
-        node, place, new_start = lay_end_to_end(start, size)
-        return NodeSamples(node, sample_of(self.any_list[place]), new_start, tree)
 
     def _scan_of(self, nodes: PickedNodes, features: Array, lists: SortedLists, has_missing: bool) -> Scan:
         lines = NumberedSamples(*(field[None, :] for field in self.samples))

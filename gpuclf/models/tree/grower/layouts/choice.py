@@ -1,17 +1,20 @@
 """Which layout a fit takes. No choice changes a classification tree."""
 
+from functools import partial
+
 from gpuclf.core.batch import Batch
-from gpuclf.models.tree.grower.cpu.gathered import Gathered
-from gpuclf.models.tree.grower.cpu.in_place import InPlace
+from gpuclf.models.tree.grower.compressed import is_mostly_common
 from gpuclf.models.tree.grower.cpu.packed import Packed
 from gpuclf.models.tree.grower.layouts.base import Layout
+from gpuclf.models.tree.grower.layouts.columnwise import Compressed, Plain
 from gpuclf.models.tree.grower.layouts.presorted import Presorted
 from gpuclf.models.tree.grower.layouts.unsorted import Unsorted
 from gpuclf.models.tree.settings import TreeSettings
+from gpuclf.ops.rows import is_sparse
 
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
 _SORTING_COST = 10
-_CPU_SORTING_COST = 5  # a CPU sorts in kernels
+_CPU_SORTING_COST = 5
 
 
 def layouts_for(batch: Batch, settings: TreeSettings) -> tuple[type[Layout], ...]:
@@ -23,11 +26,16 @@ def layouts_for(batch: Batch, settings: TreeSettings) -> tuple[type[Layout], ...
     xp = batch.xp
     if not xp.compiled or not settings.splitter.scans or any(settings.multiway):
         return (Unsorted,)
+    if is_sparse(batch.X):
+        return (Compressed,)
+    if not settings.splitter.takes_best_splits:
+        return (Plain,)
     # A regression tree's float sums follow the order of its samples, so every device must choose alike for it.
-    sorting_cost = _SORTING_COST if xp.gpu_shapes or batch.classes is None else _CPU_SORTING_COST
-    is_wide = batch.n_features > sorting_cost * settings.n_drawn
-    if xp.gpu_shapes:
-        return (Unsorted,) if is_wide else (Presorted,)
-    if settings.splitter.takes_best_splits:
-        return (Gathered, InPlace) if is_wide else (Packed, Presorted)
-    return (InPlace,) if is_wide else (Presorted,)
+    classifies_on_a_cpu = batch.classes is not None and not xp.gpu_shapes
+    if batch.n_features > (_CPU_SORTING_COST if classifies_on_a_cpu else _SORTING_COST) * settings.n_drawn:
+        return (Compressed,)
+    if classifies_on_a_cpu and (
+        settings.orders_categories or batch.once(is_mostly_common, partial(is_mostly_common, batch.X))
+    ):
+        return (Compressed,)
+    return (Presorted,) if xp.gpu_shapes else (Packed, Presorted)

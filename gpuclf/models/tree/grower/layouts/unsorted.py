@@ -1,16 +1,22 @@
 """The unsorted layout: one list of samples, which each level sorts by the features that its nodes drew.
 
-It suits wide data, of which a node draws little. It is array code, and so also serves multiway splits, splitters that
-count in array code, and array libraries that have no kernels.
+It is array code, and serves multiway splits, splitters that count in array code, and array libraries without kernels.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 from gpuclf.backend import Array, Namespace, namespace
-from gpuclf.models.tree.grower.columns import RankedColumns
-from gpuclf.models.tree.grower.cpu.buckets import sort_in_buckets
-from gpuclf.models.tree.grower.layouts.base import GeneralLayout, NodeSamples, RowSize, chunk_total_bytes
+from gpuclf.models.tree.grower.columns import PlainColumns, RankedColumns
+from gpuclf.models.tree.grower.columnwise.reading import Reader
+from gpuclf.models.tree.grower.columnwise.splitting import find_splits
+from gpuclf.models.tree.grower.layouts.base import (
+    GeneralLayout,
+    NodeSamples,
+    RowSize,
+    chunk_total_bytes,
+    number_samples,
+)
 from gpuclf.models.tree.grower.layouts.branches import branch_of
 from gpuclf.models.tree.grower.records import (
     NO_FEATURE,
@@ -23,6 +29,7 @@ from gpuclf.models.tree.grower.records import (
     is_mixed,
 )
 from gpuclf.models.tree.grower.roots import TreeRows, root_level
+from gpuclf.models.tree.grower.scan.at_fractions import splits_at
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples, Scan, SortedLists, Values
 from gpuclf.models.tree.grower.words import MISSING_RANK, high_half, label_of, low_half, pair, row_of
 from gpuclf.ops.random import bits
@@ -44,11 +51,8 @@ class Unsorted(GeneralLayout):
 
     @classmethod
     def roots(cls, search: SplitSearch, columns: RankedColumns, rows: TreeRows) -> tuple[Self, Level]:
-        xp = namespace(rows.weights)
-        tags = xp.reshape(pair(rows.labels, xp.arange(search.n_rows, dtype=xp.int64)), (-1,))
-        weights = xp.reshape(rows.weights, (-1,))
-        samples = NumberedSamples(tags, weights, amounts=weights)
-        return cls(search, samples, columns, xp.nonzero(weights > 0)[0]), root_level(rows)
+        samples, numbers = number_samples(rows)
+        return cls(search, samples, columns, numbers), root_level(rows)
 
     @property
     def values(self) -> Values:
@@ -59,12 +63,14 @@ class Unsorted(GeneralLayout):
         return self.numbers
 
     def scan(self, nodes: PickedNodes, features: Array) -> Scan:
-        xp = namespace(features)
-        if xp.compiled and not xp.gpu_shapes:
-            lists = sort_in_buckets(self.search, self.columns, self.samples, self.numbers, nodes, features)
-        else:
-            lists = self._sort_by_keys(nodes, features)
-        return self._scan_of(nodes, features, lists, self.columns.has_missing)
+        return self._scan_of(nodes, features, self._sort_by_keys(nodes, features), self.columns.has_missing)
+
+    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
+        if not namespace(features).compiled:
+            return splits_at(self.scan(nodes, features), self.values, fractions)
+        samples = NumberedSamples(*(field[self.numbers] for field in self.samples))
+        reader = Reader(self.search, nodes, samples, PlainColumns.view_of(self.columns), None)
+        return find_splits(reader, features, fractions)
 
     def _sort_by_keys(self, nodes: PickedNodes, features: Array) -> SortedLists:
         """Sorting values is much faster than sorting indices, so one key holds all that is sorted by.

@@ -17,15 +17,14 @@ ON_A_GPU = {"gpu_shapes": True}
     [
         (NARROW, {}, "Packed"),
         (NARROW | {"criterion": "entropy"}, {}, "Presorted"),
-        (NARROW | {"splitter": "random"}, {}, "Presorted"),
+        (NARROW | {"splitter": "random"}, {}, "Plain"),
         (NARROW | {"splitter": "midpoint"}, {}, "Unsorted"),
         (NARROW | {"categorical_features": [0], "categorical_splits": "multiway"}, {}, "Unsorted"),
         (NARROW, ON_A_GPU, "Presorted"),
         (NARROW, {"kernels": False}, "Unsorted"),
-        (WIDE, {}, "Gathered"),
-        (WIDE | {"criterion": "entropy"}, {}, "InPlace"),
-        (WIDE | {"splitter": "random"}, {}, "InPlace"),
-        (WIDE, ON_A_GPU, "Unsorted"),
+        (WIDE, {}, "Compressed"),
+        (WIDE, ON_A_GPU, "Compressed"),
+        (NARROW | {"categorical_features": [0]}, {}, "Compressed"),
     ],
     ids=str,
 )
@@ -35,3 +34,10 @@ def test_a_fit_takes_the_quickest_layout_that_can_hold_it(params, settings, expe
     with override(**settings), mock.patch.object(loop, "_find_splits", wraps=loop._find_splits) as find_splits:
         gpuclf.DecisionTreeClassifier(max_depth=1, **params).fit(X, np.arange(20) % 2)
     assert type(find_splits.call_args.args[1]).__name__ == expected
+
+
+def test_one_hot_columns_are_compressed():
+    X = np.eye(12)[np.arange(60) % 12]
+    with mock.patch.object(loop, "_find_splits", wraps=loop._find_splits) as find_splits:
+        gpuclf.DecisionTreeClassifier(max_depth=1).fit(X, np.arange(60) % 2)
+    assert type(find_splits.call_args.args[1]).__name__ == "Compressed"

@@ -14,7 +14,7 @@ from tests.models.tree.grower.levels import CASES, each_case, goes_left, made_up
 def assert_holds(layout, level, node, rows, mask):
     """A node has just the masked rows, with their labels and weights, in every list; and presorted lists ascend."""
     is_presorted = isinstance(layout, Presorted)
-    lists = to_host(layout.lists) if is_presorted else to_host(layout.numbers)[None]
+    lists = to_host(layout.lists) if is_presorted else to_host(layout.any_list)[None]
     samples = move(layout.samples, host)
     level = move(level, host)
     tree = level.tree[node]

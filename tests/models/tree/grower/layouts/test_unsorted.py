@@ -1,20 +1,15 @@
 import numpy as np
-import pytest
 
-from gpuclf.backend import host, move, override, to_host
+from gpuclf.backend import host, move, to_host
 from gpuclf.models.tree.grower.words import rank_of, row_of, sample_of
 from tests.models.tree.grower.levels import CASES, made_up, roots, smaller_values
 
 
-@pytest.mark.parametrize("gpu_shapes", [False, True])
-@pytest.mark.parametrize("count", [40, 300])
-def test_each_node_s_samples_are_sorted_by_each_feature_that_it_drew(gpu_shapes, count, either):
-    rows = made_up(2, rows=count)
-    rows.weights[0] *= np.abs(rows.X[:, 0]) % 2 < 0.3  # ranks in clusters, which crowd the buckets
+def test_each_node_s_samples_are_sorted_by_each_feature_that_it_drew(either):
+    rows = made_up(2)
     features = np.random.default_rng(0).integers(0, 3, (5, 2))
     layout, nodes = roots(rows, CASES["unsorted"], either)
-    with override(gpu_shapes=gpu_shapes):
-        lists = move(layout.scan(nodes, move(features, either)).lists, host)
+    lists = move(layout.scan(nodes, move(features, either)).lists, host)
     tags = to_host(layout.samples.tags)
     for tree, slot in np.ndindex(features.shape):
         ranks = smaller_values(rows.X[:, features[tree, slot]])

@@ -3,10 +3,15 @@ import pytest
 
 from gpuclf.backend import move
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES
-from tests.models.tree.grower.levels import assert_best, drawn_features, each_case, made_up, roots
+from gpuclf.models.tree.grower.layouts.columnwise import Plain
+from tests.models.tree.grower.levels import CASES, Case, assert_best, counted, drawn_features, made_up, roots
 
 
-@each_case
+@pytest.mark.parametrize(
+    "case",
+    [CASES["portable"], CASES["unsorted"], CASES["compressed"], Case(Plain)],
+    ids=["portable", "unsorted", "compressed", "plain"],
+)
 @pytest.mark.parametrize(
     "options", [{}, {"criterion": GAIN_RATIO, "min_rows": 5}, {"in_integers": False, "min_weight": 9}]
 )
@@ -22,4 +27,4 @@ def test_the_split_is_the_best_of_one_threshold_for_each_feature(case, options, 
 
     layout, nodes = roots(rows, case, on, **options)
     splits = layout.splits_at(nodes, *move((features, fractions), on))
-    assert_best(splits, rows, features, one_point, **options)
+    assert_best(counted(layout, nodes, splits), rows, features, one_point, **options)

@@ -1,0 +1,257 @@
+"""Each drawn feature's best split, from the list of a node's samples.
+
+One walk goes up the list to the common value, and another comes down to it. Each moves samples to the near side, so
+the block of common values always stays on the far one. If there are missing values, both walks are made again on the
+*rotated* list, which has those first.
+"""
+
+from math import inf
+from typing import Any
+
+from numpy import float64, int64
+
+from gpuclf.backend import Array, helper, kernel
+from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_max, team_min, team_sync
+from gpuclf.models.tree.grower.buckets import sort_entries
+from gpuclf.models.tree.grower.columnwise.reading import (
+    Listing,
+    Reader,
+    column_at,
+    count_ranks_below,
+    list_samples,
+    list_start,
+    next_column,
+)
+from gpuclf.models.tree.grower.columnwise.sides import (
+    Offers,
+    add_sample,
+    clear_near,
+    count_labels,
+    integer_terms,
+    is_allowed,
+    is_perfect,
+    near,
+    near_weight,
+    offers_of,
+    score_in_floats,
+    score_of_terms,
+    set_sides,
+    weight_of,
+)
+from gpuclf.models.tree.grower.compressed import value_of_rank
+from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, integer_term
+from gpuclf.models.tree.grower.records import NO_FEATURE
+from gpuclf.models.tree.grower.thresholds import HALFWAY, threshold_between
+from gpuclf.models.tree.grower.words import label_of, rank_of, sample_of
+
+_UP = 1
+_DOWN = -1
+_NEVER = 1 << 62
+# A Gini score rises by at most twice the weight that moves. These two keep that bound on the safe side of rounding.
+_UNDER_HALF = 0.49
+_MARGIN_BITS = 36
+_ROUNDING = 2.0**-_MARGIN_BITS  # of a node's weight: far more than the error of any of its scores
+
+
+@kernel
+def offer_best(
+    span: range, /, reader: Reader, listing: Listing, features: Array, offers: Offers, scratch: Array
+) -> None:
+    """One item makes a span of offers, given the nodes' ``features[N, S]``."""
+    slots = features.shape[1]
+    for node in range(span.start // slots, (span.stop - 1) // slots + 1):
+        begin, end = offers_of(node, slots, span)
+        to_beat = -inf
+        is_settled = False
+        for offer in range(begin, end):
+            feature = features[node, offer - node * slots]
+            if lane() == 0:
+                offers.score[offer] = -inf
+            if feature == NO_FEATURE or is_settled:
+                continue
+            column = column_at(reader, node, feature)
+            coming = next_column(reader, node, features, offer - node * slots)
+            count, ascends = list_samples(reader, listing, node, column, coming, scratch)
+            if count > 0:
+                first = list_start(listing, scratch)
+                if not ascends and count > 1 and lane() == 0:
+                    sort_entries(scratch, first, count, scratch)
+                team_sync()
+                score = _offer_from_list(
+                    reader, listing, node, column, range(first, first + count), to_beat, offers, offer, scratch
+                )
+                if score > to_beat and reader.search.criterion != GAIN_RATIO:
+                    to_beat = score
+                    is_settled = is_perfect(reader, node, score)
+
+
+@helper
+def _offer_from_list(
+    reader: Reader,
+    listing: Listing,
+    node: int,
+    column: int,
+    listed: range,
+    to_beat: float,
+    offers: Offers,
+    offer: int,
+    scratch: Array,
+) -> Any:
+    """Offer the best split if its score is above ``to_beat``, and return the higher of the two."""
+    count = listed.stop - listed.start
+    common = listing.columns.common[column]
+    below = count_ranks_below(common, listed, scratch) if common > 0 else 0
+    missing = 0
+    if listing.columns.has_missing:
+        last = rank_of(scratch[listed.stop - 1])
+        value = value_of_rank(listing.columns, column, last)
+        if value != value:
+            missing = count - count_ranks_below(last, listed, scratch)
+    best = to_beat
+    for walk in range(4 if missing > 0 else 2):
+        rotation = missing if walk >= 2 else 0
+        way = _DOWN if walk & 1 == 1 else _UP
+        length = below + rotation if way == _UP else count - below - rotation
+        if length == 0:
+            continue
+        origin = (0 if way == _UP else count - 1) - rotation
+        score, size, weight = _walk_together(reader, node, listed, origin, way, length, best, scratch)
+        if score > best:
+            best = score
+            inner = rank_of(_entry(listed, origin + way * (size - 1), scratch))
+            outer = common
+            if size < length or count == reader.nodes.size[node]:
+                outer = rank_of(_entry(listed, origin + way * size, scratch))
+            low = value_of_rank(listing.columns, column, min(inner, outer))
+            high = value_of_rank(listing.columns, column, max(inner, outer))
+            if lane() == 0:
+                offers.score[offer] = score
+                offers.threshold[offer] = threshold_between(low, high, HALFWAY) if high == high else inf
+                set_sides(reader, node, size, weight, way == _UP, offers, offer)
+                if missing > 0:
+                    offers.missing_left[offer] = rotation > 0
+    return best
+
+
+@helper
+def _entry(listed: range, place: int, scratch: Array) -> Any:
+    """A negative place counts from the end of the list."""
+    return scratch[place + (listed.stop if place < 0 else listed.start)]
+
+
+@helper
+def _walk_together(
+    reader: Reader, node: int, listed: range, origin: int, way: int, length: int, to_beat: float, scratch: Array
+) -> Any:
+    """The score, near size and near weight of a walk's best split. Each lane takes a span of its steps."""
+    begin = length * lane() // lanes()
+    end = length * (lane() + 1) // lanes()
+    clear_near(reader, scratch)
+    weight = 0
+    if lanes() > 1:  # each starts with the totals of the lanes before it
+        for step in range(begin, end):
+            add_sample(reader, sample_of(_entry(listed, origin + way * step, scratch)), 1, scratch)
+        for label in range(count_labels(reader) + 1):
+            scratch[near(label)] = team_cumulative_sum(scratch[near(label)]) - scratch[near(label)]
+        weight = near_weight(reader, scratch)
+    criterion = reader.search.criterion
+    in_integers = reader.search.in_integers[reader.nodes.tree[node]]
+    if in_integers and criterion == SQUARES:  # with constants, the loop is compiled without its tests of them
+        score, size, weight = _walk(
+            reader, node, listed, origin, way, length, range(begin, end), weight, to_beat, True, SQUARES, scratch
+        )
+    else:
+        score, size, weight = _walk(
+            reader,
+            node,
+            listed,
+            origin,
+            way,
+            length,
+            range(begin, end),
+            weight,
+            to_beat,
+            in_integers,
+            criterion,
+            scratch,
+        )
+    best = team_max(score)
+    lowest = team_min(way * size if score == best else _NEVER)
+    return best, way * lowest, team_max(weight if way * size == lowest else 0)
+
+
+@helper
+def _walk(
+    reader: Reader,
+    node: int,
+    listed: range,
+    origin: int,
+    way: int,
+    length: int,
+    steps: range,
+    start_weight: int,
+    to_beat: float,
+    in_integers: bool,
+    criterion: int,
+    scratch: Array,
+) -> Any:
+    """As `_walk_together`, for some steps. The lowest threshold wins a tie."""
+    whole = weight_of(reader, node)
+    weight = start_weight
+    near_terms = 0
+    far_terms = 0
+    if in_integers:
+        near_terms, far_terms = integer_terms(reader, node, criterion, scratch)
+    best_score = to_beat
+    best_size = 0
+    best_weight = 0
+    skip_until = 0  # no split with less weight on its near side can match the best
+    for size in range(steps.start + 1, steps.stop + 1):
+        entry = _entry(listed, origin + way * (size - 1), scratch)
+        sample = sample_of(entry)
+        label = label_of(reader.samples.tags[sample])
+        before = scratch[near(label)]
+        moved = reader.samples.weights[sample]
+        weight += moved
+        if in_integers:  # only one label's terms change
+            scratch[near(label)] = before + moved
+            near_terms += _growth(reader, before, moved, criterion)
+            far_terms -= _growth(reader, reader.nodes.totals[node, label] - before - moved, moved, criterion)
+        else:
+            scratch[near(label)] = before + reader.samples.amounts[sample]
+        if in_integers and criterion == SQUARES:
+            if _scores_below(best_score - _ROUNDING * whole, near_terms, weight, far_terms, whole - weight):
+                continue
+        elif weight < skip_until:
+            continue
+        if weight == whole or (
+            size < length and rank_of(entry) == rank_of(_entry(listed, origin + way * size, scratch))
+        ):
+            continue  # no threshold parts equal values
+        if in_integers:
+            score = score_of_terms(reader, near_terms, weight, far_terms, whole - weight, criterion)
+        else:  # a running sum of floats would cancel, so the terms are summed afresh
+            score = score_in_floats(reader, node, weight, criterion, scratch)
+            if criterion == SQUARES and count_labels(reader) > 1 and score < best_score:
+                skip_until = weight + int64((best_score - score) * _UNDER_HALF) - (whole >> _MARGIN_BITS)
+        if score >= best_score and (way == _DOWN or score > best_score) and is_allowed(reader, node, size, weight):
+            best_score = score
+            best_size = size
+            best_weight = weight
+    return best_score, best_size, best_weight
+
+
+@helper
+def _scores_below(score: float, near_terms: int, weight: int, far_terms: int, far: int) -> Any:
+    """Whether a Gini split does, up to rounding. Both sides are multiplied by the weights, so nothing is divided."""
+    one = float64(weight)
+    other = float64(far)
+    return float64(near_terms) * other + float64(far_terms) * one < score * one * other
+
+
+@helper
+def _growth(reader: Reader, count: int, more: int, criterion: int) -> Any:
+    if criterion == SQUARES:
+        return (2 * count + more) * more
+    table = reader.search.table
+    return integer_term(count + more, criterion, table) - integer_term(count, criterion, table)

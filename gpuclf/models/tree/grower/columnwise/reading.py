@@ -1,0 +1,144 @@
+"""How kernels read a node's samples in one column.
+
+From compressed columns, a team *lists* those samples that do not have the common value, as entries at the end of its
+scratch. All the others are one block, which is never read: its totals are the node's, less those of the list.
+"""
+
+from typing import Any, NamedTuple
+
+from numpy import float64, int64, uint64
+
+from gpuclf.backend import Array, helper
+from gpuclf.backend.kernels.primitives import prefetch
+from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
+from gpuclf.models.tree.grower.columns import PlainColumns
+from gpuclf.models.tree.grower.compressed import CompressedColumns, rank_at
+from gpuclf.models.tree.grower.records import PickedNodes, SplitSearch
+from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
+from gpuclf.models.tree.grower.words import low_half, pair, rank_of, row_of, with_sample
+
+
+class Listing(NamedTuple):
+    columns: CompressedColumns
+    numbers: Array  # [T, n] int32: each row's sample; negative for an absent row
+    lookup_cost: int  # how many entries can be filtered in the time of looking up one row and sorting it
+    room: int = 0  # the words at the end of scratch that are kept for the list
+
+
+class Reader(NamedTuple):
+    """The samples of some nodes, and their columns in one of two forms."""
+
+    search: SplitSearch
+    nodes: PickedNodes
+    samples: NumberedSamples  # numbered by their places, so that a node's lie together. Their rows ascend
+    plain: PlainColumns | None
+    listing: Listing | None
+
+
+@helper
+def column_at(reader: Reader, node: int, feature: int) -> Any:
+    """What the helpers below know a feature's column by."""
+    data_set = reader.search.data_set[reader.nodes.tree[node]]
+    if reader.plain is not None:
+        column = reader.plain.first[data_set, feature]
+    if reader.listing is not None:
+        column = reader.listing.columns.column_of[data_set, feature]
+    return column
+
+
+@helper
+def plain_value(columns: PlainColumns, column: int, row: int) -> Any:
+    return float64(columns.values[0, column + row * columns.step])
+
+
+@helper
+def next_column(reader: Reader, node: int, features: Array, slot: int) -> Any:
+    """That of the following slot. A node's rows are scattered in a column, so a CPU fetches them one slot early."""
+    return column_at(reader, node, max(features[node, min(slot + 1, features.shape[1] - 1)], 0))
+
+
+@helper
+def list_start(listing: Listing, scratch: Array) -> Any:
+    return scratch.shape[0] - listing.room
+
+
+@helper
+def list_samples(reader: Reader, listing: Listing, node: int, column: int, coming: int, scratch: Array) -> Any:
+    """Make the list, in the quicker way. Returns its length, and whether it is sure to ascend."""
+    start = listing.columns.starts[column]
+    stop = listing.columns.stops[column]
+    size = reader.nodes.size[node]
+    is_filtered = size * listing.lookup_cost >= stop - start
+    first = list_start(listing, scratch)
+    team_sync()
+    if is_filtered:
+        common = start + listing.columns.common[column]
+        end = _filter(reader, listing, node, range(start, common), first, scratch)
+        end = _filter(reader, listing, node, range(common + 1, stop), end, scratch)
+    else:
+        end = _look_up(reader, listing, node, column, coming, first, scratch)
+    team_sync()
+    return end - first, is_filtered
+
+
+@helper
+def _filter(reader: Reader, listing: Listing, node: int, places: range, first: int, scratch: Array) -> Any:
+    """Append those entries of a column whose samples are the node's."""
+    tree = reader.nodes.tree[node]
+    start = reader.nodes.start[node]
+    size = uint64(reader.nodes.size[node])
+    end = first
+    for together in range(places.start, places.stop, lanes()):
+        place = together + lane()
+        entry = listing.columns.entries[place if lanes() == 1 else min(place, places.stop - 1)]
+        sample = int64(listing.numbers[tree, low_half(entry)])
+        is_kept = (place < places.stop) & (uint64(sample - start) < size)
+        end = _append(with_sample(entry, sample), is_kept, end, scratch)
+    return end
+
+
+@helper
+def _look_up(reader: Reader, listing: Listing, node: int, column: int, coming: int, first: int, scratch: Array) -> Any:
+    """Append an entry for each of the node's samples that has a listed value."""
+    start = reader.nodes.start[node]
+    size = reader.nodes.size[node]
+    common = listing.columns.common[column]
+    count = 0
+    for step in range(lane(), size, lanes()):  # by itself, this loop overlaps its cache misses
+        row = row_of(reader.samples.tags[start + step])
+        rank = rank_at(listing.columns, column, row)
+        if listing.columns.ranks is not None:
+            prefetch(listing.columns.ranks, coming, row)
+        scratch[first + step] = pair(rank, start + step)
+        count += 1 if rank != common else 0
+    count = team_sum(count)
+    end = first
+    for together in range(first, first + size if count > 0 and count < size else first, lanes()):
+        place = together + lane()
+        entry = scratch[place] if place < first + size else pair(common, 0)
+        team_sync()
+        end = _append(entry, rank_of(entry) != common, end, scratch)
+    return first + count
+
+
+@helper
+def _append(entry: int, is_kept: Any, end: int, scratch: Array) -> Any:
+    """Append the lanes' kept entries in order, and return the new end."""
+    kept = team_cumulative_sum(int64(is_kept))
+    if is_kept or lanes() == 1:  # a CPU has no branch to mispredict, since the next entry overwrites a dropped one
+        scratch[end + kept - int64(is_kept)] = entry
+    return end + team_last(kept)
+
+
+@helper
+def count_ranks_below(rank: int, places: range, scratch: Array) -> Any:
+    """In a list that ascends."""
+    low = places.start
+    high = places.stop
+    while low < high:
+        middle = (low + high) >> 1
+        if rank_of(scratch[middle]) < rank:
+            low = middle + 1
+        else:
+            high = middle
+    return low - places.start

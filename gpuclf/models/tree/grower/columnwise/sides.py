@@ -1,0 +1,150 @@
+"""Totalling one side of a split, scoring it, and recording it as an offer.
+
+The side that is counted is the *near* one, whether left or right, and the *far* one is the rest of the node. Each lane
+keeps the near side's totals at the start of scratch. Beside each lies a word that is never read: a far sample is added
+there, which costs a CPU less than a branch that it cannot foresee.
+"""
+
+from typing import Any, NamedTuple
+
+from numpy import float64
+
+from gpuclf.backend import Array, helper
+from gpuclf.backend.kernels.teams import lane, lanes, team_sum
+from gpuclf.models.tree.grower.columnwise.reading import Reader
+from gpuclf.models.tree.grower.criteria import (
+    SQUARES,
+    float_score,
+    float_term,
+    integer_score,
+    integer_term,
+    round_score,
+)
+from gpuclf.models.tree.grower.thresholds import missing_left_by_default
+from gpuclf.models.tree.grower.words import label_of
+
+
+class Offers(NamedTuple):
+    """A split for each drawn feature of each node. Each field is ``[N · S]``."""
+
+    score: Array  # -inf if no split is allowed or can win, and then the other fields are not written
+    threshold: Array
+    missing_left: Array
+    left_size: Array
+    left_weight: Array
+
+
+@helper
+def near(label: int) -> Any:
+    """The place in scratch of this lane's total. After the labels' comes the weight."""
+    return 2 * (label * lanes() + lane()) + 1
+
+
+@helper
+def count_labels(reader: Reader) -> Any:
+    return reader.nodes.totals.shape[1] - 1
+
+
+@helper
+def clear_near(reader: Reader, scratch: Array) -> None:
+    label = 0
+    while label <= count_labels(reader):
+        scratch[near(label)] = 0
+        label += 1
+
+
+@helper
+def add_sample(reader: Reader, sample: int, is_near: Any, scratch: Array) -> None:
+    """To the totals, if ``is_near`` is 1 and not 0."""
+    scratch[near(label_of(reader.samples.tags[sample])) - 1 + is_near] += reader.samples.amounts[sample]
+    if reader.search.regression:
+        scratch[near(1) - 1 + is_near] += reader.samples.weights[sample]
+
+
+@helper
+def near_weight(reader: Reader, scratch: Array) -> Any:
+    if reader.search.regression:
+        return scratch[near(1)]
+    weight = 0
+    label = 0
+    while label < count_labels(reader):
+        weight += scratch[near(label)]
+        label += 1
+    return weight
+
+
+@helper
+def pool_near(reader: Reader, scratch: Array) -> None:
+    """Give each lane the whole team's totals."""
+    if lanes() > 1:
+        for label in range(count_labels(reader) + 1):
+            scratch[near(label)] = team_sum(scratch[near(label)])
+
+
+@helper
+def offers_of(node: int, slots: int, span: range) -> Any:
+    """Where those of a node begin and end in a span of offers."""
+    return max(span.start, node * slots), min(span.stop, (node + 1) * slots)
+
+
+@helper
+def is_perfect(reader: Reader, node: int, score: float) -> Any:
+    """Whether it is known to be the score of two pure sides, which no other feature can beat."""
+    is_integer_gini = reader.search.criterion == SQUARES and reader.search.in_integers[reader.nodes.tree[node]]
+    return is_integer_gini and score >= float64(weight_of(reader, node))
+
+
+@helper
+def integer_terms(reader: Reader, node: int, criterion: int, scratch: Array) -> Any:
+    """The sums of `integer_term` on the near side and on the far one."""
+    near_terms = 0
+    far_terms = 0
+    label = 0
+    while label < count_labels(reader):
+        amount = scratch[near(label)]
+        near_terms += integer_term(amount, criterion, reader.search.table)
+        far_terms += integer_term(reader.nodes.totals[node, label] - amount, criterion, reader.search.table)
+        label += 1
+    return near_terms, far_terms
+
+
+@helper
+def score_of_terms(reader: Reader, near_terms: int, weight: int, far_terms: int, far: int, criterion: int) -> Any:
+    score = integer_score(near_terms, weight, criterion, reader.search.table)
+    return score + integer_score(far_terms, far, criterion, reader.search.table)
+
+
+@helper
+def score_in_floats(reader: Reader, node: int, weight: int, criterion: int, scratch: Array) -> Any:
+    near_terms = 0.0
+    far_terms = 0.0
+    label = 0
+    while label < count_labels(reader):
+        amount = scratch[near(label)]
+        near_terms += float_term(amount, criterion)
+        far_terms += float_term(reader.nodes.totals[node, label] - amount, criterion)
+        label += 1
+    far = weight_of(reader, node) - weight
+    return round_score(float_score(near_terms, weight, criterion) + float_score(far_terms, far, criterion))
+
+
+@helper
+def weight_of(reader: Reader, node: int) -> Any:
+    return reader.nodes.totals[node, count_labels(reader)]
+
+
+@helper
+def is_allowed(reader: Reader, node: int, size: int, weight: int) -> Any:
+    """Whether both sides may be leaves, given one of them."""
+    tree = reader.nodes.tree[node]
+    has_rows = min(size, reader.nodes.size[node] - size) >= reader.search.min_rows[tree]
+    return has_rows & (min(weight, weight_of(reader, node) - weight) >= reader.search.min_weight[tree])
+
+
+@helper
+def set_sides(reader: Reader, node: int, size: int, weight: int, is_left: bool, offers: Offers, offer: int) -> None:
+    """From the near side. Missing values go the default way."""
+    left_size = size if is_left else reader.nodes.size[node] - size
+    offers.left_size[offer] = left_size
+    offers.left_weight[offer] = weight if is_left else weight_of(reader, node) - weight
+    offers.missing_left[offer] = missing_left_by_default(left_size, reader.nodes.size[node])

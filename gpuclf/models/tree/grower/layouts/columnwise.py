@@ -1,0 +1,99 @@
+"""The columnwise layouts, whose kernels are in ``grower/columnwise/``."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gpuclf.backend import Array, Namespace, namespace
+from gpuclf.models.tree.grower.children import make_children
+from gpuclf.models.tree.grower.columns import PlainColumns
+from gpuclf.models.tree.grower.columnwise.reading import Listing, Reader
+from gpuclf.models.tree.grower.columnwise.splitting import divide_samples, find_splits
+from gpuclf.models.tree.grower.compressed import CompressedColumns
+from gpuclf.models.tree.grower.layouts.base import NumberedLayout, RowSize, number_samples
+from gpuclf.models.tree.grower.records import Children, Level, PickedNodes, Splits, SplitSearch
+from gpuclf.models.tree.grower.roots import TreeRows, root_level
+from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
+
+# A sample is looked up and sorted in about the time that it takes to filter so many entries.
+_DENSE_LOOKUP_COST = 6
+_SPARSE_LOOKUP_COST = 16
+_GPU_LOOKUP_COST = 32  # where a whole team filters, but one lane sorts
+_MANY_DRAWN = 64  # beyond this, the level loop takes fewer nodes at a time
+
+
+@dataclass
+class _Columnwise(NumberedLayout):
+    """Samples are numbered by their places, and so move at each level."""
+
+    spare: NumberedSamples  # the arrays that they move into
+
+    cpu_block_bytes = 32 << 20
+
+    @classmethod
+    def bytes_per_row(cls, xp: Namespace, size: RowSize) -> int:
+        return 16 + 4 * min(size.drawn, _MANY_DRAWN)  # the spare arrays, and a share of the offers
+
+    @property
+    def any_list(self) -> Array:
+        return namespace(self.spare.tags).arange(self.spare.tags.shape[0])
+
+    @abstractmethod
+    def _reader(self, nodes: PickedNodes) -> Reader: ...
+
+    def best_splits(self, nodes: PickedNodes, features: Array) -> Splits:
+        return find_splits(self._reader(nodes), features)
+
+    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
+        return find_splits(self._reader(nodes), features, fractions)
+
+    def partition(self, nodes: PickedNodes, splits: Splits, *, final: bool) -> Children:
+        divide_samples(self._reader(nodes), splits, self.spare)
+        self.samples, self.spare = self.spare, self.samples._replace(amounts=self.samples.weights)
+        return make_children(self.search, nodes, splits)[0]
+
+
+def _present_samples(rows: TreeRows) -> tuple[NumberedSamples, NumberedSamples]:
+    """The roots' samples end to end, and spare arrays."""
+    xp = namespace(rows.weights)
+    samples, present = number_samples(rows)
+    weights = samples.weights[present]
+    spare = xp.empty_like(weights)
+    return NumberedSamples(samples.tags[present], weights, weights), NumberedSamples(xp.empty_like(spare), spare, spare)
+
+
+@dataclass
+class Compressed(_Columnwise):
+    """For sparse X, and dense X of which the trees read little."""
+
+    listing: Listing
+
+    columns_class = CompressedColumns
+
+    @classmethod
+    def roots(cls, search: SplitSearch, columns: Any, rows: TreeRows) -> tuple[Self, Level]:
+        xp = namespace(rows.weights)
+        is_present = xp.reshape(rows.weights > 0, (-1,))
+        numbers = xp.where(is_present, xp.cumsum(is_present, dtype=xp.int32) - 1, -1)
+        cost = _SPARSE_LOOKUP_COST if columns.ranks is None else _DENSE_LOOKUP_COST
+        listing = Listing(columns, xp.reshape(numbers, rows.weights.shape), _GPU_LOOKUP_COST if xp.gpu_shapes else cost)
+        return cls(search, *_present_samples(rows), listing), root_level(rows)
+
+    def _reader(self, nodes: PickedNodes) -> Reader:
+        return Reader(self.search, nodes, self.samples, plain=None, listing=self.listing)
+
+
+@dataclass
+class Plain(_Columnwise):
+    """For random thresholds in dense X. It has no `best_splits`."""
+
+    columns: PlainColumns
+
+    columns_class = PlainColumns
+
+    @classmethod
+    def roots(cls, search: SplitSearch, columns: Any, rows: TreeRows) -> tuple[Self, Level]:
+        return cls(search, *_present_samples(rows), columns), root_level(rows)
+
+    def _reader(self, nodes: PickedNodes) -> Reader:
+        return Reader(self.search, nodes, self.samples, plain=self.columns, listing=None)
