@@ -265,3 +265,22 @@ def column_moments(X: Array, weights: Array | None, form: Form, *, missing: bool
     xp = namespace(X)
     one_class = xp.broadcast_to(xp.zeros((), dtype=xp.int64), (1, 1, X.shape[1]))
     return class_moments(X, one_class, weights, 1, form, missing=missing)
+
+
+@np.errstate(all="ignore")
+def chosen_moments(x: Array, chosen: Array, weights: Array) -> Moments:
+    """Diagonal `column_moments` of the values of ``x[..., d, b]`` that are ``chosen``, with ``weights[..., 1, b]``.
+
+    Their magnitude is not measured, and is 0.
+    """
+    xp = namespace(x)
+    mask = xp.astype(chosen, xp.float64)
+    residual = mask * x
+    weight = inner(weights, mask)
+    rough = safe_divide(inner(weights, residual), weight)
+    residual -= rough.mT
+    residual *= mask
+    drift = safe_divide(inner(weights, residual), weight)
+    residual *= residual
+    scatter = _without_drift(inner(weights, residual), product(weight, drift, drift), full=False)
+    return Moments(weight, rough + drift, scatter, xp.zeros_like(weight))

@@ -4,6 +4,7 @@ Logistic regression and networks learn in standardised units. If one far outlier
 differences between all the other rows would look like nothing, and the fit would end with that feature unused.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from gpuclf.backend import Array, Namespace, fused, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.ops.classwise import safe_divide
-from gpuclf.ops.moments import Moments, column_moments, in_range, merge
+from gpuclf.ops.moments import Moments, chosen_moments, column_moments, in_range, merge
 from gpuclf.ops.rows import accumulate, inner, is_sparse, lines, map_values, reduce_rows, row_width, sum_rows, take_rows
 from gpuclf.ops.running_moments import column_variances
 from gpuclf.ops.sparse_columns import SparseColumns
@@ -61,7 +62,7 @@ def measure_columns(columns: SparseColumns, moments: Moments) -> tuple[Array, Ar
     def distances(mean: Array) -> Array:
         return xp.abs(columns.values - columns.for_each(mean))
 
-    def near_moments(mean: Array, variance: Array) -> tuple[Array, Array]:
+    def near_moments(mean: Array, variance: Array, _: Array) -> tuple[Array, Array]:
         return mean_and_variance(columns.moments(distances(mean) <= columns.for_each(_FAR * xp.sqrt(variance))))
 
     mean, variance = mean_and_variance(moments)
@@ -75,7 +76,7 @@ def _bulk(
     variance: Array,
     deviations: Array,
     weight: Array,
-    near_moments: Callable[[Array, Array], tuple[Array, Array]],
+    near_moments: Callable[[Array, Array, Array], tuple[Array, Array]],
 ) -> tuple[Array, Array, Array] | None:
     """The means and variances once far values are set aside, and where any were; or None if there are none."""
     xp = namespace(mean)
@@ -85,7 +86,7 @@ def _bulk(
     bulk_mean = mean
     bulk_variance = variance
     while True:
-        near_mean, near_variance = near_moments(bulk_mean, bulk_variance)
+        near_mean, near_variance = near_moments(bulk_mean, bulk_variance, suspect)
         # Go on while setting values aside shrinks the variance, but never to almost nothing: a 0/1 feature with
         # rare ones would become a constant, and outliers would overflow when they are squared in the new units.
         suspect = suspect & (near_variance > 1e-60 * variance) & (near_variance < 0.6 * bulk_variance)
@@ -124,19 +125,22 @@ def _deviations(batch: Batch, weights: Array, mean: Array) -> Array:
     return reduce_rows(batch.xp, block, batch.n_rows, row_bytes=_row_bytes(batch), result_bytes=0)[:, :, 0, :]
 
 
-def _near_moments(batch: Batch, weights: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-    """``[D, M|1, d]`` means and variances of the values that are not far out."""
+def _near_moments(batch: Batch, weights: Array, mean: Array, variance: Array, wanted: Array) -> tuple[Array, Array]:
+    """``[D, M|1, d]`` means and variances of the values that are not far out. They are right only where ``wanted``."""
     xp = batch.xp
-    sets, members, features = mean.shape
+    is_taken = xp.any(wanted, axis=(0, 1))
+    (features,) = xp.nonzero(is_taken)
+    centre, reach = (xp.take(table, features, axis=-1)[..., None] for table in (mean, _FAR * xp.sqrt(variance)))
 
     def block(rows: slice) -> Moments:
-        x = take_rows(batch.X, rows)
-        near = xp.where(xp.abs(x - mean[..., None, :]) <= _FAR * xp.sqrt(variance)[..., None, :], x, xp.nan)
-        shares = xp.reshape(xp.broadcast_to(weights[..., rows], near.shape[:3]), (sets * members, 1, -1))
-        return column_moments(xp.reshape(near, (sets * members, -1, features)), shares, "diagonal", missing=True)
+        x = lines(xp.take(take_rows(batch.X, rows), features, axis=-1))
+        return chosen_moments(x, xp.abs(x - centre) <= reach, weights[..., None, rows])
 
-    near = reduce_rows(xp, block, batch.n_rows, row_bytes=2 * _row_bytes(batch), result_bytes=0, combine=merge)
-    return xp.reshape(near.mean, mean.shape), xp.reshape(safe_divide(near.scatter, near.weight), mean.shape)
+    row_bytes = 32 * math.prod(centre.shape)
+    near = reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=0, combine=merge)
+    places = xp.maximum(xp.cumulative_sum(xp.astype(is_taken, xp.int64)) - 1, 0)
+    near_mean, near_variance = near.mean[:, :, 0, :], safe_divide(near.scatter, near.weight)[:, :, 0, :]
+    return xp.take(near_mean, places, axis=-1), xp.take(near_variance, places, axis=-1)
 
 
 def _measure_sparse(batch: Batch, weights: Array) -> Spread:

@@ -245,6 +245,15 @@ def test_many_classes_take_few_steps_to_a_lower_objective_than_scikit_learns():
     assert fits[0].n_iter_[0] < 45  # about 100 with a preconditioner that stays as it began
 
 
+def test_powers_of_one_feature_with_hardly_any_penalty_take_few_steps(put):
+    rng = np.random.default_rng(0)
+    x = rng.random(600)
+    X, y = x[:, None] ** np.arange(1, 9), (np.sin(np.outer(x, [9, 14, 20])) + rng.gumbel(size=(600, 3))).argmax(axis=1)
+    model, exact = (LogisticRegression(alpha=1e-14, solver=name).fit(put(X), y) for name in ("lbfgs", "newton"))
+    close(model.predict_proba(put(X)), to_host(exact.predict_proba(put(X))), 5e-3)
+    assert to_host(model.n_iter_)[0] < 30
+
+
 def test_well_separated_classes_take_fewer_steps_than_the_textbooks_method():
     rng, y = np.random.default_rng(0), np.arange(1000) % 2
     X = rng.normal(size=(1000, 10)) + y[:, None]

@@ -25,7 +25,8 @@ from gpuclf.ops.elementwise import log_or_zero, product
 from gpuclf.ops.linalg.whitening import eigh, whiten
 from gpuclf.ops.rows import is_sparse
 
-_FARTHEST_ORIGIN = 4.0  # from a centre, in standardised units
+_NEAR = 4.0  # from a centre to the origin, in standardised units
+_FAR = 100.0
 _WIDEST_RANGE = 1e60  # of the values in rows that members share
 
 
@@ -85,7 +86,7 @@ class Coordinates:
             basis = whiten(curvature).basis
         entropy = xp.sum(_entropy_terms(weight, total), axis=-2, keepdims=True)
         absent = _is_absent(weight, total)
-        origin = _shared_origin(batch, mean, scale, good)
+        origin = _shared_origin(batch, mean, scale, penalty, good)
         shift = None
         if origin is not None:
             shift = xp.concat([mean - origin, xp.zeros_like(mean[..., :1])], axis=-1)[:, :, None, None, :]
@@ -156,7 +157,7 @@ class Coordinates:
         return self.basis @ vectors, namespace(values).maximum(values[..., None, :], 0.0)
 
 
-def _shared_origin(batch: Batch, centre: Array, scale: Array, good: Array) -> Array | None:
+def _shared_origin(batch: Batch, centre: Array, scale: Array, penalty: Array, good: Array) -> Array | None:
     """``[D, 1, d]``: a point from which all members can measure their rows, or None if each needs its own centre.
 
     It must be so near to each centre that no digits are lost, and no row that a member lacks may overflow its scores.
@@ -168,15 +169,19 @@ def _shared_origin(batch: Batch, centre: Array, scale: Array, good: Array) -> Ar
         return None
     origin = xp.mean(centre, axis=1, keepdims=True)
     extremes = (xp.astype(extreme(batch.X, keepdims=True), xp.float64, copy=False) for extreme in (xp.min, xp.max))
-    suits = _suits_origin(centre, origin, xp.max(scale, axis=2)[:, :, 0, :-1], good[..., None], *extremes)
+    shift = (centre - origin)[:, :, None, :]
+    suits = _suits_origin(shift, scale[..., 0, :-1], penalty[..., 0, :-1], good[..., None, None], *extremes)
     return origin if bool(xp.all(suits)) else None
 
 
 @fused
 def _suits_origin(
-    xp: Namespace, centre: Array, origin: Array, scale: Array, good: Array, lowest: Array, highest: Array
+    xp: Namespace, shift: Array, scale: Array, penalty: Array, good: Array, lowest: Array, highest: Array
 ) -> Array:
-    return (xp.abs(centre - origin) * scale <= _FARTHEST_ORIGIN) & good & (highest - lowest < _WIDEST_RANGE)
+    """The Hessian's rounding grows with the squared shift. It may do so further while the penalty outweighs it."""
+    squared_shift = (shift * scale) * (shift * scale)
+    is_near = (squared_shift <= _NEAR**2) | ((squared_shift <= _FAR**2) & (1e-12 * squared_shift <= penalty))
+    return is_near & good & (highest - lowest < _WIDEST_RANGE)
 
 
 @fused

@@ -21,7 +21,7 @@ from gpuclf.ops.linalg.whitening import ROUNDING, whiten
 from gpuclf.ops.rows import is_sparse, reduce_blocks
 
 _MOST_FEATURES = 1024  # of a preconditioner that is measured again
-_FIRST_REFRESH = 8  # steps; with many features, as many as cost what a refresh does
+_FIRST_REFRESH = 10  # steps; with many features, as many as cost what a refresh does
 _REFRESH_SPACING = 4  # each refresh comes after this many times as many steps as the last
 _MOST_REFRESHES = 5
 _LEAST_CURVATURE = 1e-8  # in standardised units
@@ -71,10 +71,14 @@ class ClassCurvature(NamedTuple):
         means = with_intercept[..., :-1] / intercepts
         scatter = (gram - means.mT @ with_intercept[..., :-1]) / classes
         variances = xp.maximum(xp.linalg.diagonal(scatter)[..., None, :], 0.0)
-        penalty = coordinates.penalty[..., :-1] + _LEAST_CURVATURE
+        penalty = xp.where(coordinates.scale > 0, coordinates.penalty, 1.0)[..., :-1]  # a held term has no gradient
         share = safe_divide(classes * weight, xp.sum(weight, axis=-2, keepdims=True))
-        scale = xp.sqrt((variances + penalty) / (share * variances + penalty))
-        basis = whiten(scatter + penalty * xp.eye(means.shape[-1], dtype=xp.float64)).basis
+        scale = xp.sqrt((variances + penalty) / xp.maximum(share * variances + penalty, _LEAST_CURVATURE))
+        identity = xp.broadcast_to(xp.eye(means.shape[-1], dtype=xp.float64), scatter.shape)
+        pooled = scatter + penalty * identity
+        # Cholesky's method is several times quicker, and is safe where the penalty outweighs all rounding.
+        is_definite = bool(xp.all(penalty > 1e-10 * (1 + xp.linalg.diagonal(gram)[..., None, :])))
+        basis = xp.linalg.solve(xp.linalg.cholesky(pooled), identity).mT if is_definite else whiten(pooled).basis
         return cls(coordinates.contrasts, intercepts, means, scale, basis @ basis.mT)
 
     def solve(self, gradient: Array) -> Array:
@@ -152,7 +156,7 @@ class LimitedMemoryBFGS(Solver):
         self.steps = 0
         self.refreshes: list[int] = []  # the steps before which the preconditioner is measured
         if not is_sparse(batch.X) and can_refresh(batch.n_rows, batch.n_features):
-            first = max(_FIRST_REFRESH, batch.n_features // (2 * batch.n_classes + 6))
+            first = max(_FIRST_REFRESH, batch.n_features // (4 * batch.n_classes + 12))
             self.refreshes = [first * _REFRESH_SPACING**later for later in range(_MOST_REFRESHES)]
         if objective.coordinates.basis is not None:  # it leaves out far values, which at first do bend the loss
             self.refreshes.append(0)
@@ -161,7 +165,7 @@ class LimitedMemoryBFGS(Solver):
         return self.precondition(gradient, here.loss) if self.curvature is None else self.curvature.solve(gradient)
 
     def propose(self, here: Evaluation) -> Array:
-        if self.steps in self.refreshes:
+        if self.steps in self.refreshes and not bool(self.xp.all(self.is_flat(here))):
             self.curvature = ClassCurvature.at(self.objective, here.point)
             self.history.added = 0
             self.gain = self.xp.ones_like(self.gain)

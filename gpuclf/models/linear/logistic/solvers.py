@@ -41,6 +41,9 @@ class Solver(ABC):
         """Learn from the step from ``here`` to ``trial``."""
 
     def converged(self, here: Evaluation, step: Array) -> Array:
+        return self.is_flat(here)
+
+    def is_flat(self, here: Evaluation) -> Array:
         return dot_points(here.gradient, self.precondition(here.gradient)) <= self.tol**2
 
     def final_point(self, point: Array, step: Array) -> Array:
