@@ -1,13 +1,11 @@
 """Scoring fits on the test rows, against their labels and against the true posterior."""
 
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from gpuclf.backend import Array, Namespace, block_size, map_arrays, map_blocks, move, namespace, to_host
-from gpuclf.backend.fusion import fused
+from gpuclf.backend import Array, block_size, map_arrays, map_blocks, move, namespace, to_host
 from gpuclf.core import protocol
 from gpuclf.core.batch import Fitted
 from gpuclf.core.estimator import Model
@@ -15,13 +13,14 @@ from gpuclf.metrics import formulas
 from gpuclf.metrics.calibration import calibration_intercept, calibration_slope, log_odds
 from gpuclf.metrics.formulas import OutcomeCounts, Rate, total
 from gpuclf.metrics.scoring import Needs, Scorer, sweep_scorer
+from gpuclf.metrics.totals import ClassTotals, Truth, class_totals
 from gpuclf.ops.classwise import one_hot
 from gpuclf.selection import answers
 from gpuclf.sweep.scores import CALIBRATION, CLASS_AVERAGES, SCORERS
 
 T = TypeVar("T")
 
-_WORKING_BYTES = 64  # for each class of each test row, while a candidate is scored
+_WORKING_BYTES = 32  # for each class of each test row, while a candidate is scored
 _CALIBRATION = dict(zip(CALIBRATION, (calibration_intercept, calibration_slope), strict=True))
 
 
@@ -103,20 +102,17 @@ def _scores(
 
     The device only sums over the rows. What follows from those few sums would cost a GPU a launch for each operation.
     """
-    xp = namespace(test.y)
-    is_class = one_hot(test.y[:, None, :], n_classes)
-    truth = xp.astype(is_class, xp.float64)
-    chosen = xp.astype(one_hot(found["labels"], n_classes), xp.float64)
-    counts = OutcomeCounts(total(chosen, truth), total(chosen, None), total(truth, None))
     proba = found.get("proba")
+    sums = class_totals(Truth(test.y, test.posterior, test.regret), found["labels"], proba, n_classes)
     pairs: Rate | None = None
     if (ranking := found.get("ranking", proba)) is not None:
         curves = slice(-1, None) if n_classes == 2 else slice(None)  # two classes have one ROC curve
-        pairs = formulas.ordered_pairs(is_class[..., curves, :], ranking[..., curves, :], None)
-    losses = _losses(test, truth, chosen, proba)
+        is_class = one_hot(test.y[:, None, :], n_classes)[..., curves, :]
+        pairs = formulas.ordered_pairs(is_class, ranking[..., curves, :], None, signed=ranking is not proba)
 
-    counts, pairs, sums, extra = _to_host_at_once((counts, pairs, list(losses.values()), list(added.values())))
-    totals = {name: part.sum(axis=-1) for name, part in zip(losses, sums, strict=True)}
+    sums, pairs, entropy, extra = _to_host_at_once((sums, pairs, test.entropy, list(added.values())))
+    counts = OutcomeCounts(sums.hits, sums.predicted, sums.actual)
+    totals = {name: part.sum(axis=-1) for name, part in _losses(sums, entropy, proba is not None).items()}
     scores = {name: value if name == "n_clipped" else value / test.y.shape[1] for name, value in totals.items()}
     scores |= dict(zip(added, extra, strict=True))
     scores["accuracy"] = formulas.micro_average(formulas.recall(counts))
@@ -130,32 +126,19 @@ def _scores(
     return scores | {name: np.where(has_classes, scores[name], np.nan) for name in CLASS_AVERAGES if name in scores}
 
 
-def _losses(test: ScoringRows, truth: Array, chosen: Array, proba: Array | None) -> dict[str, Array]:
-    """``[D, P, K]``: each class's part of each loss and of ``n_clipped``, summed over the rows.
+def _losses(sums: ClassTotals, entropy: np.ndarray | None, has_proba: bool) -> dict[str, np.ndarray]:
+    """``[D, P, K]``: each class's part of each loss and of ``n_clipped``. Only a known posterior has an ``entropy``.
 
     The excess losses, beyond the Bayes rule's, read the posterior and not the labels, and so have less noise.
     """
-    losses = {}
-    if test.regret is not None:
-        losses["excess_risk"] = total(chosen, test.regret[:, None, ...])
-    if proba is None:
+    losses = {} if entropy is None else {"excess_risk": sums.regret}
+    if not has_proba:
         return losses
-    surprise = formulas.surprise(proba)
-    log_losses, clipped = _at_true_class(truth, surprise, proba, sys.float_info.epsilon)
-    losses["log_loss"] = total(log_losses, None)
-    losses["n_clipped"] = total(clipped, None)
-    losses["brier"] = total(formulas.brier_terms(truth, proba), None)
-    if test.posterior is not None and test.entropy is not None:
-        posterior = test.posterior[:, None, ...]
-        losses["excess_log_loss"] = total(surprise, posterior) - test.entropy[:, None, :]
-        losses["excess_brier"] = total(formulas.squared_gaps(proba, posterior), None)
+    brier = sums.squared_error / 2 if sums.actual.shape[-1] == 2 else sums.squared_error  # as `brier_terms` has it
+    losses |= {"log_loss": sums.log_loss, "n_clipped": sums.clipped, "brier": brier}
+    if entropy is not None:
+        losses |= {"excess_log_loss": sums.cross_entropy - entropy[:, None, :], "excess_brier": sums.squared_gap}
     return losses
-
-
-@fused
-def _at_true_class(xp: Namespace, truth: Array, surprise: Array, proba: Array, least: float) -> tuple[Array, Array]:
-    """Each row's surprise at its own class, and 1 where the probability of that class was clipped. All else is 0."""
-    return truth * surprise, xp.where(proba < least, truth, 0.0)
 
 
 def _to_host_at_once(record: T) -> T:
