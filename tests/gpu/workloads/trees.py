@@ -8,6 +8,9 @@ from scipy import sparse
 
 import gpuclf
 from gpuclf.backend import move
+from gpuclf.models.tree.grower.chunks import WHOLE
+from gpuclf.models.tree.grower.picking import Limits, pick_nodes
+from gpuclf.models.tree.grower.records import Level
 
 
 def _table(rows, features, dtype):
@@ -76,12 +79,25 @@ def categories_in_sets_and_in_branches(xp):
 
 
 def packed_trees_in_chunks(xp):
-    """A CPU divides nodes into chunks only if they are very long, so the length is set here."""
-    X, y, weights = _table(400, 3, np.float64)
+    """Only very long nodes are divided into chunks, so the length is set here. The root is longer than a team."""
+    X, y, weights = _table(900, 3, np.float64)
     X, y, weights = move((np.nan_to_num(X), y, weights), xp)
-    tree = gpuclf.DecisionTreeClassifier(max_depth=3, random_state=4)
-    with mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140):
-        return [_arrays(tree.fit(table, y, weights), table) for table in (X, xp.astype(X[:, :2], xp.float32))]
+    trees = []
+    with (
+        mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140),
+        mock.patch("gpuclf.models.tree.grower.packed.layout._GPU_CHUNK", 140),
+    ):
+        for table, criterion in product([X, xp.astype(X[:, :2], xp.float32)], ["gini", "entropy"]):
+            tree = gpuclf.DecisionTreeClassifier(criterion=criterion, max_depth=4, random_state=4)
+            trees.append(_arrays(tree.fit(table, y, weights), table))
+    return trees
+
+
+def a_level_of_several_spans(xp):
+    size = xp.arange(9000, dtype=xp.int64) % 11 + 1
+    level = Level(size * 0, size, size, size, xp.stack([size, size], axis=1), mixed=size % 3 > 0)
+    rules = [None, xp.asarray([4], dtype=xp.int32)]
+    return [pick_nodes(level, Limits(0, *limits), WHOLE)[:-1] for limits in product(rules, rules)]
 
 
 def sparse_columns(xp):

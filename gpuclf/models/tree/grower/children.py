@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy import int64
 
-from gpuclf.backend import Array, Spans, helper, kernel, namespace
+from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.models.tree.grower.records import NO_FEATURE, Children, Level, PickedNodes, Splits, SplitSearch
 from gpuclf.ops.random import draw
 
@@ -16,7 +16,7 @@ def make_children(search: SplitSearch, nodes: PickedNodes, splits: Splits) -> tu
     xp = namespace(nodes.size)
     children = empty_children(nodes)
     n_moving = xp.empty(nodes.n_nodes, dtype=xp.int64)
-    _make_children[Spans(nodes.n_nodes, CPU_NODES)](search, nodes, splits, children, n_moving, steps=20)
+    _make_children[spans(xp, nodes.n_nodes, cpu=CPU_NODES)](search, nodes, splits, children, n_moving, steps=20)
     return Children(children), n_moving
 
 

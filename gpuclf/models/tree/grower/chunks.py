@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, Namespace, helper, kernel, namespace, thread_count
+from gpuclf.backend import Array, Namespace, Spans, helper, kernel, namespace, spans, thread_count
 from gpuclf.ops.bisection import count_below
 
 WHOLE = 1 << 31  # a length that no node reaches
 _GPU_CHUNK = 32
 _CPU_CHUNK = 1 << 14
+_CPU_ITEMS = 256
+_CPU_SPAN = 64
 _WORTH_WEIGHING = 1 << 15  # entries in all lists
 
 
@@ -41,6 +43,12 @@ def sizes_if_long(sizes: Array, lists: Array) -> Array | None:
     return sizes if lists.size >= _WORTH_WEIGHING else None
 
 
+def short_spans(chunks: Chunks, count: int) -> Spans:
+    """Of these chunks or their nodes. A CPU takes several at a time, unless they are few or some are long."""
+    several = min(-(-count // _CPU_ITEMS), _CPU_SPAN) if chunks.are_whole_nodes else 1
+    return spans(namespace(chunks.size), count, cpu=several)
+
+
 def make_chunks(size: Array, length: int) -> Chunks:
     """The chunks of nodes of these sizes."""
     xp = namespace(size)
@@ -54,14 +62,12 @@ def make_chunks(size: Array, length: int) -> Chunks:
 
 def list_chunks(size: Array, first: Array, count: int, length: int) -> Chunks:
     """`make_chunks`, given each node's ``first`` chunk and the ``count`` of all."""
-    chunks = empty_chunks(first, count, length)
+    if count == size.shape[0]:
+        return Chunks(length, node=first, size=size, first=first)
+    xp = namespace(first)
+    chunks = Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first)
     _describe_chunks[count](size, first[None, :], chunks, steps=20)
     return chunks
-
-
-def empty_chunks(first: Array, count: int, length: int) -> Chunks:
-    xp = namespace(first)
-    return Chunks(length, xp.empty(count, dtype=xp.int64), xp.empty(count, dtype=xp.int64), first)
 
 
 @helper
@@ -73,14 +79,8 @@ def chunks_in(size: Any, length: int) -> Any:
 def _describe_chunks(chunk: int, /, size: Array, first: Array, chunks: Chunks) -> None:
     """One item finds one chunk's node in ``first[1, N]``, and its size."""
     node = count_below(first, 0, chunk, True) - 1
-    describe_chunk(chunks, chunk, node, first[0, node], size[node])
-
-
-@helper
-def describe_chunk(chunks: Chunks, chunk: int, node: int, first: int, size: int) -> None:
-    """Of a node that has this ``first`` chunk and this size."""
     chunks.node[chunk] = node
-    chunks.size[chunk] = min(size - (chunk - first) * chunks.length, chunks.length)
+    chunks.size[chunk] = min(size[node] - (chunk - first[0, node]) * chunks.length, chunks.length)
 
 
 @helper

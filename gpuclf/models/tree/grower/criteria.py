@@ -158,8 +158,3 @@ def split_information(left: Array, right: Array, in_integers: Array, table: Arra
 
 def gain_ratios(gain: Array, information: Array) -> Array:
     return safe_divide(gain, namespace(gain).maximum(information, 0.0))
-
-
-def is_integer_gini(search: SplitSearch) -> bool:
-    """Whether all trees are Gini trees that are scored in integers."""
-    return search.criterion == SQUARES and bool(search.in_integers.all())

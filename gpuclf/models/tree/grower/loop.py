@@ -54,7 +54,7 @@ def grow(
 
         # Pick
         level = _without_pure_enough(level, targets, stops, settings.criterion, data.weights.total)
-        nodes = pick_nodes(level, Limits(depth, stops.max_depth, stops.min_rows), search.chunk_length)
+        nodes = pick_nodes(level, Limits(depth, stops.max_depth, stops.min_rows), layout.search.chunk_length)
         if nodes.n_nodes == 0:
             break
 

@@ -2,11 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, helper, kernel, namespace
-from gpuclf.models.tree.grower.chunks import WHOLE, Chunks, chunks_in, describe_chunk, empty_chunks, make_chunks
+from numpy import int64
+
+from gpuclf.backend import Array, helper, kernel, namespace, spans
+from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
+from gpuclf.models.tree.grower.chunks import WHOLE, chunks_in, list_chunks, make_chunks
 from gpuclf.models.tree.grower.records import Level, PickedNodes, take_nodes
 from gpuclf.models.tree.grower.words import high_half, low_half, pair
-from gpuclf.ops.bisection import count_below
+
+_TEAM = 256
+_GPU_SPAN = 16 * _TEAM
 
 
 class Limits(NamedTuple):
@@ -18,7 +23,7 @@ class Limits(NamedTuple):
 
 
 class _Picks(NamedTuple):
-    """`PickedNodes`, before they have chunks."""
+    """`PickedNodes`, with only the first of each one's chunks."""
 
     place: Array
     tree: Array
@@ -26,15 +31,31 @@ class _Picks(NamedTuple):
     start: Array
     size: Array
     totals: Array
+    first_chunk: Array
 
 
 def pick_nodes(level: Level, limits: Limits, chunk_length: int) -> PickedNodes:
-    """The mixed nodes that pass the limits, in order."""
-    if not namespace(level.size).compiled:
+    """The mixed nodes that pass the limits, in order.
+
+    Each counts as the pair of its number of chunks and 1, so that one running sum numbers both chunks and nodes.
+    """
+    xp = namespace(level.size)
+    if not xp.compiled:
         return _portable_pick(level, limits)
-    if chunk_length == WHOLE:
-        return _pick_whole_nodes(level, limits)
-    return _pick_chunks(level, limits, chunk_length)
+    places = level.size.shape[0]
+    some_places = spans(xp, places, cpu=places, gpu=_GPU_SPAN)
+    counts = None
+    if some_places.n_spans > 1:
+        counts = xp.empty(some_places.n_spans, dtype=xp.int64)
+        _count_picks[some_places](level, limits, chunk_length, counts, lanes=_TEAM)
+    place, tree, key, start, size, first = [xp.empty(places + 1, dtype=xp.int64) for _ in range(6)]
+    picks = _Picks(place, tree, key, start, size, xp.empty(level.totals.shape, dtype=xp.int64), first)
+    total = xp.empty(1, dtype=xp.int64)
+    _pick[some_places](level, limits, chunk_length, counts, picks, total, lanes=_TEAM)
+    count = total.item()
+    used = slice(low_half(count))
+    place, tree, key, start, size, totals, first = [field[used] for field in picks]
+    return PickedNodes(place, tree, key, start, size, totals, list_chunks(size, first, high_half(count), chunk_length))
 
 
 def _portable_pick(level: Level, limits: Limits) -> PickedNodes:
@@ -49,35 +70,6 @@ def _portable_pick(level: Level, limits: Limits) -> PickedNodes:
     place = namespace(passes).nonzero(passes)[0]
     tree, key, start, size, totals, _ = (take_nodes(field, place) for field in level)
     return PickedNodes(place, tree, key, start, size, totals, make_chunks(size, WHOLE))
-
-
-def _pick_whole_nodes(level: Level, limits: Limits) -> PickedNodes:
-    xp = namespace(level.size)
-    picks = _empty_picks(level, level.size.shape[0])
-    count = xp.empty(1, dtype=xp.int64)
-    _pick_in_order[1](level, limits, picks, count)
-    used = slice(int(count[0]))
-    place, tree, key, start, size, totals = [field[used] for field in picks]
-    return PickedNodes(place, tree, key, start, size, totals, make_chunks(size, WHOLE))
-
-
-def _pick_chunks(level: Level, limits: Limits, chunk_length: int) -> PickedNodes:
-    """One cumulative sum of pairs numbers both the chunks and the nodes, and its end says how many there are."""
-    xp = namespace(level.size)
-    counts = xp.empty(level.size.shape[0], dtype=xp.int64)
-    _count_chunks[counts.shape[0]](level, limits, chunk_length, counts)
-    counts = xp.cumsum(counts)
-    total = int(counts[-1])
-    picks = _empty_picks(level, low_half(total))
-    chunks = empty_chunks(xp.empty(low_half(total), dtype=xp.int64), high_half(total), chunk_length)
-    _pick_by_chunks[chunks.n_chunks](level, counts[None, :], picks, chunks, steps=30)
-    return PickedNodes(*picks, chunks)
-
-
-def _empty_picks(level: Level, count: int) -> _Picks:
-    xp = namespace(level.size)
-    place, tree, key, start, size = [xp.empty(count, dtype=xp.int64) for _ in range(5)]
-    return _Picks(place, tree, key, start, size, xp.empty((count, level.totals.shape[1]), dtype=xp.int64))
 
 
 @helper
@@ -96,6 +88,55 @@ def _of_tree(limit: Array, tree: int) -> Any:
 
 
 @helper
+def _count_of(level: Level, limits: Limits, chunk_length: int, node: int) -> Any:
+    size = level.size[node]
+    chunks = 1 if size <= chunk_length else chunks_in(size, chunk_length)  # which saves most nodes a division
+    return pair(chunks, 1) * int64(_passes(level, limits, node))
+
+
+@kernel
+def _count_picks(span: range, /, level: Level, limits: Limits, chunk_length: int, counts: Array) -> None:
+    """One item is a span of the level."""
+    count = 0
+    for node in range(span.start + lane(), span.stop, lanes()):
+        count += _count_of(level, limits, chunk_length, node)
+    counts[span.start // _GPU_SPAN] = team_sum(count)
+
+
+@kernel
+def _pick(
+    span: range, /, level: Level, limits: Limits, chunk_length: int, counts: Array | None, picks: _Picks, total: Array
+) -> None:
+    """One item is a span of the level. ``counts`` are those of the spans, unless there is only one."""
+    running = 0
+    is_alone = counts is None and lanes() == 1  # it saves a branch: its next node overwrites one that does not pass
+    if counts is not None:
+        for earlier in range(lane(), span.start // _GPU_SPAN, lanes()):
+            running += counts[earlier]
+        running = team_sum(running)
+    first_pick = low_half(running)
+    for begin in range(span.start, span.stop, lanes()):
+        node = begin + lane()
+        count = _count_of(level, limits, chunk_length, node) if node < span.stop else 0
+        before = running + team_cumulative_sum(count) - count
+        if is_alone or count > 0:
+            _number(picks, before, node)
+        running = team_last(before + count)
+    team_sync()
+    for pick in range(first_pick + lane(), low_half(running), lanes()):
+        _copy_node(level, picks.place[pick], picks, pick)
+    if span.stop == level.size.shape[0]:
+        total[0] = running
+        _number(picks, running, span.stop)  # the spare line, so that it too is the same for any team
+
+
+@helper
+def _number(picks: _Picks, before: int, node: int) -> None:
+    picks.place[low_half(before)] = node
+    picks.first_chunk[low_half(before)] = high_half(before)
+
+
+@helper
 def _copy_node(level: Level, node: int, picks: _Picks, pick: int) -> None:
     picks.tree[pick] = level.tree[node]
     picks.key[pick] = level.key[node]
@@ -105,35 +146,3 @@ def _copy_node(level: Level, node: int, picks: _Picks, pick: int) -> None:
     while label < level.totals.shape[1]:
         picks.totals[pick, label] = level.totals[node, label]
         label += 1
-
-
-@kernel
-def _pick_in_order(_: int, /, level: Level, limits: Limits, picks: _Picks, count: Array) -> None:
-    """The one item is the whole level."""
-    picked = 0
-    for node in range(level.size.shape[0]):
-        picks.place[picked] = node  # the next node overwrites one that does not pass
-        picked += 1 if _passes(level, limits, node) else 0
-    for pick in range(picked):
-        _copy_node(level, picks.place[pick], picks, pick)
-    count[0] = picked
-
-
-@kernel
-def _count_chunks(node: int, /, level: Level, limits: Limits, chunk_length: int, counts: Array) -> None:
-    """One item is one node. If it passes, it counts as the pair of its number of chunks and 1."""
-    counts[node] = pair(chunks_in(level.size[node], chunk_length), 1) if _passes(level, limits, node) else 0
-
-
-@kernel
-def _pick_by_chunks(chunk: int, /, level: Level, counts: Array, picks: _Picks, chunks: Chunks) -> None:
-    """One item is one chunk, which finds its node in the cumulative ``counts[1, N]``. A node's first also copies it."""
-    node = count_below(counts, 0, pair(chunk + 1, 0), False)
-    before = counts[0, node - 1] if node > 0 else 0
-    first_chunk = high_half(before)
-    pick = low_half(before)
-    describe_chunk(chunks, chunk, pick, first_chunk, level.size[node])
-    if chunk == first_chunk:
-        chunks.first[pick] = chunk
-        picks.place[pick] = node
-        _copy_node(level, node, picks, pick)

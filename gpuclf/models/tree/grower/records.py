@@ -94,16 +94,17 @@ class Children(NamedTuple):
     branches: Branches | None = None  # only if splits may be multiway; otherwise they are `Branches.two_way`
 
 
-def empty_splits(nodes: PickedNodes) -> Splits:
+def empty_splits(nodes: PickedNodes, count: int | None = None) -> Splits:
+    """One for each node, or so many."""
     xp = namespace(nodes.totals)
-    count = nodes.n_nodes
+    count = nodes.n_nodes if count is None else count
     return Splits(
         gain=xp.empty(count, dtype=xp.float64),
         feature=xp.empty(count, dtype=xp.int64),
         threshold=xp.empty(count, dtype=xp.float64),
         missing_left=xp.empty(count, dtype=xp.bool),
         left_size=xp.empty(count, dtype=xp.int64),
-        left_totals=xp.empty(nodes.totals.shape, dtype=xp.int64),
+        left_totals=xp.empty((count, nodes.totals.shape[1]), dtype=xp.int64),
     )
 
 

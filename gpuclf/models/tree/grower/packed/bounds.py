@@ -11,8 +11,8 @@ where c w − a l is a label's *excess*. A span's totals bound each excess, and 
 from typing import Any
 
 from gpuclf.backend import helper
-from gpuclf.models.tree.grower.cpu.packed_entries import unpack_as_floats
 from gpuclf.models.tree.grower.criteria import squares_term
+from gpuclf.models.tree.grower.packed.entries import unpack_as_floats
 
 ROUNDING = 2.0**-36  # of a node's weight: far more than the error of any of its scores, or of these bounds
 

@@ -1,4 +1,4 @@
-"""Entries that carry all that a Gini scan needs, so that it reads nothing else::
+"""Entries that carry all that a scan needs, so that it reads nothing else::
 
     rank << 36  |  row << 14  |  weight << 6  |  the first bit of the label's field
 
