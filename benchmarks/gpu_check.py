@@ -71,8 +71,8 @@ def compare_sweeps(name: str, small: bool) -> bool:
 
 def _cache_changes() -> list[int]:
     """When CuPy and Numba last kept a kernel that they had compiled."""
-    folders = [Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser(), cache.folder()]
-    return [folder.stat().st_mtime_ns for folder in folders if folder and folder.exists()]
+    folders = [Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser(), *cache.folders()]
+    return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
 
 def run_step(arguments: list[str], limit: float) -> tuple[str, float]:

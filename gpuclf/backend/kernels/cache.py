@@ -18,50 +18,58 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, compiler, serialize
+from numba.misc.appdirs import user_cache_dir
+
+from gpuclf.backend.kernels import activity
+
+
+def folders() -> list[Path]:
+    """All are read, since an image's may be read-only. A new entry goes into the first that can be written."""
+    named = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    own = Path(named, "gpuclf") if named else Path(__file__).with_name("__pycache__") / "compiled"
+    return [own, Path(user_cache_dir("gpuclf", appauthor=False))]
 
 
 @cache
-def folder() -> Path | None:
-    """Under ``NUMBA_CACHE_DIR``, the package, or the user's cache folder: the first of these that can be written."""
-    try:
-        return Path(caching.FunctionCache(folder.__wrapped__).cache_path, "compiled")
-    except RuntimeError:
-        return None
-
-
-@cache
-def _report_once(reason: str) -> None:
-    logging.getLogger("gpuclf").warning("gpuclf: compiled kernels cannot be kept in %s: %s", folder(), reason)
+def _report_once(folder: Path, reason: str) -> None:
+    logging.getLogger("gpuclf").warning("gpuclf: compiled kernels cannot be kept in %s: %s", folder, reason)
 
 
 class KernelCache(caching.NullCache):
     """The cache of one kernel's dispatcher."""
 
-    def __init__(self, folder: Path, name: str, digest: str) -> None:
-        self.folder = folder
+    def __init__(self, name: str, digest: str) -> None:
         self.name = name
         self.digest = digest  # of the kernel's source
 
-    def _path(self, types: Any, context: Any) -> Path:
+    def _file_name(self, types: Any, context: Any) -> str:
         machine = context.codegen().magic_tuple()
         key = (self.digest, types, machine, sys.version, numba.__version__, llvmlite.__version__)
-        return self.folder / f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.nbc"
+        return f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.nbc"
 
     def load_overload(self, types: Any, context: Any) -> Any:
-        try:
-            stored = zlib.decompress(self._path(types, context).read_bytes())
-        except (OSError, zlib.error):
-            return None
-        context.refresh()
-        return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        for folder in folders():
+            try:
+                stored = zlib.decompress((folder / self._file_name(types, context)).read_bytes())
+            except (OSError, zlib.error):
+                continue
+            context.refresh()
+            return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        return None
 
     def save_overload(self, types: Any, compiled: Any) -> None:
-        path = self._path(types, compiled.target_context)
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.folder) as drafts:
-                draft = Path(drafts, path.name)
-                draft.write_bytes(zlib.compress(serialize.dumps(compiled._reduce()), level=1))
-                draft.replace(path)
-        except OSError as error:
-            _report_once(error.strerror)
+        name = self._file_name(types, compiled.target_context)
+        stored = zlib.compress(serialize.dumps(compiled._reduce()), level=1)
+        failures = []
+        for folder in folders():
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as drafts:
+                    Path(drafts, name).write_bytes(stored)
+                    Path(drafts, name).replace(folder / name)
+            except OSError as error:
+                failures.append((folder, error.strerror))
+            else:
+                activity.kernels_kept += 1
+                return
+        _report_once(*failures[0])

@@ -1,7 +1,8 @@
-"""Compiling kernels for the CPU, with Numba. Its private parts are used only here, in `cache` and in `intrinsics`."""
+"""Compiling kernels for the CPU, with Numba. Only `cache`, `inlining`, `intrinsics` and this use its private parts."""
 
 import ast
 import copy
+import gc
 import hashlib
 import types
 from collections.abc import Callable
@@ -11,15 +12,17 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 
-from gpuclf.backend.kernels import grids, intrinsics
-from gpuclf.backend.kernels.cache import KernelCache, folder
+from gpuclf.backend.kernels import grids, inlining, intrinsics
+from gpuclf.backend.kernels.cache import KernelCache
 from gpuclf.backend.kernels.flatten import Flat
 
 # Kernels allocate nothing, so they need no reference counts; and they divide by zero as a GPU does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-_OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes() + Path(intrinsics.__file__).read_bytes()).hexdigest()
+_OPTIONS |= {"no_rewrites": True}  # those look for array expressions, of which kernels have none
+_OWN_FILES = (__file__, inlining.__file__, intrinsics.__file__)
+_OWN_SOURCE = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _OWN_FILES)).hexdigest()
 
 
 class _UnsignedIndices(ast.NodeTransformer):
@@ -67,14 +70,26 @@ def _function(flat: Flat, definition: ast.FunctionDef) -> types.FunctionType:
 def _compile_helper(flat: Flat) -> Any:
     if flat.function in intrinsics.INTRINSICS:
         return intrinsics.INTRINSICS[flat.function]
-    return numba.njit(**_HELPER_OPTIONS)(_function(flat, flat.definition))
+    return inlining.inlined(_function(flat, flat.definition), _OPTIONS)
+
+
+class _Compiler(Compiler):
+    """Numba makes millions of objects, and Python would search them for garbage again and again."""
+
+    def compile_extra(self, func: Any) -> Any:
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collects:
+                gc.enable()
 
 
 def compile_kernel(flat: Flat) -> Callable[..., None]:
     """A dispatcher that compiles the kernel for each signature, or loads it from the cache."""
     definition = grids.for_cpu(flat)
-    dispatcher = numba.njit(**_OPTIONS)(_function(flat, definition))
-    if kept_in := folder():
-        name = f"{flat.function.__module__}.{flat.function.__name__}"
-        dispatcher._cache = KernelCache(kept_in, name, _digest(flat) + ast.unparse(definition))
+    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(_function(flat, definition))
+    name = f"{flat.function.__module__}.{flat.function.__name__}"
+    dispatcher._cache = KernelCache(name, _digest(flat) + ast.unparse(definition))
     return dispatcher

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import sys
 
@@ -5,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from gpuclf.backend.kernels import cache, cpu
+from gpuclf.backend.kernels import cache
 
 KERNEL = """
 from gpuclf.backend import kernel
@@ -30,7 +31,7 @@ def value(item):
 def load(tmp_path, monkeypatch):
     """Imports a kernel afresh, as a new process would, over a helper in another file."""
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(cpu, "folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path / "cache", tmp_path / "user"])
 
     def load(factor, offset, home="scratch_helpers", after_import=lambda: None):
         (tmp_path / "scratch_kernels.py").write_text(KERNEL.format(home=home))
@@ -80,12 +81,28 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(load, tmp_path, damage):
     assert load(factor=2, offset=0) == ([0, 2, 4], 1)
 
 
-def test_kernels_run_where_nothing_can_be_written(load, tmp_path, caplog):
+def test_the_second_folder_serves_where_the_first_cannot_be_written(load, tmp_path, caplog):
     (tmp_path / "cache").touch()  # a file in a folder's place stops even root from writing there
+    assert load(factor=2, offset=0) == ([0, 2, 4], 0)
+    assert load(factor=2, offset=0) == ([0, 2, 4], 1)
+    assert caplog.text == ""
+
+
+def test_kernels_run_where_nothing_can_be_written(load, tmp_path, caplog):
+    (tmp_path / "cache").touch()
+    (tmp_path / "user").touch()
     assert load(factor=2, offset=0) == ([0, 2, 4], 0)
     assert "compiled kernels cannot be kept" in caplog.text
 
 
-def test_the_folder_follows_numba_s_setting(tmp_path, monkeypatch):
+def test_the_folder_follows_numba_s_setting_wherever_the_package_is(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    assert cache.folder.__wrapped__().is_relative_to(tmp_path)
+    assert cache.folders()[0] == tmp_path / "gpuclf"
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_compiling_leaves_the_garbage_collector_as_it_was(load, switch, request):
+    request.addfinalizer(gc.enable)
+    switch()
+    load(factor=2, offset=0)
+    assert gc.isenabled() == (switch is gc.enable)

@@ -23,7 +23,7 @@ _ROWS_AHEAD = 16  # a small leaf's rows lie far apart, so a CPU asks for each th
 
 
 @helper
-def word_of(feature: int, own_bin: Any) -> Any:
+def word_of(feature: Any, own_bin: Any) -> Any:
     """Where a bin's pair starts in a slot."""
     return feature * HISTOGRAM_WORDS + 2 * own_bin
 
@@ -40,7 +40,7 @@ def omits_features(inputs: RoundInput) -> Any:
 
 
 @helper
-def _word_of_entry(inputs: RoundInput, table: int, row: int, entry: int) -> Any:
+def _word_of_entry(inputs: RoundInput, table: int, row: Any, entry: int) -> Any:
     """Where the pair starts to which one of a row's entries adds."""
     feature = int64(inputs.bins.listed[table, row, entry]) if omits_features(inputs) else int64(entry)
     return word_of(feature, int64(inputs.bins.by_row[table, row, entry]))
