@@ -19,7 +19,7 @@ _EVERY_BLOCK = 2**62
 _FULL_GPU = (
     "gpuclf.models.boosting.grower.loop._GPU_WARPS",
     "gpuclf.models.neighbors.search.kdsearch._GPU_ITEMS",
-    "gpuclf.models.neighbors.search.tiles._GPU_PARTS",
+    "gpuclf.models.neighbors.search.tiles._GPU_LANES",
     "gpuclf.models.svm.solver.teamwork._GPU_PROBLEMS",
 )
 

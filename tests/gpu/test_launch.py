@@ -66,7 +66,7 @@ def test_no_launch_of_a_neighbour_search_could_measure_too_many_pairs(gpu, weak_
     X, y, queries = rng.random((2000, 40)), rng.integers(0, 2, 2000), rng.random((50, 40))
     model = KNeighborsClassifier(metric=metric, algorithm="auto" if metric == "gower" else "kd_tree").fit(X, y)
     assert_array_equal(to_host(model.kneighbors(move(queries, gpu))[1]), model.kneighbors(queries)[1])
-    scans = [name for name, _ in weak_card].count("_scan_tile")
+    scans = [name for name, _ in weak_card].count("_scan_tile" if metric == "euclidean" else "_measure_tile")
     assert scans >= 2000 * 50 * 40 / 4 / 100_000
 
 

@@ -9,6 +9,7 @@ from gpuclf.backend.devices import csr_matrix_of
 from gpuclf.backend.tensors import view_tensor
 from gpuclf.core import rules
 from gpuclf.core.batch import Batch, MemberSize, Memory, Path, Status
+from gpuclf.core.blocks import as_queries
 from gpuclf.core.estimator import Classifier, Model, Regressor, fitted_attribute, row_by_row, store_parameters
 from gpuclf.core.rules import Rule
 from gpuclf.docstrings import documented
@@ -76,7 +77,7 @@ class _KNeighbors(Model):
 
     def _accepts(self) -> Accepts:
         if self.metric != "gower":
-            return Accepts()
+            return Accepts(sparse=True)
         return Accepts(missing=True, categorical=(self.metric_params or {}).get("categorical_features", "from_dtype"))
 
     def _path_params(self) -> frozenset[str]:
@@ -125,7 +126,7 @@ class _KNeighbors(Model):
 
     @fitted_attribute
     def n_samples_fit_(self) -> int:
-        return self._state.X.shape[1]
+        return self._state.targets.shape[2]
 
     @fitted_attribute
     def effective_metric_(self) -> str:
@@ -156,8 +157,8 @@ class _KNeighbors(Model):
         rules.integer(1).check("kneighbors", "n_neighbors", k)
         k = int(k)
         self._check_unchanged_metric()
-        with self._working_on(self._state.X if X is None else X):
-            queries, fitted = (self._state.X[0, ...], self._state) if X is None else super()._queries(X)
+        with self._working_on(self._state.targets if X is None else X):
+            queries, fitted = (self._state.training_rows(), self._state) if X is None else super()._queries(X)
             xp = namespace(queries)
             rows = self.n_samples_fit_ if fitted.copies is None else int(xp.count_nonzero(fitted.copies))
             if k + (X is None) > rows:
@@ -165,7 +166,7 @@ class _KNeighbors(Model):
                     f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, "
                     f"but n_neighbors = {k}, n_samples_fit = {rows}."
                 )
-            found = fitted.neighbors(queries[None, None, ...], k + (X is None))
+            found = fitted.neighbors(as_queries(queries), k + (X is None))
             distances, indices = (xp.contiguous(a[0, 0, ...].T) for a in (_without_self(found) if X is None else found))
         return (distances, indices) if return_distance else indices
 

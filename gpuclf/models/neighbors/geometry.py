@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gpuclf.backend import Array, move, namespace
+from gpuclf.models.neighbors.directions import directions
 from gpuclf.models.neighbors.search import CATEGORICAL, LARGEST_VALUE, Index, Method, Metric, Space, build_index
+from gpuclf.ops.rows import is_sparse, stored
+from gpuclf.ops.sparse import SparseRows
 
 _SEARCHED_AS = {
     "euclidean": Metric.EUCLIDEAN,
@@ -25,21 +29,20 @@ class Geometry:
     method: Method
     leaf_size: int
 
-    def index(self, X: Array, present: Array) -> Index:
+    def index(self, X: Array | SparseRows, present: Array) -> Index:
         """The index over rows ``X[D, n, d]`` for members that hold the rows ``present[D, M|1, n]``."""
-        xp = namespace(X)
-        points = _directions(X, spare=0) if self.metric == "cosine" else xp.astype(X, xp.float64, copy=False)
-        if self.metric == "gower":
-            ranges = self._ranges(points, present)
-        else:
-            ranges = xp.ones((points.shape[0], 1, points.shape[2]), dtype=xp.float64)
-        space = Space(xp.contiguous(points), xp.contiguous(present), _SEARCHED_AS[self.metric], ranges)
+        xp = namespace(present)
+        points = directions(X, spare=0) if self.metric == "cosine" else X
+        if not isinstance(points, SparseRows):
+            points = xp.contiguous(xp.astype(points, xp.float64, copy=False))
+        ranges = self._ranges(points, present) if self.metric == "gower" else None
+        space = Space(points, xp.contiguous(present), _SEARCHED_AS[self.metric], ranges)
         return build_index(space, self.method, self.leaf_size)
 
     def check(self, X: Array, *, training: bool) -> None:
         """Refuse values whose squared gaps float64 cannot hold."""
         xp = namespace(X)
-        if X.dtype == xp.float32 or self.metric == "cosine":
+        if X.dtype == xp.float32 or self.metric == "cosine" or 0 in X.shape:
             return
         values = xp.where(xp.isnan(X), 0.0, X) if self.metric == "gower" else X
         largest = float(xp.maximum(xp.max(values), -xp.min(values)))
@@ -49,12 +52,14 @@ class Geometry:
                 f"{1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g} to measure distances. Rescale X."
             )
 
-    def queries(self, X: Array) -> Array:
-        """Queries ``[..., d]`` in the index's coordinates."""
+    def queries(self, X: Any) -> Array | SparseRows:
+        """Queries ``[..., d]``, or the rows of a CSR matrix, in the index's coordinates."""
         xp = namespace(X)
-        self.check(X, training=False)
+        self.check(stored(X), training=False)
+        if self.metric == "cosine":
+            return directions(SparseRows.of(X) if is_sparse(X) else X, spare=1)
         # A copy, since kernels are compiled anew for read-only arrays.
-        return _directions(X, spare=1) if self.metric == "cosine" else xp.astype(X, xp.float64, copy=True)
+        return SparseRows.of(X) if is_sparse(X) else xp.astype(X, xp.float64, copy=True)
 
     def distances(self, searched: Array) -> Array:
         """The metric's distances from those that the search gives."""
@@ -70,25 +75,3 @@ class Geometry:
         low = xp.min(xp.where(known, columns, math.inf), axis=-1)
         categorical = move(np.asarray(self.categories or [0]) > 0, xp)
         return xp.where(categorical, CATEGORICAL, xp.where(high > low, high - low, math.inf))
-
-
-def _directions(X: Array, spare: int) -> Array:
-    """``[..., d + 2]`` unit vectors. A zero row points along one of two spare axes, at a right angle to all else."""
-    xp = namespace(X)
-    X = xp.astype(X, xp.float64, copy=False)
-    largest = xp.max(xp.abs(X), axis=-1, keepdims=True)
-    zero = largest == 0
-    X = X / xp.where(zero, 1.0, largest)  # so that squares neither overflow nor vanish
-    length = xp.sqrt(_sum_in_fixed_order(X * X))
-    spares = xp.astype(zero & (xp.arange(2) == spare), xp.float64)
-    return xp.concat([X / xp.where(zero, 1.0, length), spares], axis=-1)
-
-
-def _sum_in_fixed_order(values: Array) -> Array:
-    """``[..., 1]`` sums that round alike everywhere; each library's own sum has its own order."""
-    xp = namespace(values)
-    while (count := values.shape[-1]) > 1:
-        half = count // 2
-        paired = values[..., :half] + values[..., count - half :]
-        values = xp.concat([paired, values[..., half : half + 1]], axis=-1) if count % 2 else paired
-    return values

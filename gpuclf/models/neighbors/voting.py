@@ -9,9 +9,21 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, move, namespace, to_host
+from gpuclf.backend.devices import csr_matrix_of
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.models.neighbors.geometry import Geometry
-from gpuclf.models.neighbors.search import UNIFORM, Index, Neighbors, Votes, map_neighbors, repeat_copies, sum_votes
+from gpuclf.models.neighbors.search import (
+    UNIFORM,
+    Index,
+    Majority,
+    Neighbors,
+    Votes,
+    map_neighbors,
+    repeat_copies,
+    sum_votes,
+)
+from gpuclf.ops.rows import is_sparse, stored
+from gpuclf.ops.sparse import SparseRows
 
 POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
 
@@ -70,7 +82,7 @@ def _weigh(distances: Array, schemes: list[Scheme]) -> Array:
 class FittedNeighbors(Fitted):
     """The training rows of a batch. The index over them is built at the first query on each device."""
 
-    X: Array  # [D, n, d]
+    X: Array  # [D, n, d], or `SparseRows`
     targets: Array  # [D, M|1, n] float64 class codes or values
     copies: Array | None  # [D, M|1, n] float64
     most_rows: int  # of any member, copies included
@@ -83,8 +95,8 @@ class FittedNeighbors(Fitted):
 
     @cached_property
     def index(self) -> Index:
-        xp = namespace(self.X)
-        sets, n, _ = self.X.shape
+        xp = namespace(self.targets)
+        sets, _, n = self.targets.shape
         present = xp.ones((sets, 1, n), dtype=xp.bool) if self.copies is None else self.copies > 0
         return self.geometry.index(self.X, present)
 
@@ -101,7 +113,10 @@ class FittedNeighbors(Fitted):
         xp = namespace(X)
         sets, members, length = self.status.shape
         k, schemes, scheme_of = self._plan()
-        counts, scheme_of = move((k, scheme_of), xp)
+        counts, scheme_on_device = move((k, scheme_of), xp)
+
+        def answer(shares: Array) -> Array:
+            return xp.reshape(read(shares), (*shares.shape[:2], length * width, -1))
 
         def vote(found: Neighbors, block: slice) -> Array:
             if self.copies is not None and self.repeats:
@@ -111,28 +126,37 @@ class FittedNeighbors(Fitted):
                 targets=self.targets[block, ...],
                 weights=_weigh(self.geometry.distances(found.distances), schemes),
                 counts=counts[block, :],
-                schemes=scheme_of[block, :],
+                schemes=scheme_on_device[block, :],
                 classes=self.n_classes or 1,
                 regression=self.n_classes is None,
             )
-            answers = read(sum_votes(votes, members))
-            return xp.reshape(answers, (*answers.shape[:2], length * width, -1))
+            return answer(sum_votes(votes, members))
 
+        majority = None
+        if self.n_classes is not None and length == 1 and not self.repeats:
+            uniform = scheme_of[:, 0] == UNIFORM
+            majority = Majority(uniform, self.targets, self.n_classes, lambda shares: answer(shares[:, :, None, ...]))
         lead = (sets, members, length * width)
-        answers = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead)
+        answers = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead, majority)
         return xp.reshape(answers, (sets, members, length, width, -1))
 
     def neighbors(self, X: Array, k: int) -> Neighbors:
-        """The k nearest distinct rows to queries ``[D, M|1, q, d]``."""
+        """The k nearest distinct rows to queries ``[D, M|1, q, d]``, or to the rows of a CSR matrix."""
         xp = namespace(X)
-        sets = X.shape[0]
-        members = max(X.shape[1], self.index.space.present.shape[1])
+        sets, askers = (1, 1) if is_sparse(X) else X.shape[:2]
+        members = max(askers, self.index.space.present.shape[1])
 
         def both(found: Neighbors, _: slice) -> Array:
             return xp.concat([self.geometry.distances(found.distances), xp.astype(found.rows, xp.float64)], axis=2)
 
         table = map_neighbors(self.index, self.geometry.queries(X), np.full(sets, k), both, (sets, members, 2 * k))
         return Neighbors(table[:, :, :k, :], xp.astype(table[:, :, k:, :], xp.int64))
+
+    def training_rows(self) -> Any:
+        """Of the first data set: ``[n, d]``, or a CSR matrix."""
+        if isinstance(self.X, SparseRows):
+            return csr_matrix_of(self.X.values, self.X.columns, self.X.starts, (self.X.n_rows, self.X.n_features))
+        return self.X[0, ...]
 
     def _plan(self) -> tuple[np.ndarray, list[Scheme], np.ndarray]:
         """On the host: k ``[D, P]``, the schemes in use, and each candidate's position among them or `UNIFORM`."""
@@ -149,11 +173,14 @@ class FittedNeighbors(Fitted):
         # Large blocks put more queries near each other; the search cuts them up again. Asking for the index
         # here also builds it once, before threads share out the blocks.
         sets, members, candidates = self.status.shape
-        return batch_size(namespace(self.index.space.points), 16 * sets * members * (candidates * width + 2))
+        points = self.index.space.points
+        if not isinstance(points, SparseRows):  # then sparse queries are made dense
+            width = max(width, points.shape[2])
+        return batch_size(namespace(self.status), 16 * sets * members * (candidates * width + 2))
 
     def explain(self, status: Status) -> str:
         k = max(self.candidates[choice].k for row in self.choices for choice in row)
-        rows = f"n_samples = {self.X.shape[1]}" if self.copies is None else "a fold or bag has fewer"
+        rows = f"n_samples = {self.targets.shape[2]}" if self.copies is None else "a fold or bag has fewer"
         return f"n_neighbors = {k} needs at least as many training rows, but {rows}. Lower n_neighbors."
 
     def pick(self, data_set: int, member: int, candidate: int) -> Self:
@@ -163,7 +190,7 @@ class FittedNeighbors(Fitted):
 
         return replace(
             self,
-            X=self.X[data_set : data_set + 1, ...],
+            X=self.X if isinstance(self.X, SparseRows) else self.X[data_set : data_set + 1, ...],
             targets=narrow(self.targets),
             copies=None if self.copies is None else narrow(self.copies),
             status=narrow(self.status)[..., candidate : candidate + 1],
@@ -172,11 +199,18 @@ class FittedNeighbors(Fitted):
         )
 
 
+def _own_rows(matrix: Any) -> SparseRows:
+    """The rows of a CSR matrix, in arrays that share no memory with it."""
+    xp = namespace(matrix)
+    columns, starts = (xp.astype(numbers, xp.int64) for numbers in (matrix.indices, matrix.indptr))
+    return SparseRows(xp.astype(matrix.data, xp.float64), columns, starts, int(matrix.shape[1]))
+
+
 def fit_neighbors(batch: Batch, path: Path, geometry: Geometry) -> FittedNeighbors:
     """Keep a batch's rows. A candidate fails for a member that has fewer than k of them."""
     xp = batch.xp
     sets = batch.n_sets
-    geometry.check(batch.X, training=True)
+    geometry.check(stored(batch.X), training=True)
 
     def own(array: Array, dtype: Any) -> Array:
         """A copy for every data set, so that later changes to the caller's array do not reach the model."""
@@ -196,7 +230,7 @@ def fit_neighbors(batch: Batch, path: Path, geometry: Geometry) -> FittedNeighbo
     wanted = path.values(xp, lambda model: min(int(model.n_neighbors), sys.maxsize))
     status = xp.where(wanted > rows, int(Status.FAILED), status)
     return FittedNeighbors(
-        X=own(batch.X, batch.X.dtype),
+        X=_own_rows(batch.X) if is_sparse(batch.X) else own(batch.X, batch.X.dtype),
         targets=own(batch.y, xp.float64),
         copies=copies,
         most_rows=int(most_rows),

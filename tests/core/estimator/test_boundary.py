@@ -20,22 +20,23 @@ def torch():
 
 def test_a_matrix_too_large_to_make_dense_is_refused_with_its_size():
     huge, y = sparse.eye_array(200_000, format="csr"), np.arange(200_000) % 2
-    for model in (gpuclf.BaggingClassifier(), gpuclf.GridSearchCV(gpuclf.KNeighborsClassifier(), {"p": [1, 2]})):
+    dense_only = gpuclf.QuadraticDiscriminantAnalysis()
+    for model in (gpuclf.BaggingClassifier(dense_only), gpuclf.GridSearchCV(dense_only, {"reg_param": [0.1, 0.2]})):
         with pytest.raises(ValueError, match=r"needs dense columns.*298\.02 GiB, past the limit of 1 GiB"):
             model.fit(huge, y)
 
 
 def test_sparse_queries_are_made_dense_a_block_at_a_time(put, monkeypatch):
-    tree = gpuclf.DecisionTreeClassifier(random_state=0).fit(put(X), np.array(["no", "yes"])[Y])
-    near = gpuclf.KNeighborsClassifier().fit(put(X), Y)
-    expected = [tree.predict(X), tree.apply(X), near.kneighbors(X, 2)]
+    bayes = gpuclf.GaussianNB().fit(put(X), np.array(["no", "yes"])[Y])
+    near = gpuclf.KNeighborsClassifier(metric="gower").fit(put(X), Y)
+    expected = [bayes.predict(X), near.predict_proba(X), near.kneighbors(X, 2)]
     rows, make_dense = [], features.make_dense
     monkeypatch.setattr(
         features, "make_dense", lambda part, owner: rows.append(part.shape[0]) or make_dense(part, owner)
     )
     queries = put(sparse.coo_array(X))
     with override(budget=X[:20].nbytes):
-        assert_same([tree.predict(queries), tree.apply(X=queries), near.kneighbors(queries, 2)], expected)
+        assert_same([bayes.predict(queries), near.predict_proba(X=queries), near.kneighbors(queries, 2)], expected)
     assert rows == [20] * 9
 
 

@@ -3,6 +3,10 @@ import numpy as np
 from gpuclf.backend import move, override
 from gpuclf.core.batch import Batch, Path
 from gpuclf.models.neighbors import KNeighborsClassifier
+from gpuclf.models.neighbors.directions import directions
+from gpuclf.models.neighbors.geometry import Geometry
+from gpuclf.models.neighbors.search import map_neighbors
+from gpuclf.ops.sparse import SparseRows
 
 
 def _bags_with_tied_distances(xp, **params):
@@ -24,11 +28,35 @@ def bags_in_tiles(xp):
     return _bags_with_tied_distances(xp, algorithm="brute")
 
 
+def bags_in_manhattan_tiles(xp):
+    return _bags_with_tied_distances(xp, algorithm="brute", metric="manhattan")
+
+
+def sparse_rows_under_each_metric(xp):
+    rng = np.random.default_rng(3)
+    X = rng.integers(-2, 3, (120, 201)) * 0.1 * (rng.random((120, 201)) < 2 / np.arange(4, 205))
+    rows, queries = (move(SparseRows.of(part), xp) for part in (X[:100], X[100:]))
+    found = []
+    for metric in ("euclidean", "manhattan", "cosine"):
+        index = Geometry(metric, (), "auto", 30).index(rows, xp.ones((1, 1, 100), dtype=xp.bool))
+        asked = directions(queries, spare=1) if metric == "cosine" else queries
+        found.append(map_neighbors(index, asked, np.array([7]), lambda near, _: near.distances, (1, 1, 7)))
+    return found
+
+
 def gower_with_gaps_and_categories(xp):
     rng = np.random.default_rng(1)
     X = np.where(rng.random((300, 3)) < 0.3, np.nan, rng.integers(0, 5, (300, 3)))
     model = KNeighborsClassifier(metric="gower", metric_params={"categorical_features": [1]})
     return model.fit(move(X[:250], xp), move(np.arange(250) % 2, xp)).kneighbors(move(X[250:], xp))
+
+
+def majorities_among_many_queries(xp):
+    rng = np.random.default_rng(4)
+    X = np.concatenate([rng.normal(size=(700, 2)), rng.integers(0, 3, (100, 2)), rng.normal(9, 1e-3, (100, 2))])
+    X = move(rng.permutation(X), xp)
+    models = [KNeighborsClassifier(7, p=p).fit(X[:300], xp.arange(300) % 3) for p in (1, 2)]
+    return [model.predict_proba(X[300:]) for model in models]
 
 
 def clusters_and_duplicates(xp):

@@ -88,7 +88,7 @@ class LocalPlanes(Fitted):
 
     def scores(self, X: Array) -> Array:
         xp = namespace(X)
-        queries = _EUCLIDEAN.queries(X)
+        queries: Array = _EUCLIDEAN.queries(X)
         distances, rows = self._nearest(queries)
         points = xp.astype(_at_rows(self.X, rows), xp.float64, copy=False)
         targets, weights = (_at_rows(table[..., None], rows)[..., 0] for table in (self.targets, self.weights))

@@ -1,7 +1,7 @@
 """Exact nearest neighbours, and votes among them."""
 
 from gpuclf.models.neighbors.search.distances import CATEGORICAL, LARGEST_VALUE, Metric, Neighbors, Space
-from gpuclf.models.neighbors.search.index import Index, Method, build_index, map_neighbors
+from gpuclf.models.neighbors.search.index import Index, Majority, Method, build_index, map_neighbors
 from gpuclf.models.neighbors.search.votes import UNIFORM, Votes, repeat_copies, sum_votes
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "LARGEST_VALUE",
     "UNIFORM",
     "Index",
+    "Majority",
     "Method",
     "Metric",
     "Neighbors",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from numpy import absolute, sqrt
 
 from gpuclf.backend import Array, Namespace, helper, namespace
+from gpuclf.ops.sparse import SparseRows
 
 LARGEST_VALUE = 1e100  # keeps every total far below FAR
 FAR = 1e300  # the total of a neighbour that does not exist
@@ -28,10 +29,10 @@ class Metric(IntEnum):
 class Space(NamedTuple):
     """The rows that a search chooses from."""
 
-    points: Array  # [D, n, d] float64; NaN is missing, for Gower only
+    points: Array  # [D, n, d] float64, in which NaN is missing, for Gower only; or `SparseRows`, and then D is 1
     present: Array  # [D, M|1, n] bool
     metric: Metric
-    ranges: Array  # [D, M|1, d] for Gower: what divides a numeric feature's gap, or CATEGORICAL
+    ranges: Array | None = None  # [D, M|1, d] for Gower: what divides a numeric feature's gap, or CATEGORICAL
 
 
 class Neighbors(NamedTuple):
@@ -61,8 +62,24 @@ def pair_total(queries: Array, query: int, points: Array, point: int, features: 
 
 
 @helper
-def gower_term(gap: float, extent: float) -> float:
-    return absolute(gap) / extent if extent != CATEGORICAL else (1.0 if gap != 0.0 else 0.0)
+def sparse_total(queries: SparseRows, query: int, points: SparseRows, point: int, squared: bool) -> float:
+    """`pair_total` to the bit, since the features that both rows lack would add zeros."""
+    ours = queries.starts[query]
+    theirs = points.starts[point]
+    our_end = queries.starts[query + 1]
+    their_end = points.starts[point + 1]
+    total = 0.0
+    while ours < our_end and theirs < their_end:
+        take_ours = queries.columns[ours] <= points.columns[theirs]
+        take_theirs = points.columns[theirs] <= queries.columns[ours]
+        total += term(queries.values[ours] * take_ours - points.values[theirs] * take_theirs, squared)
+        ours += take_ours
+        theirs += take_theirs
+    for entry in range(ours, our_end):
+        total += term(queries.values[entry], squared)
+    for entry in range(theirs, their_end):
+        total += term(points.values[entry], squared)
+    return total
 
 
 @helper
@@ -88,7 +105,7 @@ def all_totals(space: Space, queries: Array, rows: slice) -> Array:
     total = compared = xp.zeros((), dtype=xp.float64)
     for feature in range(queries.shape[-1]):
         gap = queries[..., feature, None] - space.points[:, None, None, rows, feature]
-        if space.metric is Metric.GOWER:
+        if space.ranges is not None:
             extent = space.ranges[:, :, None, None, feature]
             numeric = extent != CATEGORICAL
             size = xp.where(numeric, xp.abs(gap) / xp.where(numeric, extent, 1.0), xp.astype(gap != 0, gap.dtype))

@@ -8,13 +8,17 @@ import numpy as np
 
 from gpuclf.backend import Array, batch_size, block_size, map_arrays, map_blocks, namespace, slices
 from gpuclf.models.neighbors.search.distances import FAR, Metric, Neighbors, Space, all_totals, nearest_of, to_distances
-from gpuclf.models.neighbors.search.kdsearch import locate, put_back, search_tree
+from gpuclf.models.neighbors.search.kdsearch import Located, locate, put_back, search_tree
 from gpuclf.models.neighbors.search.kdtree import KDTree, build_tree
-from gpuclf.models.neighbors.search.tiles import Screen, build_screen, search_tiles
+from gpuclf.models.neighbors.search.screens import ScreenedRows, screen_rows
+from gpuclf.models.neighbors.search.tallies import Ballots, is_worth_tallying, tally_votes
+from gpuclf.models.neighbors.search.tiles import search_tiles
+from gpuclf.ops.sparse import SparseRows
 
 _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full speed
 # A k-d tree prunes well with up to this many features, or with up to log₄ n.
 _FEW_FEATURES = 7
+_DENSE_CELLS = 12  # sparse rows are searched as dense ones, which is quicker, if that takes so few cells an entry
 # On a GPU, each query of each member also needs these bytes:
 _LIST_SLOT_BYTES = 48  # for each slot of its list: a total, a row and a bucket, twice
 _TILE_BYTES = 4096  # for its products with a tile of several hundred rows
@@ -28,7 +32,16 @@ class Index(NamedTuple):
 
     space: Space
     tree: KDTree | None = None
-    screen: Screen | None = None
+    screened: ScreenedRows | None = None
+
+
+class Majority(NamedTuple):
+    """A shorter way to what a search's ``reduce`` gives, for data sets whose k neighbours have one vote each."""
+
+    applies: np.ndarray  # [D] bool, on the host
+    labels: Array  # [D, M|1, n] float64 class codes
+    classes: int
+    reduce: Callable[[Array], Array]  # of the classes' shares [D, M, K, q]
 
 
 def build_index(space: Space, method: Method, leaf_size: int) -> Index:
@@ -36,7 +49,11 @@ def build_index(space: Space, method: Method, leaf_size: int) -> Index:
 
     So does a GPU where the tree cannot prune, since one thread would read nearly all the rows in one launch.
     """
-    xp = namespace(space.points)
+    xp = namespace(space.present)
+    if isinstance(rows := space.points, SparseRows):
+        if xp.compiled and rows.n_rows * rows.n_features > _DENSE_CELLS * (rows.values.shape[0] + rows.n_rows):
+            return Index(space, screened=screen_rows(space))
+        space = space._replace(points=rows.dense()[None, ...])
     if not xp.compiled:
         return Index(space)
     _, n, features = space.points.shape
@@ -44,7 +61,7 @@ def build_index(space: Space, method: Method, leaf_size: int) -> Index:
         method = "tree" if features <= max(_FEW_FEATURES, math.log(n, 4)) else "tiles"
     if method == "tree" and space.metric is not Metric.GOWER:
         return Index(space, tree=build_tree(space, leaf_size))
-    return Index(space, screen=build_screen(space))
+    return Index(space, screened=screen_rows(space))
 
 
 def _search_portably(space: Space, queries: Array, k: int) -> Neighbors:
@@ -65,54 +82,111 @@ def _search_portably(space: Space, queries: Array, k: int) -> Neighbors:
     return Neighbors(to_distances(totals, space.metric).mT, rows.mT)
 
 
-def _block_queries(index: Index, members: int, k: int, width: int) -> int:
-    """How many queries of a data set to search at once."""
-    xp = namespace(index.space.points)
-    features = index.space.points.shape[2]
+def _block_queries(index: Index, askers: int, members: int, k: int, width: int, features: int) -> int:
+    """How many queries of a data set to search at once, if each has this many features in an array."""
+    xp = namespace(index.space.present)
     query_bytes = 8 * members * (6 * k + 2 * width + 3 * features)
+    if isinstance(index.space.points, SparseRows):  # a query has a bound for every row
+        return block_size(xp, query_bytes + 8 * askers * index.space.points.n_rows)
     if xp.gpu_shapes:  # there every query has scratch of its own
         leaf_size, more = (0, _TILE_BYTES) if index.tree is None else (index.tree.leaf_size, _WALK_BYTES)
         return block_size(xp, query_bytes + members * (_LIST_SLOT_BYTES * (2 * k + leaf_size) + more))
-    return min(batch_size(xp, query_bytes), _TILE_QUERIES) if index.tree is None else block_size(xp, query_bytes)
+    if index.tree is None:
+        return min(batch_size(xp, query_bytes), math.ceil(_TILE_QUERIES / askers))
+    return block_size(xp, query_bytes)
+
+
+def _like_the_rows(queries: Array | SparseRows, block: slice, space: Space) -> Array | SparseRows:
+    """A block of the queries, which is sparse if and only if the rows are."""
+    xp = namespace(space.present)
+    if isinstance(queries, SparseRows):
+        some = queries.take(xp.arange(block.start, block.stop))
+        return some if isinstance(space.points, SparseRows) else some.dense()[None, None, ...]
+    dense = queries[:, :, block, :]
+    return SparseRows.of(xp.reshape(dense, (-1, dense.shape[3]))) if isinstance(space.points, SparseRows) else dense
+
+
+def _tally_first(
+    tree: KDTree,
+    queries: Array,
+    located: Located,
+    ballots: Ballots,
+    squared: bool,
+    reduce: Callable[[Array], Array],
+    out: Array,
+) -> Located:
+    """Write the answers that tallies settle. Returns the queries that are left for any member."""
+    xp = namespace(out)
+    members, _, q = out.shape[1:]
+
+    def tally_block(block: slice) -> Array:
+        places, leaves = (table[:, :, block] for table in located)
+        shares, settled = tally_votes(tree, xp.take(queries, places, axis=0), leaves, ballots, members, squared)
+        if xp.any(settled):
+            put_back(reduce(shares), places, out)
+        return xp.all(settled, axis=(0, 1))
+
+    query_bytes = out.shape[0] * members * (8 * (2 * ballots.classes + queries.shape[1]) + ballots.k / 4)
+    (left,) = xp.nonzero(~xp.concat(map_blocks(xp, tally_block, q, block_size(xp, query_bytes))))
+    return Located(*(xp.take(table, left, axis=2) for table in located))
 
 
 def map_neighbors(
-    index: Index, queries: Array, k: np.ndarray, reduce: Callable[[Neighbors, slice], Array], lead: tuple[int, int, int]
+    index: Index,
+    queries: Array | SparseRows,
+    k: np.ndarray,
+    reduce: Callable[[Neighbors, slice], Array],
+    lead: tuple[int, int, int],
+    majority: Majority | None = None,
 ) -> Array:
     """``[D, M, W, q]`` float64: what ``reduce`` makes of the neighbours of float64 queries ``[D, M|1, q, d]``.
 
     ``k[D]`` on the host is how many neighbours each data set needs at least, and ``lead`` is ``(D, M, W)``.
     ``reduce(neighbors, sets)`` gets the lists of some queries of the data sets ``sets``, and returns W values for
-    each. So neither all distances nor all neighbours are ever held at once.
+    each. So neither all distances nor all neighbours are ever held at once. Sparse queries need D to be 1.
     """
-    xp = namespace(queries)
-    q = queries.shape[2]
-    n = index.space.points.shape[1]
+    xp = namespace(index.space.present)
+    n = index.space.present.shape[2]
+    squared = index.space.metric is Metric.EUCLIDEAN
+    askers, q, features = (
+        (1, queries.n_rows, queries.n_features) if isinstance(queries, SparseRows) else queries.shape[1:]
+    )
+    all_sparse = isinstance(queries, SparseRows) and isinstance(index.space.points, SparseRows)
     out = xp.empty((*lead, q), dtype=xp.float64)
-    most = _block_queries(index, lead[1], int(k.max()), lead[2])
+    most = _block_queries(index, askers, lead[1], int(k.max()), lead[2], 0 if all_sparse else features)
+    if majority and not (index.tree and majority.applies.any() and is_worth_tallying(index.tree, q, majority.classes)):
+        majority = None
 
     def search_sets(sets: slice) -> None:
-        space, tree, screen = map_arrays(lambda array: array[sets, ...], index)
-        asked = queries[sets, ...]
+        whole = (index, queries)
+        (space, tree, screened), asked = whole if lead[0] == 1 else map_arrays(lambda array: array[sets, ...], whole)
         count = int(k[sets].max())
 
         def search_block(block: slice) -> None:
-            some = asked[:, :, block, :]
-            found = search_tiles(space, screen, some, count) if xp.compiled else _search_portably(space, some, count)
+            some = _like_the_rows(asked, block, space)
+            if screened is None or not xp.compiled:
+                found = _search_portably(space, some, count)
+            else:
+                found = search_tiles(space, screened, some, block.stop - block.start, count)
             out[sets, :, :, block] = reduce(found, sets)
 
         if tree is None or not xp.compiled:
             map_blocks(xp, search_block, q, most)
             return
-        asked = xp.contiguous(asked)
-        places, leaves = locate(tree, asked)
+        dense = xp.contiguous(_like_the_rows(asked, slice(0, q), space))
+        flat = xp.reshape(dense, (-1, features))
+        located = locate(tree, dense)
+        if majority and majority.applies[sets.start]:
+            ballots = Ballots(majority.labels[sets, ...], majority.classes, count)
+            located = _tally_first(tree, flat, located, ballots, squared, majority.reduce, out[sets, ...])
 
         def search_nearby(block: slice) -> None:
-            some = xp.take(xp.reshape(asked, (-1, asked.shape[-1])), places[:, :, block], axis=0)
-            found = search_tree(tree, some, leaves[:, :, block], count, n, space.metric is Metric.EUCLIDEAN)
-            put_back(reduce(found, sets), places[:, :, block], out[sets, ...])
+            places, leaves = (table[:, :, block] for table in located)
+            found = search_tree(tree, xp.take(flat, places, axis=0), leaves, count, n, squared)
+            put_back(reduce(found, sets), places, out[sets, ...])
 
-        map_blocks(xp, search_nearby, q, most)
+        if left := located.places.shape[2]:
+            map_blocks(xp, search_nearby, left, most)
 
-    map_blocks(xp, search_sets, lead[0], max(most // q, 1))
+    map_blocks(xp, search_sets, lead[0], 1 if majority else max(most // q, 1))  # a tally has one k
     return out

@@ -19,8 +19,17 @@ from numpy import int64
 from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.backend.kernels.teams import WARP
 from gpuclf.models.neighbors.search.distances import FAR, NEAR, ROOT_SLACK, Neighbors, pair_total, precedes, root, term
-from gpuclf.models.neighbors.search.kdtree import LOWEST_ROW, KDTree, box_width, low_at, negated_high_at, tilted
-from gpuclf.models.neighbors.search.sorting import Lists, distribute, shell_sort
+from gpuclf.models.neighbors.search.kdtree import (
+    LOWEST_ROW,
+    KDTree,
+    Measure,
+    box_width,
+    low_at,
+    measure_of,
+    negated_high_at,
+    tilted,
+)
+from gpuclf.models.neighbors.search.sorting import Lists, distribute, shell_sort, stride_of
 
 _WALK_OVER = 0  # the root's sibling
 
@@ -58,8 +67,7 @@ class TreeSearch(NamedTuple):
     homes: Array  # [D, M|1, q] int64 leaves
     tree: FlatTree
     lists: Lists  # two for each item, since sorting moves a list from one to the other
-    features: int
-    squared: bool  # Euclidean; else Manhattan
+    measure: Measure | None
     k: int
     capacity: int  # a list is truncated once it has this many points; the leaf that fills it may add more
     span_length: int  # in queries
@@ -102,15 +110,9 @@ def locate(tree: KDTree, queries: Array) -> Located:
 
 
 @helper
-def _measure(search: TreeSearch, planar: bool) -> tuple[int, bool]:
-    """``features`` and ``squared``. In the Euclidean plane they are constants, so loops over features unroll."""
-    return 2 if planar else search.features, planar or search.squared
-
-
-@helper
-def _box_total(search: TreeSearch, query: int, box: int, planar: bool) -> float:
+def _box_total(search: TreeSearch, query: int, box: int) -> float:
     """No point in the box has a smaller total, even after rounding."""
-    features, squared = _measure(search, planar)
+    features, squared = measure_of(search.measure)
     total = -0.0
     for feature in range(features):
         below = search.tree.boxes[box + low_at(feature)] - search.queries[query + feature]
@@ -122,16 +124,16 @@ def _box_total(search: TreeSearch, query: int, box: int, planar: bool) -> float:
 
 @helper
 def _list_leaf(
-    search: TreeSearch, query: int, first_point: int, first_row: int, reach: float, start: int, count: int, planar: bool
+    search: TreeSearch, query: int, first_point: int, first_row: int, reach: float, start: int, count: int
 ) -> int:
     """Add a leaf's points within ``reach`` to the list at ``start``, and return its new length."""
-    features, squared = _measure(search, planar)
+    features, squared = measure_of(search.measure)
     for place in range(first_point, first_point + search.tree.leaf_size):
         total = pair_total(search.queries, query, search.tree.points, place * features, features, squared)
         row = search.tree.rows[first_row - first_point + place]
         # Every point is written. One that is not wanted is not counted, so the next takes its slot.
-        search.lists.totals[start + count * search.lists.stride] = total
-        search.lists.rows[start + count * search.lists.stride] = row
+        search.lists.totals[start + count * stride_of(search.lists)] = total
+        search.lists.rows[start + count * stride_of(search.lists)] = row
         count += (total <= reach) & (row < search.tree.no_row)
     return count
 
@@ -156,13 +158,12 @@ def _walk(
     trail: int,
     start: int,
     count: int,
-    planar: bool,
 ) -> tuple[int, int, int]:
     """Walk on and list the points within the bound, until the walk is over or the list is full.
 
     Returns the new node, trail and count.
     """
-    features, squared = _measure(search, planar)
+    features, squared = measure_of(search.measure)
     width = box_width(features)
     places = search.tree.leaves * search.tree.leaf_size
     first_node = owner * 2 * search.tree.leaves
@@ -171,17 +172,15 @@ def _walk(
     enough = search.capacity if bound < FAR else search.k
     while node != _WALK_OVER and count < enough:
         box = (first_node + node) * width
-        total = _box_total(search, query, box, planar)
+        total = _box_total(search, query, box)
         while precedes(total, search.tree.boxes[box + LOWEST_ROW], bound, bound_row, squared):
             if node >= search.tree.leaves:
                 leaf = (node - search.tree.leaves) * search.tree.leaf_size
-                count = _list_leaf(
-                    search, query, first_point + leaf, owner * places + leaf, reach, start, count, planar
-                )
+                count = _list_leaf(search, query, first_point + leaf, owner * places + leaf, reach, start, count)
                 break
             box = (first_node + 2 * node) * width
-            left = _box_total(search, query, box, planar)
-            right = _box_total(search, query, box + width, planar)
+            left = _box_total(search, query, box)
+            right = _box_total(search, query, box + width)
             # The nearer child first; among duplicates, the one with the lowest row.
             right_is_lower = search.tree.boxes[box + width + LOWEST_ROW] < search.tree.boxes[box + LOWEST_ROW]
             node = 2 * node + ((right < left) | ((right == left) & right_is_lower))
@@ -200,6 +199,7 @@ def _search_query(
 
     Returns where the answer starts, where the other list does, the answer's length, and the final bound.
     """
+    _, squared = measure_of(search.measure)
     whole_trail = 2 * search.tree.leaves - 1  # every ancestor's sibling is still to be visited
     node = search.tree.leaves + home
     trail = whole_trail
@@ -208,16 +208,13 @@ def _search_query(
     bound = guess
     bound_row = search.tree.no_row
     while node != _WALK_OVER:
-        if search.features == 2 and search.squared:  # one call twice, so that each is compiled with a constant
-            node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count, True)
-        else:
-            node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count, False)
+        node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count)
         if count >= search.k or bound >= FAR:
             disorder = distribute(search.lists, start, spare, count)
             start, spare = spare, start
-            shell_sort(search.lists, start, count, disorder, search.squared)
+            shell_sort(search.lists, start, count, disorder, squared)
             count = min(count, search.k)
-        kth = start + (search.k - 1) * search.lists.stride
+        kth = start + (search.k - 1) * stride_of(search.lists)
         if count == search.k and (bound_row != search.tree.no_row or search.lists.totals[kth] <= bound):
             bound = search.lists.totals[kth]
             bound_row = search.lists.rows[kth]
@@ -229,17 +226,13 @@ def _search_query(
     return start, spare, count, bound
 
 
-@helper
-def _same_query(search: TreeSearch, query: int, other: int) -> bool:
-    return pair_total(search.queries, query, search.queries, other, search.features, False) == 0.0
-
-
 @kernel
 def _search_spans(data_set: int, member: int, span: range, phase: int, /, search: TreeSearch, found: Neighbors) -> None:
     """A span's queries are dealt out to ``stride`` items, whose lists interleave. So a warp's loads are neighbours."""
+    features, squared = measure_of(search.measure)
     q = found.rows.shape[3]
     askers = search.homes.shape[1]
-    stride = search.lists.stride
+    stride = stride_of(search.lists)
     owner = data_set * search.tree.owners + min(member, search.tree.owners - 1)
     asker = min(member, askers - 1)
     group = (data_set * found.rows.shape[1] + member) * search.n_spans + span.start // search.span_length
@@ -249,9 +242,10 @@ def _search_spans(data_set: int, member: int, span: range, phase: int, /, search
     count = 0
     usual = FAR  # a running mean of the last bounds, which starts afresh where they fall sharply
     for place in range(span.start + phase, span.stop, stride):
-        query = ((data_set * askers + asker) * q + place) * search.features
+        query = ((data_set * askers + asker) * q + place) * features
         # If the query repeats the last one, its answer is still listed.
-        if place < span.start + stride or not _same_query(search, query, query - stride * search.features):
+        last = query - stride * features
+        if place < span.start + stride or pair_total(search.queries, query, search.queries, last, features, False) > 0:
             guess = min(usual * search.margin, FAR) if search.guessing else FAR
             home = search.homes[data_set, asker, place]
             start, spare, count, bound = _search_query(search, query, owner, home, guess, start, spare)
@@ -259,7 +253,7 @@ def _search_spans(data_set: int, member: int, span: range, phase: int, /, search
         for slot in range(search.k):
             total = search.lists.totals[start + slot * stride] if slot < count else FAR
             row = search.lists.rows[start + slot * stride] if slot < count else search.tree.no_row
-            found.distances[data_set, member, slot, place] = root(total, search.squared)
+            found.distances[data_set, member, slot, place] = root(total, squared)
             found.rows[data_set, member, slot, place] = row
 
 
@@ -288,8 +282,7 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
             no_row=n,
         ),
         lists=Lists.empty(xp, 2 * items * (capacity + tree.leaf_size), stride),
-        features=features,
-        squared=squared,
+        measure=Measure.of(features, squared),
         k=k,
         capacity=capacity,
         span_length=groups.length,

@@ -38,6 +38,22 @@ def box_width(features: int) -> int:
     return 2 * features + 1
 
 
+class Measure(NamedTuple):
+    """How totals are taken. None stands for the Euclidean plane, where it is compiled in, so that loops unroll."""
+
+    features: int
+    squared: bool  # Euclidean; else Manhattan
+
+    @classmethod
+    def of(cls, features: int, squared: bool) -> "Measure | None":
+        return None if features == 2 and squared else cls(features, squared)
+
+
+@helper
+def measure_of(measure: Measure | None) -> tuple[int, bool]:
+    return (2, True) if measure is None else (measure.features, measure.squared)
+
+
 class KDTree(NamedTuple):
     """L leaves with N places for points in all. Row n stands for padding and for absent rows."""
 

@@ -22,12 +22,17 @@ class Lists(NamedTuple):
     totals: Array  # float64
     rows: Array  # int64
     buckets: Array  # int64 counters for `distribute`
-    stride: int  # lists are interleaved in groups of this many
+    stride: int | None  # lists are interleaved in groups of this many; None compiles in a stride of 1
 
     @classmethod
     def empty(cls, xp: Namespace, size: int, stride: int) -> "Lists":
         totals, rows, buckets = (xp.empty(size, dtype=dtype) for dtype in (xp.float64, xp.int64, xp.int64))
-        return cls(totals, rows, buckets, stride)
+        return cls(totals, rows, buckets, None if stride == 1 else stride)
+
+
+@helper
+def stride_of(lists: Lists) -> int:
+    return 1 if lists.stride is None else lists.stride
 
 
 @helper
@@ -39,30 +44,32 @@ def distribute(lists: Lists, source: int, target: int, count: int) -> int:
     low = FAR
     high = 0.0
     for slot in range(count):
-        total = lists.totals[source + slot * lists.stride]
+        total = lists.totals[source + slot * stride_of(lists)]
         low = total if total < low else low
         high = total if total > high else high
     size = count * _BUCKETS_PER_POINT
     scale = (size - 1) / (high - low + NEAR)
     start = min(source, target)
     for bucket in range(size):
-        lists.buckets[start + bucket * lists.stride] = 0
+        lists.buckets[start + bucket * stride_of(lists)] = 0
     for slot in range(count):
-        lists.buckets[start + int64((lists.totals[source + slot * lists.stride] - low) * scale) * lists.stride] += 1
+        lists.buckets[
+            start + int64((lists.totals[source + slot * stride_of(lists)] - low) * scale) * stride_of(lists)
+        ] += 1
     fullest = 0
     filled = 0
     for bucket in range(size):
-        held = lists.buckets[start + bucket * lists.stride]
-        lists.buckets[start + bucket * lists.stride] = filled
+        held = lists.buckets[start + bucket * stride_of(lists)]
+        lists.buckets[start + bucket * stride_of(lists)] = filled
         filled += held
         fullest = max(fullest, held)
     for slot in range(count):
-        total = lists.totals[source + slot * lists.stride]
-        counter = start + int64((total - low) * scale) * lists.stride
-        place = target + lists.buckets[counter] * lists.stride
+        total = lists.totals[source + slot * stride_of(lists)]
+        counter = start + int64((total - low) * scale) * stride_of(lists)
+        place = target + lists.buckets[counter] * stride_of(lists)
         lists.buckets[counter] += 1
         lists.totals[place] = total
-        lists.rows[place] = lists.rows[source + slot * lists.stride]
+        lists.rows[place] = lists.rows[source + slot * stride_of(lists)]
     return fullest
 
 
@@ -71,9 +78,9 @@ def shell_sort(lists: Lists, start: int, count: int, disorder: int, squared: boo
     """Sort a list whose entries are about ``disorder`` slots from their places at most."""
     gap = disorder // _LONGEST_INSERTION | 1  # gaps are odd, and end with 1
     while gap > 0:
-        step = gap * lists.stride
+        step = gap * stride_of(lists)
         for slot in range(gap, count):
-            place = start + slot * lists.stride
+            place = start + slot * stride_of(lists)
             total = lists.totals[place]
             row = lists.rows[place]
             while place - step >= start:

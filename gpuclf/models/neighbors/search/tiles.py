@@ -1,350 +1,261 @@
 """Comparing every query with every row, a tile at a time, for data with many features.
 
-For the Euclidean metric a float32 matrix product gives each pair a lower bound on its total. A pair is skipped
-only if that bound proves it beyond the query's k-th neighbour so far; all others are decided by differences.
-Where float32 resolves too little the bounds are loose, which costs time and never changes the answer.
+A screen gives each pair of a tile a lower bound on its total. A pair is skipped only if that bound proves it beyond
+the query's k-th neighbour so far, and all others are measured. A team scans the bounds of one query.
 """
 
 import math
-import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from numpy import float32, isnan
+from numpy import float32, float64, int32
 
-from gpuclf.backend import Array, block_size, helper, kernel, launch_steps, map_blocks, namespace, slices
+from gpuclf.backend import Array, block_size, helper, kernel, namespace
+from gpuclf.backend.kernels.launch import MOST_LANE_STEPS
+from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_max, team_min, team_sync
 from gpuclf.models.neighbors.search.distances import (
     FAR,
     ROOT_SLACK,
     Metric,
     Neighbors,
     Space,
-    gower_term,
-    nearest_of,
     pair_total,
     precedes,
+    sparse_total,
     to_distances,
 )
+from gpuclf.models.neighbors.search.screens import Bounds, ProductScreen, ScreenedRows
+from gpuclf.ops.sparse import SparseRows
 
-_BUNDLE = 32  # rows whose bounds are tested together
-_GROUP = 8  # the first rows to measure are chosen from the minima of groups of this many bounds
-_SAMPLE = 63  # rows from which the centre and scale are estimated
-_CLAMP = 2.0**40  # keeps products finite in float32; clamping moves no two points further apart
-_UNDERFLOW = 2.0**-80  # per feature, more than flushing tiny values to zero can change a product
-_LEAST_SPREAD = 1e-100  # rows that spread less are not rescaled, since the scale's square would overflow
-_LEAST_SHRINK = 0.9  # if `_shrink` is below this, rounding makes the bounds too loose to use
-_GOLDEN_SECTION = 0.618  # steps of this share of the rows scatter them most evenly
-_ALIGNMENT = 4  # float32 columns; BLAS likes aligned rows
-_GPU_PARTS = 1 << 17  # enough to fill a GPU
-_ROWS_PER_NEIGHBOR = 8  # a part of the rows with fewer would spend its time filling its heap
+_INFINITY = math.inf
+_BUNDLE = 64  # rows whose bounds a CPU tests together
+_LANE_BUNDLE = 8  # and that each lane of a GPU does
+_GROUPS_AT_ONCE = 64  # groups come in multiples of this, which fill a CPU's vector loops
+_MOST_GROUPS = 512  # ranking more would cost more than it saves
+_GPU_LANES = 1 << 17  # lanes that fill a GPU
+_LARGE_TEAM = 256  # for too few queries to fill a GPU even so
 _SCREENED_STEPS = 0.2  # the work of testing one bound, in the launcher's simple steps
-_FEATURE_STEPS = {Metric.EUCLIDEAN: 0.25, Metric.MANHATTAN: 0.25, Metric.GOWER: 1}  # and of measuring one feature
-_EUCLIDEAN = int(Metric.EUCLIDEAN)
-_GOWER = int(Metric.GOWER)
+_FEATURE_STEPS = 0.25  # and of measuring one feature
 
 
-class Screen(NamedTuple):
-    """The rows in float32, whose products with queries rule pairs out.
-
-    With s from `_shrink`, ``|u - v|² >= s|u|² + (s|v|² - 2 u·v)`` as computed.
-    """
-
-    centre: Array  # [D, 1, d] float64
-    scale: Array  # [D] float64
-    factors: Array  # [D, n, e] float32 in visiting order: v = scale * (point - centre), then s|v|², then zeros
-
-
-def _shrink(features: int) -> float:
-    """One less the error of the computed ``|u - v|²``, as a share of ``|u|² + |v|²``.
-
-    In units of 2⁻²⁴, rounding u and v costs at most 4, the squared lengths d + 2, and the product 2(d + 1),
-    in any order of summation, fused or not. The rest is room for second-order terms and for float64's own.
-    """
-    tensor_float = 2.0**-7 if os.environ.get("CUPY_TF32", "0") != "0" else 0.0  # cuBLAS then keeps 10 bits
-    return 1 - (4 * features + 16) * 2.0**-24 - tensor_float
-
-
-def visiting_order(space: Space) -> Array:
-    """``[n]`` rows, scattered so that sorted data cannot make each row the nearest so far."""
-    xp = namespace(space.points)
-    n = space.points.shape[1]
-    stride = next(s for s in range(int(_GOLDEN_SECTION * n), 2 * n + 1) if math.gcd(s, n) == 1)
-    return xp.arange(n) * stride % n
-
-
-def _padded(features: int) -> int:
-    """The columns e of a factor: the features, and at least one more."""
-    return (features // _ALIGNMENT + 1) * _ALIGNMENT
-
-
-def _narrowed(points: Array, centre: Array, scale: Array) -> tuple[Array, Array]:
-    """``[D, r, e]`` float32 coordinates, and their shrunk squared lengths."""
-    xp = namespace(points)
-    sets, count, features = points.shape
-    moved = points - centre
-    moved *= scale[:, None, None]
-    narrow = xp.zeros((sets, count, _padded(features)), dtype=xp.float32)
-    narrow[..., :features] = moved.clip(-_CLAMP, _CLAMP, out=moved)
-    return narrow, xp.sum(narrow * narrow, axis=2) * _shrink(features)
-
-
-def build_screen(space: Space) -> Screen | None:
-    """None where the matrix product gives no bound."""
-    xp = namespace(space.points)
-    sets, n, features = space.points.shape
-    if space.metric is not Metric.EUCLIDEAN or _shrink(features) < _LEAST_SHRINK:
-        return None
-    order = visiting_order(space)
-    # Medians, since one outlier would drag a mean away from all the other rows.
-    sample = xp.take(space.points, order[:_SAMPLE], axis=1)
-    middle = sample.shape[1] // 2
-    centre = xp.sort(sample, axis=1)[:, middle : middle + 1, :]
-    spread = xp.sort(xp.max(xp.abs(sample - centre), axis=2), axis=1)[:, middle]
-    scale = 1 / xp.where(spread > _LEAST_SPREAD, spread, 1.0)
-    factors = xp.empty((sets, n, _padded(features)), dtype=xp.float32)
-
-    def fill(block: slice) -> None:
-        factors[:, block, :], factors[:, block, features] = _narrowed(
-            xp.take(space.points, order[block], axis=1), centre, scale
-        )
-
-    map_blocks(xp, fill, n, block_size(xp, 32 * sets * features))
-    return Screen(centre, scale, factors)
-
-
-def query_factors(screen: Screen, queries: Array) -> tuple[Array, Array]:
-    """Factors ``[D, M|1, q, e]`` and offsets ``[D, M|1, q]``: a pair's product plus its offset is its bound."""
-    xp = namespace(queries)
-    *lead, features = queries.shape
-    narrow, lengths = _narrowed(xp.reshape(queries, (lead[0], -1, features)), screen.centre, screen.scale)
-    narrow *= -2
-    narrow[..., features] = 1
-    offsets = xp.astype(lengths, xp.float64) - features * _UNDERFLOW
-    return xp.reshape(narrow, (*lead, -1)), xp.reshape(offsets, tuple(lead))
-
-
-class Pairs(NamedTuple):
-    """What measuring a query against a row takes."""
-
+class DensePairs(NamedTuple):
     queries: Array  # [D, M|1, q, d] float64, flat
     points: Array  # [D, n, d] float64, flat
-    present: Array  # [D, M|1, n] bool
-    ranges: Array  # [D · M|1, d], as in a `Space`
-    metric: int
+    features: int
 
 
-class Bounds(NamedTuple):
-    """For each pair of a tile, ``product + offset`` is at most ``total · scale²``."""
-
-    products: Array  # float32, flat, with these strides between the `[D, M|1]` lists of queries, queries and rows:
-    asker_stride: int
-    query_stride: int
-    row_stride: int
-    offsets: Array  # [D, M|1, q] float64
-    scale: Array  # [D] float64
+class SparsePairs(NamedTuple):
+    queries: SparseRows
+    points: SparseRows
 
 
-class Window(NamedTuple):
-    """A scan takes only the pairs with ``low < product <= high``."""
+class Scan(NamedTuple):
+    """What is the same for every tile. If it has neither kind of pairs, the bounds are the totals themselves."""
 
-    low: Array  # [D, M|1, q] float64
-    high: Array
+    dense: DensePairs | None
+    sparse: SparsePairs | None
+    present: Array  # [D · M|1, n] bool, in visiting order
+    stride: int  # of that order
+    squared: bool
+    members: int
+    askers: int  # of each data set: M, or 1 if its members share their queries
+    owners: int  # and likewise their rows
 
 
 class Heaps(NamedTuple):
-    """For each item, its k nearest rows so far, as a binary heap with the last of them at the top."""
+    """For each query of each member, its k nearest rows so far, as a binary heap with the last of them at the top."""
 
-    totals: Array  # [k, D · M · parts · q] float64
-    rows: Array  # [k, D · M · parts · q] int64
-    members: int
-    parts: int  # among which the rows are shared out
-
-
-@helper
-def _gower_total(pairs: Pairs, query: int, point: int, owner: int) -> float:
-    total = 0.0
-    compared = 0.0
-    for feature in range(pairs.ranges.shape[1]):
-        gap = pairs.queries[query + feature] - pairs.points[point + feature]
-        if not isnan(gap):
-            total += gower_term(gap, pairs.ranges[owner, feature])
-            compared += 1.0
-    return total / compared if compared > 0.0 else 1.0
+    totals: Array  # [D · M · q, k] float64
+    rows: Array  # [D · M · q, k] int64
 
 
 @helper
 def _precedes_slot(heaps: Heaps, heap: int, slot: int, total: float, row: int, squared: bool) -> bool:
-    return precedes(total, row, heaps.totals[slot, heap], heaps.rows[slot, heap], squared)
+    return precedes(total, row, heaps.totals[heap, slot], heaps.rows[heap, slot], squared)
 
 
 @helper
-def _replace_top(heaps: Heaps, heap: int, total: float, row: int, squared: bool) -> None:
-    """Put a neighbour in place of the last of the k so far."""
-    k = heaps.totals.shape[0]
+def _replace_top(heaps: Heaps, heap: int, size: int, total: float, row: int, squared: bool) -> None:
+    """Put a neighbour in place of the last of those in the first ``size`` slots."""
     slot = 0
-    while 2 * slot + 1 < k:
+    while 2 * slot + 1 < size:
         child = 2 * slot + 1
-        other = min(child + 1, k - 1)
-        if _precedes_slot(heaps, heap, other, heaps.totals[child, heap], heaps.rows[child, heap], squared):
+        other = min(child + 1, size - 1)
+        if _precedes_slot(heaps, heap, other, heaps.totals[heap, child], heaps.rows[heap, child], squared):
             child = other
         if not _precedes_slot(heaps, heap, child, total, row, squared):
             break
-        heaps.totals[slot, heap] = heaps.totals[child, heap]
-        heaps.rows[slot, heap] = heaps.rows[child, heap]
+        heaps.totals[heap, slot] = heaps.totals[heap, child]
+        heaps.rows[heap, slot] = heaps.rows[heap, child]
         slot = child
-    heaps.totals[slot, heap] = total
-    heaps.rows[slot, heap] = row
+    heaps.totals[heap, slot] = total
+    heaps.rows[heap, slot] = row
+
+
+@kernel
+def _sort_heaps(heap: int, /, heaps: Heaps, squared: bool) -> None:
+    """Heapsort, which leaves the nearest first."""
+    size = heaps.totals.shape[1] - 1
+    while size > 0:
+        total = heaps.totals[heap, size]
+        row = heaps.rows[heap, size]
+        heaps.totals[heap, size] = heaps.totals[heap, 0]
+        heaps.rows[heap, size] = heaps.rows[heap, 0]
+        _replace_top(heaps, heap, size, total, row, squared)
+        size -= 1
 
 
 @helper
-def _next_bundle(products: Array, start: int, step: int, bundle: int, end: int, stride: int, limit: float) -> int:
-    """The first bundle from this one on that has a product within the limit."""
-    narrow_limit = float32(limit)  # no float32 lies between a number and its rounding
-    while bundle < end:
-        within = 0
-        for place in range(bundle, min(bundle + _BUNDLE, end)):
-            within += products[start + place * step] <= narrow_limit
-        if within > 0:
+def _low_bound(scan: Scan, bounds: Bounds, line: int, owner: int, minima: Array, heap: int, k: int) -> float:
+    """A bound that a little over k present rows are within: the (k + 1)-th lowest minimum of groups of rows."""
+    groups = minima.shape[1]
+    for group in range(lane(), groups, lanes()):
+        minima[heap, group] = _INFINITY
+    for first in range(0, bounds.table.shape[1], groups):
+        for group in range(lane(), min(groups, bounds.table.shape[1] - first), lanes()):
+            bound = bounds.table[line, first + group]
+            lowest = minima[heap, group]
+            is_lower = scan.present[owner, bounds.first_place + first + group] & (bound < lowest)
+            minima[heap, group] = bound if is_lower else lowest
+    team_sync()
+    kth = _INFINITY
+    for group in range(lane(), groups, lanes()):
+        lowest = minima[heap, group]
+        if lowest < kth:
+            rank = 0
+            for other in range(groups):
+                rank += minima[heap, other] <= lowest
+            if rank > k:
+                kth = float64(lowest)
+    return team_min(kth)
+
+
+@helper
+def _next_bundle(table: Array, line: int, start: int, size: int, high: Any) -> int:
+    """Pass over whole bundles whose bounds are all above ``high``. Most of a search is spent here."""
+    while start + size <= table.shape[1]:
+        within = False
+        for turn in range(size // lanes()):
+            within |= table[line, start + lane() + turn * lanes()] <= high
+        if team_max(int32(within)) > 0:
             break
-        bundle += stride
-    return bundle
+        start += size
+    return start
+
+
+@helper
+def _next_place(scan: Scan, bounds: Bounds, line: int, owner: int, start: int, low: float, high: float) -> int:
+    """The first place from ``start`` on with a present row and a bound in ``(low, high]``, or else the tile's end."""
+    above = float32(low) if scan.dense is not None else low  # no float32 lies between a number and its rounding
+    within = float32(high) if scan.dense is not None else high
+    end = bounds.table.shape[1]
+    size = max(_BUNDLE, _LANE_BUNDLE * lanes())
+    found = end
+    while start < end and found == end:
+        start = _next_bundle(bounds.table, line, start, size, within)
+        for place in range(start + lane(), min(start + size, end), lanes()):
+            bound = bounds.table[line, place]
+            wanted = (bound > above) & (bound <= within) & scan.present[owner, bounds.first_place + place]
+            found = min(found, place if wanted else end)
+        found = team_min(found)
+        start += size
+    return found
+
+
+@helper
+def _total(scan: Scan, data_set: int, line: int, row: int, bound: float) -> float:
+    if scan.dense is not None:
+        features = scan.dense.features
+        point = (data_set * scan.present.shape[1] + row) * features
+        return pair_total(scan.dense.queries, line * features, scan.dense.points, point, features, True)
+    elif scan.sparse is not None:
+        return sparse_total(scan.sparse.queries, line, scan.sparse.points, row, scan.squared)
+    else:
+        return bound
+
+
+@helper
+def _offer(heaps: Heaps, heap: int, wanted: bool, total: float, row: int, squared: bool) -> None:
+    """The lanes that have a neighbour take turns to put it in the heap."""
+    turn = team_min(lane() if wanted else lanes())
+    while turn < lanes():
+        team_sync()
+        if lane() == turn and _precedes_slot(heaps, heap, 0, total, row, squared):
+            _replace_top(heaps, heap, heaps.totals.shape[1], total, row, squared)
+        team_sync()
+        turn = team_min(lane() if wanted and lane() > turn else lanes())
 
 
 @kernel
 def _scan_tile(
-    data_set: int,
-    member: int,
-    part: int,
-    asked: int,
-    /,
-    pairs: Pairs,
-    tile: Array,
-    bounds: Bounds,
-    window: Window,
-    heaps: Heaps,
+    data_set: int, member: int, query: int, /, scan: Scan, bounds: Bounds, heaps: Heaps, minima: Array
 ) -> None:
-    """One query, the ``asked`` one, meets one part of the rows in ``tile``, and has a heap of its own for them."""
-    owners = pairs.present.shape[1]
-    n = pairs.present.shape[2]
-    askers = bounds.offsets.shape[1]
-    q = bounds.offsets.shape[2]
-    features = pairs.ranges.shape[1]
-    squared = pairs.metric == _EUCLIDEAN
-    end = tile.shape[0]
-    stride = heaps.parts * _BUNDLE  # the parts take bundles in turn
-    heap = ((data_set * heaps.members + member) * heaps.parts + part) * q + asked
-    owner = min(member, owners - 1)
-    asker = min(member, askers - 1)
-    query = ((data_set * askers + asker) * q + asked) * features
-    start = (data_set * askers + asker) * bounds.asker_stride + asked * bounds.query_stride
-    unit = bounds.scale[data_set] * bounds.scale[data_set] * ROOT_SLACK
-    offset = bounds.offsets[data_set, asker, asked]
-    low = window.low[data_set, asker, asked]
-    high = window.high[data_set, asker, asked]
-    limit = min(heaps.totals[0, heap] * unit - offset, high)  # a larger product proves a row too far
-    bundle = part * _BUNDLE
-    while True:
-        if bounds.row_stride == 1:  # as a constant, the stride lets a CPU test a bundle with vector instructions
-            bundle = _next_bundle(bounds.products, start, 1, bundle, end, stride, limit)
-        else:
-            bundle = _next_bundle(bounds.products, start, bounds.row_stride, bundle, end, stride, limit)
-        if bundle >= end:
-            break
-        for place in range(bundle, min(bundle + _BUNDLE, end)):
-            row = tile[place]
-            product = bounds.products[start + place * bounds.row_stride]
-            if product > limit or product <= low or not pairs.present[data_set, owner, row]:
-                continue
-            point = (data_set * n + row) * features
-            if pairs.metric == _GOWER:
-                total = _gower_total(pairs, query, point, data_set * owners + owner)
-            else:
-                total = pair_total(pairs.queries, query, pairs.points, point, features, squared)
-            if _precedes_slot(heaps, heap, 0, total, row, squared):
-                _replace_top(heaps, heap, total, row, squared)
-                limit = min(heaps.totals[0, heap] * unit - offset, high)
-        bundle += stride
+    """One query of one member meets the rows of a tile.
 
-
-def _zero_bounds(queries: Array) -> Bounds:
-    """Bounds that rule nothing out: every pair reads the same product of zero."""
-    xp = namespace(queries)
-    lead = queries.shape[:3]
-    products = xp.zeros(1, dtype=xp.float32)
-    return Bounds(
-        products, asker_stride=0, query_stride=0, row_stride=0, offsets=xp.zeros(lead), scale=xp.ones(lead[0])
-    )
-
-
-def _screened_bounds(screen: Screen, block: slice, factors: Array, offsets: Array) -> Bounds:
-    """The bounds between the queries of `query_factors` and a block of the screen's rows."""
-    xp = namespace(factors)
-    row_factors = screen.factors[:, None, block, :]
-    q = factors.shape[2]
-    rows = row_factors.shape[2]
-    # Neighbouring GPU threads read neighbouring products, and so does one CPU thread in turn.
-    products = row_factors @ factors.mT if xp.gpu_shapes else factors @ row_factors.mT
-    query_stride, row_stride = (1, q) if xp.gpu_shapes else (rows, 1)
-    return Bounds(xp.reshape(products, (-1,)), q * rows, query_stride, row_stride, offsets, screen.scale)
-
-
-def _lowest_first(whole: Window, bounds: Bounds, k: int) -> list[Window]:
-    """Two windows, the first with a little over k rows. That spares measuring rows that later ones would push out.
-
-    Each query's products must be consecutive, as they are on a CPU.
+    While its heap is not full, it takes the lowest bounds first, and the others in a second pass. That spares
+    measuring rows that later ones would push out.
     """
-    xp = namespace(bounds.products)
-    lead = bounds.offsets.shape
-    products = xp.reshape(bounds.products, (*lead, -1))
-    count = products.shape[-1] // _GROUP
-    least = xp.min(xp.reshape(products[..., : _GROUP * count], (*lead, _GROUP, count)), axis=-2)
-    limit = xp.astype(xp.partition(least, k - 1, axis=-1)[..., k - 1], xp.float64)
-    return [Window(whole.low, limit), Window(limit, whole.high)]
+    q = bounds.table.shape[0] // (bounds.scale.shape[0] * scan.askers)
+    heap = (data_set * scan.members + member) * q + query
+    line = (data_set * scan.askers + min(member, scan.askers - 1)) * q + query
+    owner = data_set * scan.owners + min(member, scan.owners - 1)
+    end = bounds.table.shape[1]
+    unit = bounds.scale[data_set] * bounds.scale[data_set] * ROOT_SLACK
+    low = -_INFINITY
+    high = _INFINITY
+    if heaps.totals[heap, 0] == FAR and minima.shape[1] > 0:
+        high = _low_bound(scan, bounds, line, owner, minima, heap, heaps.totals.shape[1])
+    start = 0
+    while low < _INFINITY:
+        limit = min(heaps.totals[heap, 0] * unit - bounds.offsets[line], high)  # a higher bound proves a row too far
+        start = _next_place(scan, bounds, line, owner, start, low, limit) if limit > low else end
+        place = start + lane()
+        bound = float64(bounds.table[line, place]) if place < end else -_INFINITY
+        wanted = bound > low and bound <= limit and scan.present[owner, bounds.first_place + place]
+        row = (bounds.first_place + place) * scan.stride % scan.present.shape[1]
+        _offer(heaps, heap, wanted, _total(scan, data_set, line, row, bound) if wanted else FAR, row, scan.squared)
+        start += lanes()
+        if start >= end:
+            start = 0
+            low = high
+            high = _INFINITY
 
 
-def search_tiles(space: Space, screen: Screen | None, queries: Array, k: int) -> Neighbors:
-    """The neighbours of queries ``[D, M|1, q, d]``. Without a screen, every pair is measured."""
-    xp = namespace(queries)
-    sets, askers, q, features = queries.shape
-    members = max(askers, space.present.shape[1])
-    n = space.points.shape[1]
-    parts = 1
-    if xp.gpu_shapes:  # a GPU with too few queries to fill it shares out the rows too
-        parts = max(min(_GPU_PARTS // (sets * members * q), n // (_ROWS_PER_NEIGHBOR * k + _BUNDLE)), 1)
-    scan = _scan_tile[sets, members, parts, q]
-    items = sets * members * parts * q
-    heaps = Heaps(xp.full((k, items), FAR), xp.full((k, items), n), members, parts)
-    pairs = Pairs(
-        queries=xp.reshape(queries, (-1,)),
-        points=xp.reshape(space.points, (-1,)),
-        present=space.present,
-        ranges=xp.reshape(space.ranges, (-1, features)),
-        metric=int(space.metric),
-    )
-    whole = Window(xp.full((sets, askers, q), -math.inf), xp.full((sets, askers, q), math.inf))
-    order = visiting_order(space)
-    pair_steps = 1 + features * _FEATURE_STEPS[space.metric]
-    by_memory = block_size(xp, 8 * _BUNDLE * sets * askers * q)  # products take half of the budget
-    by_time = launch_steps(xp) / (_BUNDLE * sets * members * q * pair_steps)  # even if the bounds rule nothing out
-    blocks = slices(n, _BUNDLE * max(int(min(by_memory, by_time)), 1))
-
-    if screen is None:
-        bounds = _zero_bounds(queries)
-        for block in blocks:
-            tile = order[block]
-            scan(pairs, tile, bounds, whole, heaps, steps=tile.shape[0] / parts * pair_steps)
+def search_tiles(space: Space, rows: ScreenedRows, queries: Array | SparseRows, q: int, k: int) -> Neighbors:
+    """The neighbours of queries ``[D, M|1, q, d]``, whose leading axes are merged if the rows are sparse."""
+    xp = namespace(space.present)
+    sets, owners, n = space.present.shape
+    dense = sparse = None
+    if isinstance(queries, SparseRows):
+        sparse = SparsePairs(queries, space.points)
+        askers = queries.n_rows // q
+        measured = space.points.values.shape[0] / n + queries.values.shape[0] / queries.n_rows
     else:
-        factors, offsets = query_factors(screen, queries)
-        for block in blocks:
-            tile = order[block]
-            bounds = _screened_bounds(screen, block, factors, offsets)
-            in_two = block.start == 0 and not xp.gpu_shapes and tile.shape[0] >= 2 * _GROUP * k
-            for window in _lowest_first(whole, bounds, k) if in_two else [whole]:
-                scan(pairs, tile, bounds, window, heaps, steps=tile.shape[0] / parts * _SCREENED_STEPS)
-            del bounds  # so that the next tile can take its memory
+        if space.ranges is not None and queries.shape[1] < owners:
+            queries = xp.repeat(queries, owners, axis=1)
+        if isinstance(rows.screen, ProductScreen):
+            dense = DensePairs(xp.reshape(queries, (-1,)), xp.reshape(space.points, (-1,)), queries.shape[3])
+        askers = queries.shape[1]
+        measured = 0 if dense is None else queries.shape[3]
+    members = max(askers, owners)
+    items = sets * members * q
+    squared = space.metric is Metric.EUCLIDEAN
+    scan = Scan(dense, sparse, xp.reshape(rows.present, (-1, n)), rows.stride, squared, members, askers, owners)
+    heaps = Heaps(xp.full((items, k), FAR), xp.full((items, k), n))
 
-    def by_query(table: Array) -> Array:
-        table = xp.permute_dims(xp.reshape(table, (k, sets, members, parts, q)), (1, 2, 4, 3, 0))
-        return xp.reshape(table, (sets, members, q, parts * k))
-
-    totals, rows = nearest_of(by_query(heaps.totals), by_query(heaps.rows), k, space.metric)
-    return Neighbors(to_distances(totals, space.metric).mT, rows.mT)
+    # A GPU's launch must be short even if the bounds rule nothing out.
+    steps = 1 + measured * _FEATURE_STEPS if xp.gpu_shapes else _SCREENED_STEPS
+    team = _LARGE_TEAM if items * _LARGE_TEAM <= _GPU_LANES else WARP
+    pair_bytes = 8 if dense is not None else 16
+    most_rows = min(block_size(xp, pair_bytes * sets * askers * q), MOST_LANE_STEPS * team // math.ceil(steps))
+    length = max(most_rows // _BUNDLE, 1) * _BUNDLE if sparse is None else n
+    tiles = [slice(start, min(start + length, n)) for start in range(0, n, length)]
+    groups = _GROUPS_AT_ONCE * math.ceil(2 * k / _GROUPS_AT_ONCE)
+    minima = xp.empty(
+        (items, groups if groups <= _MOST_GROUPS else 0), dtype=xp.float64 if dense is None else xp.float32
+    )
+    for bounds in rows.screen.bounds(queries, tiles):
+        _scan_tile[sets, members, q](scan, bounds, heaps, minima, steps=bounds.table.shape[1] * steps, lanes=team)
+        del bounds  # so that the next tile can take its memory
+    _sort_heaps[items](heaps, squared, steps=20 * k)
+    totals, found = (xp.reshape(table, (sets, members, q, k)).mT for table in heaps)
+    return Neighbors(to_distances(totals, space.metric), found)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gpuclf.backend import move, namespace, override, to_host
-from gpuclf.models.neighbors.search import Metric, Space, build_index, kdsearch, map_neighbors, tiles
+from gpuclf.models.neighbors.search import Metric, Space, build_index, kdsearch, map_neighbors, screens
+from gpuclf.ops.sparse import SparseRows
 
 SHAPES = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -33,7 +34,7 @@ WAYS = {
 
 
 def space_of(points, present, metric=Metric.EUCLIDEAN):
-    return Space(points, present, metric, np.ones((points.shape[0], 1, points.shape[2])))
+    return Space(points, present, metric)
 
 
 def search(space, queries, k, method, leaf_size=30):
@@ -88,6 +89,21 @@ def test_any_sizes_give_the_nearest_rows(xp, way, seed):
         check(space, queries, k, search(move(space, xp), move(queries, xp), k, method, leaf_size))
 
 
+@pytest.mark.parametrize("settings", [{}, {"gpu_shapes": True, "budget": 20_000}], ids=str)
+@pytest.mark.parametrize("metric", [Metric.EUCLIDEAN, Metric.MANHATTAN])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sparse_rows_give_the_nearest_rows_with_ties_by_row(xp, shape, metric, settings):
+    rng = np.random.default_rng(0)
+    rows = SHAPES[shape](rng, (180, 90)) * (rng.random((180, 90)) < 0.4 / np.arange(1, 91) ** 0.6)
+    rows[150:160] = rows[:10] * (1 + 1e-15)  # whose bounds cancel
+    space = space_of(rows[None, :150], rng.random((1, 2, 150)) < [[1], [0.05]], metric)
+    queries = rows[150:].reshape(1, 2, 15, 90)
+    sparse = move(space._replace(points=SparseRows.of(rows[:150])), xp)
+    with override(**settings):
+        assert isinstance(build_index(sparse, "auto", 30).space.points, SparseRows) or not xp.compiled
+        check(space, queries, 12, search(sparse, move(queries, xp), 12, "auto"))
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("shape", ["normal", "decimals", "clusters"])
 def test_long_runs_of_guessed_radii_stay_exact(xp, shape, threads):
@@ -104,11 +120,10 @@ def test_the_matrix_product_never_overstates_a_total(shape, features):
     rng = np.random.default_rng(2)
     points = SHAPES[shape](rng, (1, 100, features))
     queries = np.concatenate([points[:, :20] * (1 + 1e-9), SHAPES[shape](rng, (1, 20, features))], axis=1)
-    space = space_of(points, np.ones((1, 1, 100), bool))
-    screen = tiles.build_screen(space)
-    factors, offsets = tiles.query_factors(screen, queries[:, None])
-    bounds = (factors[0, 0] @ screen.factors[0].T + offsets[0, 0, :, None]) / screen.scale[0] ** 2
-    totals = ((queries[0, :, None] - points[0, tiles.visiting_order(space)]) ** 2).sum(axis=-1)
+    screen = screens.ProductScreen.of(points, np.arange(100))
+    ((products, offsets, scale, _),) = screen.bounds(queries[:, None], [slice(0, 100)])
+    bounds = (products + offsets[:, None]) / scale**2
+    totals = ((queries[0, :, None] - points[0]) ** 2).sum(axis=-1)
     assert (bounds <= totals).all()
     if shape == "normal":
         assert np.median(bounds / totals) > 0.999
