@@ -5,6 +5,7 @@ the code -1.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from gpuclf.backend import Array, Namespace, move, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.ops.rows import columns, reduce_rows
 from gpuclf.ops.scatter import scatter_sum
+
+_ROWS_FOR_EACH_CELL = 8  # a table with more cells costs more to sum than its single pass saves
 
 
 class ValueSlots(NamedTuple):
@@ -47,10 +50,12 @@ class ValueSlots(NamedTuple):
 
 
 def parent_codes(codes: Array, parents: Array) -> Array:
-    """``[D, M, d, q]``: the code of each feature's parent, from ``parents[D, M, d]``. A root's is always 0."""
+    """``[D, M, d, q]``: each feature's parent's code, or 0 for a root, from ``[D, 1, d, q]`` and ``[D, M, d]``."""
     xp = namespace(codes)
-    parents = parents[..., None]
-    return xp.where(parents >= 0, xp.take_along_axis(codes, xp.maximum(parents, 0), axis=2), 0)
+    sets, _, features, rows = codes.shape
+    lines = xp.maximum(parents, 0) + xp.arange(sets)[:, None, None] * features
+    taken = xp.take(xp.reshape(codes, (-1, rows)), xp.reshape(lines, (-1,)), axis=0)
+    return xp.where(parents[..., None] >= 0, xp.reshape(taken, (*lines.shape, rows)), 0)
 
 
 def count_pairs(batch: Batch, places: Array, others: Array, shape: tuple[int, int]) -> Array:
@@ -71,3 +76,27 @@ def count_pairs(batch: Batch, places: Array, others: Array, shape: tuple[int, in
     row_bytes = 24 * math.prod(lead) * places.shape[2]
     sums = reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=8 * math.prod(padded))
     return xp.astype(xp.reshape(sums, padded)[..., 1:, 1:], xp.float64).mT
+
+
+def count_with_later(batch: Batch, codes: Array, places: Array, widths: tuple[int, ...]) -> Iterator[Array]:
+    """For each feature but the last, ``[D, M, K, its values, later slots]``: `count_pairs` with all later features.
+
+    One pass over the rows serves several narrow features, whose codes are the digits of one number.
+    """
+    xp = batch.xp
+    count = sum(widths)
+    most_codes = batch.n_rows * len(widths) // (_ROWS_FOR_EACH_CELL * batch.n_classes * count)
+    first = 0
+    while first < len(widths) - 1:
+        bases = [widths[first] + 1]  # a missing value is the digit 0
+        number = codes[:, :, first : first + 1, :] + 1
+        for feature in range(first + 1, len(widths) - 1):
+            if math.prod(bases) * (widths[feature] + 1) > most_codes:
+                break
+            bases.append(widths[feature] + 1)
+            number = number * bases[-1] + (codes[:, :, feature : feature + 1, :] + 1)
+        counts = count_pairs(batch, places[:, :, first + 1 :, :], number, (count, math.prod(bases))).mT
+        for digit, base in enumerate(bases):
+            by_digit = xp.reshape(counts, (*counts.shape[:3], math.prod(bases[:digit]), base, -1, count))
+            yield xp.sum(by_digit[..., 1:, :, sum(widths[: first + digit + 1]) :], axis=(3, 5))
+        first += len(bases)

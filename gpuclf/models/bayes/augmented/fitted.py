@@ -80,7 +80,7 @@ def fit_augmented(batch: Batch, path: Path) -> AugmentedFit:
     singles = count_pairs(batch, places, xp.zeros_like(places[:, :, :1, :]), (sum(widths), 1))
     singles = xp.sum(singles[..., 0], axis=2)
     filled = safe_divide(singles @ slots.membership(), total[..., None])
-    parents, order = spanning_tree(conditional_information(batch, codes, widths, total), filled)
+    parents, order = spanning_tree(conditional_information(batch, codes, places, widths, total), filled)
     counts = count_pairs(batch, places, parent_codes(codes, parents), (sum(widths), max(widths)))
     return AugmentedFit(
         status=member_status(batch, path, ~xp.any(odd_rows & held, axis=-1, keepdims=True)),

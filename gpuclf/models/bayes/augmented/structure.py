@@ -4,14 +4,14 @@ import math
 
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch
-from gpuclf.models.bayes.augmented.counting import ValueSlots, count_pairs
+from gpuclf.models.bayes.augmented.counting import ValueSlots, count_with_later
 from gpuclf.ops.classwise import safe_divide
 
 # Informations that are equal on paper differ by rounding, and by device. Within this many nats, the first one wins.
 _TIE = 1e-10
 
 
-def conditional_information(batch: Batch, codes: Array, widths: tuple[int, ...], total: Array) -> Array:
+def conditional_information(batch: Batch, codes: Array, places: Array, widths: tuple[int, ...], total: Array) -> Array:
     """``[D, M, d, d]``: I(Xᵢ; Xⱼ | class) = Σ p(a, b, k) log [p(a, b, k) p(k) / (p(a, k) p(b, k))].
 
     A pair uses the rows that have both values, but p is their share of the member's ``total[D, M]`` weight. So a pair
@@ -19,15 +19,11 @@ def conditional_information(batch: Batch, codes: Array, widths: tuple[int, ...],
     """
     xp = batch.xp
     d = len(widths)
-    slots = ValueSlots.of(widths, xp)
-    places = slots.places(codes)
-    membership = slots.membership()
+    membership = ValueSlots.of(widths, xp).membership()
     information = xp.full((*total.shape, d, d), -math.inf, dtype=xp.float64)
-    for i in range(d - 1):  # against all later features at once
-        start = sum(widths[: i + 1])
-        later = membership[start:, i + 1 :]
-        counts = count_pairs(batch, places[:, :, i + 1 :, :], codes[:, :, i : i + 1, :], (sum(widths), widths[i]))
-        joint = safe_divide(counts.mT[..., start:], total[..., None, None, None])  # [D, M, K, values of i, later slots]
+    for i, counts in enumerate(count_with_later(batch, codes, places, widths)):
+        later = membership[sum(widths[: i + 1]) :, i + 1 :]
+        joint = safe_divide(counts, total[..., None, None, None])  # [D, M, K, values of i, later slots]
         own = joint @ later
         other = xp.sum(joint, axis=-2)
         classes = other @ later

@@ -58,7 +58,7 @@ def enumerated(X, y, parents, alpha, queries):
 
 @pytest.mark.parametrize(("seed", "gaps"), [(0, 0), (1, 0.2), (2, 0.4)])
 def test_the_tree_and_the_probabilities_are_those_of_brute_force(seed, gaps, either):
-    X, y, weights = linked(seed, gaps=gaps)
+    X, y, weights = linked(seed, 300 + 900 * seed, gaps)  # with more rows, features are counted in groups
     model = gpuclf.TreeAugmentedNB(alpha=0.5).fit(move(X, either), y, sample_weight=weights)
     X, y = np.repeat(X, weights, axis=0), np.repeat(y, weights)
     assert set(map(frozenset, model.edges_)) == best_edges(X, y)
