@@ -38,15 +38,18 @@ class ClassTotals(NamedTuple):
 class _Answers(NamedTuple):
     labels: Array  # [D, P, q]
     proba: Array | None  # [D, P, K, q]
-    surprise: Array | None
+    log_proba: Array | None  # clipped; for the kernel
 
 
 def class_totals(truth: Truth, labels: Array, proba: Array | None, n_classes: int) -> ClassTotals:
     """For the ``labels[D, P, q]`` and ``proba[D, P, K, q]`` of P candidates."""
     xp = namespace(labels)
-    answers = _Answers(labels, proba, None if proba is None else surprise(proba))
+    answers = _Answers(labels, proba, None)
     if not xp.compiled:
         return _portable_totals(truth, answers, n_classes)
+    if proba is not None:  # `surprise` but for its sign, in half the passes
+        clipped = proba.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        answers = _Answers(labels, proba, xp.log(clipped, out=clipped))
     sets, candidates, rows = labels.shape
     parts = -(-rows // _GPU_ROWS) if xp.gpu_shapes else 1
     sums = xp.empty((len(ClassTotals._fields), sets, candidates, n_classes, parts), dtype=xp.float64)
@@ -62,11 +65,11 @@ def _portable_totals(truth: Truth, answers: _Answers, n_classes: int) -> ClassTo
     if truth.regret is not None:
         sums["regret"] = total(chosen, truth.regret[:, None, ...])
     if answers.proba is not None:
-        sums["log_loss"] = total(answers.surprise, is_class)
+        sums["log_loss"] = total(surprise(answers.proba), is_class)
         sums["clipped"] = total(answers.proba < _LEAST_CHANCE, is_class)
         sums["squared_error"] = total(squared_gaps(answers.proba, is_class), None)
     if answers.proba is not None and truth.posterior is not None:
-        sums["cross_entropy"] = total(answers.surprise, truth.posterior[:, None, ...])
+        sums["cross_entropy"] = total(surprise(answers.proba), truth.posterior[:, None, ...])
         sums["squared_gap"] = total(squared_gaps(answers.proba, truth.posterior[:, None, ...]), None)
     return ClassTotals(*(sums.get(name, xp.zeros_like(sums["hits"])) for name in ClassTotals._fields))
 
@@ -93,9 +96,9 @@ def _sum_rows(
         actual += is_class
         if truth.regret is not None:
             regret += chosen * truth.regret[data_set, label, row]
-        if answers.proba is not None and answers.surprise is not None:
+        if answers.proba is not None and answers.log_proba is not None:
             chance = answers.proba[data_set, candidate, label, row]
-            surprised = answers.surprise[data_set, candidate, label, row]
+            surprised = -answers.log_proba[data_set, candidate, label, row]
             log_loss += is_class * surprised
             clipped += is_class * float64(chance < _LEAST_CHANCE)
             squared_error += (chance - is_class) * (chance - is_class)

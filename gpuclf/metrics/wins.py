@@ -39,7 +39,7 @@ def _sum_places(table: int, places: range, /, keys: Array, span_length: int, sum
 def _count_wins_above_zero(positive: Array, scores: Array, positives: Array) -> Array:
     """`count_wins` with all scores below 0 taken as 0, which leaves a bit of each free to carry its row's side."""
     xp = namespace(scores)
-    keys = _sort_keys(xp.maximum(scores, 0.0).view(xp.int64), positive)
+    keys = _sort_keys(scores.clip(0.0, math.inf).view(xp.int64), positive)
     keys.sort(axis=-1)
     *lead, rows = keys.shape
     places = spans(xp, rows, cpu=4096)
