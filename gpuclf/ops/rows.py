@@ -148,8 +148,12 @@ def project(table: Array, X: Array, centre: Array | None = None) -> Array:
         if centre is not None:
             products = products - flat @ centre[..., None]
     else:
-        x = lines(X)
-        products = flat @ (x if centre is None else x - centre[..., None])
+        x = lines(X) if centre is None else lines(X) - centre[..., None]
+        if x.shape[1] == 1 < flat.shape[1]:  # members that meet the same queries share one product
+            products = xp.reshape(flat, (flat.shape[0], 1, -1, features)) @ x
+            products = xp.reshape(products, (products.shape[0], *flat.shape[1:3], x.shape[-1]))
+        else:
+            products = flat @ x
     return xp.reshape(products, (*products.shape[:2], *lead[2:], products.shape[-1]))
 
 

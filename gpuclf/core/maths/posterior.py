@@ -1,7 +1,9 @@
 """What the models whose scores are log probabilities share: priors, softmax and linear scores."""
 
+import sys
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.core.estimator import DecisionMixin, fitted_attribute
 from gpuclf.input.labels import as_array
 from gpuclf.ops.classwise import level_margins, safe_divide
-from gpuclf.ops.rows import project
+from gpuclf.ops.rows import NARROW, project
 from gpuclf.ops.softmax import log_softmax, softmax
 
 
@@ -95,11 +97,25 @@ class LinearFit(LogFit):
     coef: Array  # [D, M|1, P, K, d]
     offset: Array  # [D, M|1, P, K]; minus infinity for a class that the member lacks
 
+    negligible: ClassVar[float] = 1e-14  # an error in a score, such as a log probability, that never matters
+
+    @cached_property
+    def _intercept(self) -> Array | None:
+        """``[D, M|1, P, K]`` for X as it is, so that wide rows need no centred copy; None if that loses digits."""
+        xp = namespace(self.coef)
+        if not xp.is_numpy or self.coef.shape[-1] < NARROW:
+            return None
+        centre = self.centre[..., None]
+        rounding = sys.float_info.epsilon * (xp.abs(self.coef) @ xp.abs(centre))[..., 0]
+        is_safe = xp.all(rounding <= self.negligible + 1e-15 * xp.abs(self.offset))
+        return self.offset - (self.coef @ centre)[..., 0] if is_safe else None
+
     @np.errstate(all="ignore")
     def scores(self, X: Array) -> Array:
         xp = namespace(self.coef)
-        scores = refuse_overflow(project(self.coef, X, self.centre[:, :, 0, :]))
-        scores += self.offset[..., None]
+        centre, offset = (self.centre[:, :, 0, :], self.offset) if self._intercept is None else (None, self._intercept)
+        scores = refuse_overflow(project(self.coef, X, centre))
+        scores += offset[..., None]
         return xp.broadcast_to(scores, (*self.status.shape, *scores.shape[-2:]))
 
     def block_rows(self, width: int) -> int:

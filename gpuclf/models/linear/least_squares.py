@@ -24,6 +24,8 @@ _ROUNDS = 3
 class LeastSquaresFit(LinearFit):
     rank: Array  # [D, M|1, 1]
 
+    negligible: ClassVar[float] = 0.0  # y may be in any units
+
     def explain(self, status: Status) -> str:
         return OUT_OF_RANGE
 

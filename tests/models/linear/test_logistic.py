@@ -298,3 +298,11 @@ def test_flags_years_and_prices_reach_the_optimum_of_newtons_method():
     model = LogisticRegression(max_iter=1000).fit(X, y)
     assert_allclose(model.predict_proba(X)[:, 1], p, atol=1e-2)
     assert_allclose(model.coef_[0], w[:3] / sd, rtol=3e-2)
+
+
+@pytest.mark.parametrize("offset", [1.0, 1e12])
+def test_wide_rows_lose_no_digits_to_an_offset(offset):
+    X, y = blobs(features=20)
+    X = (X + offset) - offset
+    near, far = (LogisticRegression().fit(rows, y).predict_proba(rows) for rows in (X, X + offset))
+    close(far, near, 1e-7)
