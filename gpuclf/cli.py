@@ -67,6 +67,22 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run fol
     typer.echo(f"Report: {path}")
 
 
+@app.command("compile")
+def compile_kernels(
+    device: Annotated[Device, typer.Option(case_sensitive=False, help="For which to compile.")] = Device.auto,
+) -> None:
+    """Fill the cache of kernels, so that later runs need not wait for them."""
+    from gpuclf.backend import resolve_device
+    from gpuclf.warming import fill_cache
+
+    try:
+        xp = resolve_device(device.value)
+    except RuntimeError as error:
+        _fail(2, str(error))
+    with _explained(" The kernels so far are kept."):
+        fill_cache(xp)
+
+
 @app.command()
 def info() -> None:
     """Show versions, devices, and whether a kernel runs on each."""

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from gpuclf.backend import Namespace, release_gpu_memory
 from gpuclf.backend.interrupts import stop_if_asked
+from gpuclf.backend.kernels import activity
 from gpuclf.backend.pool import ReservedThreads
 from gpuclf.backend.processes import WorkerProcess, most_workers
 from gpuclf.sweep.folder.rows import failure_kinds
@@ -23,7 +24,7 @@ from gpuclf.sweep.running.loop import Keep
 from gpuclf.sweep.running.machine import Machine
 from gpuclf.sweep.running.memory import jobs_at_once
 from gpuclf.sweep.running.own_packages import find_own_packages
-from gpuclf.sweep.running.plan import Job
+from gpuclf.sweep.running.plan import Job, plan_rehearsals
 from gpuclf.sweep.running.remote import PackedContext, Reply, keep_context, run_job_in_kept_context, run_remote_job
 from gpuclf.sweep.study.reading import Study
 
@@ -47,12 +48,26 @@ class LocalWorkers:
         self._failures_on_threads: set[tuple[str, str]] = set()
         slots = jobs_at_once(study, jobs, [machine])
         self._threads = ReservedThreads(slots) if slots > 1 else _CallingThread()
-        self._processes = _Processes(self._context, self._threads.cores - 1 if processes else 0)
+        others = self._threads.cores - 1 if processes else 0
+        self._processes = _Processes(self._context, others)
+        self._kernels_kept = activity.kernels_kept
+        self._rehearsals = plan_rehearsals(study, jobs, others, machine.budget)
+        self._rehearsing: list[Future[Reply]] = []
 
     def capacity(self, n_unfinished: int) -> int:
         stop_if_asked()
+        self._share_compiling()
         self._threads.release_all_but(n_unfinished)  # so that the last jobs can share their work with idle cores
         return self._threads.cores
+
+    def _share_compiling(self) -> None:
+        """A process compiles on one core. Once this one has had to, others rehearse the run and fill the cache."""
+        if activity.kernels_kept > self._kernels_kept:
+            self._rehearsing += filter(None, map(self._processes.submit, self._rehearsals))
+            self._rehearsals = []
+        for future in [future for future in self._rehearsing if future.done()]:
+            self._rehearsing.remove(future)
+            self._processes.collect(future)
 
     def submit(self, job: Job, n_waiting: int) -> Future[Any]:
         # Only on a thread can a large data set use the cores that are about to be idle.

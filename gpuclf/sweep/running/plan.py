@@ -148,6 +148,19 @@ def _divide(whole: Sequence[Job], workers: int, budget: float) -> Iterator[tuple
             n_planned += 1
 
 
+def plan_rehearsals(study: Study, jobs: Sequence[Job], count: int, budget: int) -> list[Job]:
+    """Up to ``count`` jobs of one small data set, for other processes to compile kernels that the run will need.
+
+    The run goes forwards through its models. These go backwards, each from a place of its own.
+    """
+    for job in sorted(jobs, key=lambda job: job.bytes_per_set):
+        models = [name for name in reversed(job.models) if not is_foreign(study, job.numbers[0], name)]
+        if len(models) > 1 and job.bytes_per_set <= budget:
+            starts = {len(models) * place // (count + 1) for place in range(count)}
+            return [Job(job.numbers[:1], tuple(models[start:]), job.bytes_per_set) for start in sorted(starts)]
+    return []
+
+
 def describe_plan(study: Study, missing: np.ndarray, jobs: Sequence[Job], workers: int) -> dict[str, str]:
     """What a run would do, by heading."""
     spec = study.spec

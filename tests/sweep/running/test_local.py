@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,10 @@ from sklearn.naive_bayes import GaussianNB
 
 from gpuclf import load_sweep
 from gpuclf.backend import override, thread_count
+from gpuclf.backend.kernels import activity
 from gpuclf.backend.processes import most_workers
 from gpuclf.sweep.running import executors
+from gpuclf.sweep.running.job import run_job
 from gpuclf.sweep.running.plan import Job
 from tests.sweep.samples import FAMILIES, KNN, assert_same_rows, run, study
 
@@ -139,6 +142,7 @@ def test_a_run_starts_no_worker_if(why, request, monkeypatch):
     started = []
     monkeypatch.setattr(executors, "WorkerProcess", lambda *arguments: started.append(arguments))
     if why == "it is short":
+        run(study(replicates=10))  # so that it has nothing to compile
         monkeypatch.setattr(executors, "WARM_UP_SECONDS", 1e9)
     else:
         request.getfixturevalue("all_runs_are_long")
@@ -271,3 +275,32 @@ except KeyboardInterrupt:
     resumed = run(content, folder)
     assert kept["seconds"].isin(resumed.to_pandas()["seconds"]).all()
     assert_same_rows(resumed, run(content))
+
+
+@needs_a_worker
+def test_a_run_that_compiles_has_a_worker_rehearse_its_own_models_backwards(monkeypatch):
+    """The worker is a thread here. The rows of a rehearsal are dropped."""
+    rehearsed = []
+
+    class Worker(ThreadPoolExecutor):
+        def submit(self, function, job):
+            rehearsed.append((len(job.numbers), job.models))
+            return super().submit(int)
+
+        def kill(self):
+            self.shutdown()
+
+    def compiling(context, job):
+        activity.kernels_kept += 1
+        return run_job(context, job)
+
+    monkeypatch.setattr(executors, "WorkerProcess", lambda prepare: Worker())
+    monkeypatch.setattr(executors, "WARM_UP_SECONDS", 1e9)
+    monkeypatch.setattr(executors, "run_job", compiling)
+    content = study(
+        {"knn": KNN, "rival": {"class": "sklearn.naive_bayes.GaussianNB"}, "bayes": {"class": "GaussianNB"}}
+    )
+    with override(threads=2):
+        results = run(content, processes=True)
+    assert rehearsed == [(1, ("bayes", "knn"))]
+    assert_same_rows(results, run(content))
