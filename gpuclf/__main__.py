@@ -1,6 +1,6 @@
 """``python -m gpuclf``."""
 
-from gpuclf.cli import app
+from gpuclf.cli import main
 
 if __name__ == "__main__":
-    app(prog_name="gpuclf")
+    main()

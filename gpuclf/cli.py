@@ -92,6 +92,14 @@ def info() -> None:
     _show({**versions(), **devices})
 
 
+def main() -> None:
+    """The command, as a process of its own."""
+    # Python would spend a sixth of a short sweep searching the imported modules for garbage, the last time as it ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    app(prog_name="gpuclf")
+
+
 def _show(facts: Mapping[str, str]) -> None:
     width = max(map(len, facts))
     for heading, fact in facts.items():
@@ -109,7 +117,6 @@ def _explained(afterwards: str) -> Iterator[None]:
     except SweepError as error:
         _fail(2, str(error))
     except KeyboardInterrupt:
-        atexit.register(gc.freeze)  # Python's last garbage collections take seconds beside fits that were left behind
         _fail(130, f"Interrupted.{afterwards}")
     except Exception as error:
         if not is_machine_fault(error):

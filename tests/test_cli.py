@@ -2,12 +2,14 @@ import errno
 import os
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 import gpuclf
+from gpuclf import warming
 from gpuclf.cli import app
 
 STUDY = """\
@@ -89,10 +91,33 @@ def test_info_shows_versions_and_tries_a_kernel(device):
     assert "cuda" in lines
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "gpuclf", "--help"]
+def output_and_imports(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "gpuclf", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(gpuclf.__file__).parents[1])
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "Usage: gpuclf" in done.stdout
+    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_sweep_of_flags_imports_none_of_scikit_learn_s_slow_parts(tmp_path):
+    output, imported = output_and_imports("sweep", tmp_path / "mine.toml", "--out", tmp_path / "run", "--device", "cpu")
+    assert "report.html" in output
+    assert "sklearn.base" in imported
+    assert not imported & {"sklearn.metrics.pairwise", "sklearn.preprocessing._data"}
+
+
+def test_compile_tries_every_family_and_study(monkeypatch, device):
+    """One of each stands for the rest, which must at least be well formed."""
+    for name, params in chain(*warming._FAMILIES):
+        getattr(gpuclf, name)(**params)._check_params()
+    assert {path.stem for path in Path(gpuclf.__file__).parent.rglob("*.toml")} == set(warming._STUDIES)
+    monkeypatch.setattr(warming, "_FAMILIES", [[("GaussianNB", {})], [("BernoulliNB", {})]])
+    monkeypatch.setattr(warming, "_STUDIES", ["imbalance"])
+    result = gpuclf_says("compile", "--device", device)
+    assert result.exit_code == 0
+    assert "3/3" in result.stderr
+
+
+def test_help_imports_nothing_heavy():
+    output, imported = output_and_imports("--help")
+    assert "Usage: gpuclf" in output
     assert "typer" in imported
     assert not imported & {"numpy", "numba", "pandas", "pydantic", "sklearn"}

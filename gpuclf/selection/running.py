@@ -10,11 +10,11 @@ from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import sklearn  # whose slower parts load at their first use
 from joblib.parallel import effective_n_jobs, get_active_backend
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -158,7 +158,7 @@ def draw_splits(options: Options, X: Any, y: Any, groups: Any, candidates: int =
     if len(set(lengths)) > 1:
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {lengths}.")
     y, groups = (item if namespace(item) is host else to_device(item, host) for item in (y, groups))
-    splitter = check_cv(options.cv, y, classifier=is_classifier(options.estimator))
+    splitter = sklearn.model_selection.check_cv(options.cv, y, classifier=is_classifier(options.estimator))
     if options.verbose:
         folds = splitter.get_n_splits(X, y, groups)
         print(f"Fitting {folds} folds for each of {candidates} candidates, totalling {folds * candidates} fits")

@@ -7,8 +7,8 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
+import sklearn  # whose slower parts load at their first use
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import check_scoring, get_scorer_names
 
 from gpuclf.backend import Array, host, move, namespace, to_device, to_host
 from gpuclf.core.foreign import sklearn_private
@@ -41,7 +41,7 @@ class NamedScorer(Storable):
             with namespace(y).active():
                 y = spell_as_classes(read_vector(y, "y"), to_host(estimator.classes_))
         if not one_target or self.batched_name(estimator) is None:
-            return call_scorer(check_scoring(estimator, self.name), estimator, X, y, **weighting)
+            return call_scorer(sklearn.metrics.check_scoring(estimator, self.name), estimator, X, y, **weighting)
         xp = device_of(X, y)
         classes = None
         with xp.active():
@@ -103,7 +103,7 @@ def call_scorer(scorer: Callable[..., Any], estimator: Any, X: Any, y: Any, **we
 def takes_weights(scorer: Callable[..., Any], estimator: Any) -> bool:
     """Whether the scorer can weigh its rows."""
     if isinstance(scorer, NamedScorer):
-        scorer = estimator.score if scorer.name is None else check_scoring(estimator, scorer.name)
+        scorer = estimator.score if scorer.name is None else sklearn.metrics.check_scoring(estimator, scorer.name)
     # A scorer from make_scorer lists sample_weight whether or not its metric does.
     return "sample_weight" in inspect.signature(sklearn_private.metric_of(scorer)).parameters
 
@@ -111,7 +111,7 @@ def takes_weights(scorer: Callable[..., Any], estimator: Any) -> bool:
 def _read_one(estimator: Any, scoring: Any) -> Callable[..., Any]:
     if scoring is None and not hasattr(estimator, "score"):
         raise TypeError(f"{type(estimator).__name__} has no score method, so pass scoring.")
-    if scoring is None or (isinstance(scoring, str) and scoring in get_scorer_names()):
+    if scoring is None or (isinstance(scoring, str) and scoring in sklearn.metrics.get_scorer_names()):
         return NamedScorer(scoring)
     if not callable(scoring):
         raise ValueError(

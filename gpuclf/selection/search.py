@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sklearn.model_selection import ParameterGrid, ParameterSampler
+import sklearn  # whose slower parts load at their first use
 from sklearn.utils import check_random_state
 
 from gpuclf.core.estimator import store_parameters
@@ -86,7 +86,7 @@ class GridSearchCV(Search):
 
     def _settings(self) -> list[dict[str, Any]]:
         _GRID.check("GridSearchCV", "param_grid", self.param_grid)
-        grid = ParameterGrid(self.param_grid)
+        grid = sklearn.model_selection.ParameterGrid(self.param_grid)
         if sum(map(_size, grid.param_grid)) > MOST_COUNT:
             raise ValueError(f"param_grid may have at most {MOST_COUNT:,} candidates. Use RandomizedSearchCV.")
         return list(grid)
@@ -151,12 +151,16 @@ class RandomizedSearchCV(Search):
         _DISTRIBUTIONS.check("RandomizedSearchCV", "param_distributions", self.param_distributions)
         integer(1).check("RandomizedSearchCV", "n_iter", self.n_iter)
         RANDOM_STATE.check("RandomizedSearchCV", "random_state", self.random_state)
-        sampler = ParameterSampler(self.param_distributions, self.n_iter, random_state=self.random_state)
+        sampler = sklearn.model_selection.ParameterSampler(
+            self.param_distributions, self.n_iter, random_state=self.random_state
+        )
         grids = list(sampler.param_distributions)
         sizes = [_size(grid) for grid in grids]
         size = math.inf if math.inf in sizes else sum(sizes)
         if size > MOST_COUNT:  # a smaller grid is tried whole, whatever n_iter is
             count(1).check("RandomizedSearchCV", "n_iter", self.n_iter)
         if _MOST_NUMBERED < size < math.inf:
-            return _draw_from_huge(ParameterGrid(grids).param_grid, self.n_iter, self.random_state)
+            return _draw_from_huge(
+                sklearn.model_selection.ParameterGrid(grids).param_grid, self.n_iter, self.random_state
+            )
         return list(sampler)

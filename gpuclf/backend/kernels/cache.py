@@ -53,7 +53,6 @@ class KernelCache(caching.NullCache):
                 stored = zlib.decompress((folder / self._file_name(types, context)).read_bytes())
             except (OSError, zlib.error):
                 continue
-            context.refresh()
             return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
         return None
 

@@ -16,12 +16,12 @@ from numba.core.compiler import Compiler
 
 from gpuclf.backend.kernels import grids, inlining, intrinsics
 from gpuclf.backend.kernels.cache import KernelCache
-from gpuclf.backend.kernels.flatten import Flat
+from gpuclf.backend.kernels.flatten import Flat, rewriting
 
 # Kernels allocate nothing, so they need no reference counts; and they divide by zero as a GPU does.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _OPTIONS |= {"no_rewrites": True}  # those look for array expressions, of which kernels have none
-_OWN_FILES = (__file__, inlining.__file__, intrinsics.__file__)
+_OWN_FILES = (__file__, grids.__file__, inlining.__file__, intrinsics.__file__)
 _OWN_SOURCE = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _OWN_FILES)).hexdigest()
 
 
@@ -56,10 +56,10 @@ def _digest(flat: Flat) -> str:
 
 
 def _function(flat: Flat, definition: ast.FunctionDef) -> types.FunctionType:
-    """The definition as Numba should see it."""
+    """The definition, which this changes, as Numba should see it."""
     scope = {"__name__": flat.function.__module__, "_signed": np.int64, "_unsigned": np.uint64, **flat.constants}
     scope |= {name: _compile_helper(callee) for name, callee in flat.helpers.items()}
-    tree = _UnsignedIndices().visit(ast.Module([copy.deepcopy(definition)], []))
+    tree = _UnsignedIndices().visit(ast.Module([definition], []))
     exec(compile(ast.fix_missing_locations(tree), flat.function.__code__.co_filename, "exec"), scope)
     function: Any = scope.pop(definition.name)
     function.__qualname__ += _digest(flat)[:12]  # it names the machine code's symbols, which must not clash
@@ -70,7 +70,12 @@ def _function(flat: Flat, definition: ast.FunctionDef) -> types.FunctionType:
 def _compile_helper(flat: Flat) -> Any:
     if flat.function in intrinsics.INTRINSICS:
         return intrinsics.INTRINSICS[flat.function]
-    return inlining.inlined(_function(flat, flat.definition), _OPTIONS)
+
+    def define() -> types.FunctionType:
+        with rewriting:
+            return _function(flat, copy.deepcopy(flat.definition))
+
+    return inlining.inlined(flat.function.__name__, len(flat.places), cache(define), _OPTIONS)
 
 
 class _Compiler(Compiler):
@@ -88,8 +93,7 @@ class _Compiler(Compiler):
 
 def compile_kernel(flat: Flat) -> Callable[..., None]:
     """A dispatcher that compiles the kernel for each signature, or loads it from the cache."""
-    definition = grids.for_cpu(flat)
-    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(_function(flat, definition))
+    dispatcher = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(_function(flat, grids.for_cpu(flat)))
     name = f"{flat.function.__module__}.{flat.function.__name__}"
-    dispatcher._cache = KernelCache(name, _digest(flat) + ast.unparse(definition))
+    dispatcher._cache = KernelCache(name, _digest(flat) + repr(grids.item_names(flat)))
     return dispatcher

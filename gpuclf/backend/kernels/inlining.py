@@ -4,8 +4,8 @@ Through ``numba.njit``, each helper would also be optimised by itself and turned
 and once more for each constant that it is passed. That is a third of the time that a kernel takes to compile.
 """
 
-import inspect
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from numba.core import codegen, compiler
@@ -23,13 +23,17 @@ class _OnlyLinked(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def inlined(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """The function as one that compiled code can call. ``options`` are those of ``numba.njit``."""
-    flags: Any = compiler.Flags()
-    cpu_target.options.parse_as_flags(flags, options | {"nopython": True, "forceinline": True})
-    flags.no_compile = flags.no_cpython_wrapper = True
+def inlined(name: str, n_parameters: int, define: Callable[[], Any], options: dict[str, Any]) -> Any:
+    """What compiled code can call for the function that ``define`` gives. ``options`` are those of ``numba.njit``.
+
+    A kernel that comes from the cache never has its helpers defined.
+    """
 
     def compile_for(typing: Any, *types: Any) -> Any:
+        function = define()
+        flags: Any = compiler.Flags()
+        cpu_target.options.parse_as_flags(flags, options | {"nopython": True, "forceinline": True})
+        flags.no_compile = flags.no_cpython_wrapper = True
         target = cpu_target.target_context
         library = _OnlyLinked(target.codegen(), function.__qualname__)
         compiled = compiler.compile_extra(typing, target, function, types, None, flags, {}, library)
@@ -40,8 +44,7 @@ def inlined(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
         return compiled.signature, call
 
-    names = ["_typing", *inspect.signature(function).parameters]
-    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
-    compile_for.__dict__["__signature__"] = inspect.Signature(parameters)
-    compile_for.__name__ = function.__name__
+    parameters = [Parameter(f"_{place}", Parameter.POSITIONAL_OR_KEYWORD) for place in range(1 + n_parameters)]
+    compile_for.__dict__["__signature__"] = Signature(parameters)  # Numba would pass *types as one tuple
+    compile_for.__name__ = name
     return intrinsic(compile_for)

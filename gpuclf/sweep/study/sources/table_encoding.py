@@ -4,11 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
+import sklearn  # whose slower parts load at their first use
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from gpuclf.core.estimator import store_parameters
 from gpuclf.input.features import Accepts, Schema, read_features
@@ -76,8 +73,12 @@ class Encoding:
         one_hot = sum(min(count + 1, _MOST_CATEGORIES) for count in self.schema.category_counts if count)
         return len(self.numbers) + len(self.times) + len(self.imputed) + one_hot
 
-    def encoder(self) -> ColumnTransformer:
+    def encoder(self) -> BaseEstimator:
         """Unfitted, from `typed_columns` to numbers."""
+        from sklearn.compose import ColumnTransformer
+        from sklearn.impute import SimpleImputer
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
         def filling() -> Any:
             imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
@@ -91,13 +92,13 @@ class Encoding:
         ]
         return ColumnTransformer([part for part in parts if part[2]])
 
-    def before(self, estimator: Any) -> Pipeline:
+    def before(self, estimator: Any) -> BaseEstimator:
         """A pipeline from `typed_columns` to the estimator itself."""
-        return Pipeline([("encode", self.encoder()), ("model", estimator)])
+        return sklearn.pipeline.Pipeline([("encode", self.encoder()), ("model", estimator)])
 
-    def with_reader(self, pipeline: Pipeline) -> Pipeline:
+    def with_reader(self, pipeline: Any) -> BaseEstimator:
         """Such a pipeline, fitted or not, for the columns as the table has them."""
-        return Pipeline([("read", ReadColumns(self.schema)), *pipeline.steps])
+        return sklearn.pipeline.Pipeline([("read", ReadColumns(self.schema)), *pipeline.steps])
 
     def __str__(self) -> str:
         steps = [
