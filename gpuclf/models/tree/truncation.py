@@ -5,13 +5,17 @@ from collections.abc import Sequence
 
 from numpy import int64
 
-from gpuclf.backend import Array, kernel, namespace
+from gpuclf.backend import Array, helper, kernel, namespace, spans
+from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sync
 from gpuclf.models.tree.nodes import Nodes
 from gpuclf.models.tree.pruning import prune
 from gpuclf.models.tree.stopping import Stops, at_nodes, gains_too_little, is_pure_enough
 from gpuclf.ops.descent.packed_nodes import PackedNodes, first_child_of
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.segments import gather, lay_end_to_end
+
+_CPU_NODES = 1 << 15  # in one item, roughly
+_TEAM = 128
 
 
 def truncate(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves: int | None) -> Array:
@@ -71,14 +75,14 @@ def first_stops(stop: Array, nodes: PackedNodes, layers: Sequence[slice]) -> Arr
     """
     xp = namespace(stop)
     count, truncations = stop.shape
-    own = xp.arange(count, dtype=xp.int32)[:, None]
     if xp.compiled:
         ends = xp.empty((count, truncations), dtype=xp.int32)
-        ends[layers[0], :] = own[layers[0], :]
-        stop = xp.contiguous(stop.T)
-        for layer in layers[:-1]:
-            _hand_down[layer.stop - layer.start](layer.start, stop, nodes, ends, steps=truncations)
+        trees = layers[0].stop
+        each = count // trees
+        grid = (spans(xp, trees, cpu=-(-_CPU_NODES // each)), spans(xp, truncations, cpu=16, gpu=8))
+        _hand_down[grid](xp.contiguous(stop.T), nodes, ends, steps=each, lanes=_TEAM)
         return ends
+    own = xp.arange(count, dtype=xp.int32)[:, None]
     parts = [xp.broadcast_to(own[layers[0], :], (layers[0].stop, truncations))]
     for layer in layers[:-1]:
         n_children = xp.astype(nodes.n_children[layer], xp.int64)
@@ -89,13 +93,31 @@ def first_stops(stop: Array, nodes: PackedNodes, layers: Sequence[slice]) -> Arr
 
 
 @kernel
-def _hand_down(place: int, /, above: int, stop: Array, nodes: PackedNodes, ends: Array) -> None:
-    """One item gives a node's children their ends, from ``stop[C, N]``. So many nodes lie ``above`` its layer."""
-    node = above + place
-    first_child = first_child_of(nodes.link[node])
-    for child in range(first_child, first_child + nodes.n_children[node]):
-        truncation = 0
-        while truncation < ends.shape[1]:
-            end = int64(ends[node, truncation])
-            ends[child, truncation] = end if stop[truncation, node] | (end != node) else child
-            truncation += 1
+def _hand_down(roots: range, truncations: range, /, stop: Array, nodes: PackedNodes, ends: Array) -> None:
+    """One item is a span of trees and of the lines of ``stop[C, N]``. Those trees' nodes of one depth are consecutive."""
+    begin = roots.start
+    end = roots.stop
+    for root in range(begin + lane(), end, lanes()):
+        for truncation in truncations:
+            ends[root, truncation] = root
+    while begin < end:
+        team_sync()
+        next_begin = int64(ends.shape[0])
+        next_end = 0
+        for node in range(begin + lane(), end, lanes()):
+            first_child = first_child_of(nodes.link[node])
+            for child in range(first_child, first_child + nodes.n_children[node]):
+                _inherit_ends(stop, truncations, ends, node, child)
+                next_begin = min(next_begin, child)
+                next_end = child + 1
+        begin = team_min(next_begin)
+        end = team_max(next_end)
+
+
+@helper
+def _inherit_ends(stop: Array, truncations: range, ends: Array, node: int, child: int) -> None:
+    truncation = truncations.start
+    while truncation < truncations.stop:
+        end = int64(ends[node, truncation])
+        ends[child, truncation] = end if stop[truncation, node] | (end != node) else child
+        truncation += 1

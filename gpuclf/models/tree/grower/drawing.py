@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from gpuclf.backend import Array, helper, kernel, namespace
+from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.models.tree.grower.words import high_half, low_half, pair
 from gpuclf.ops.random import Offset, bits, draw
 
 _FIRST_COUNTER = Offset.NODE_FEATURES.value
 _FEW_DRAWN = 64  # with more features than this for each one drawn, only those that move are kept track of
 _VACANT = -1
+_CPU_NODES = 64
 
 
 def shuffle_features(keys: Array, features: int, count: int) -> Array:
@@ -19,7 +20,8 @@ def shuffle_features(keys: Array, features: int, count: int) -> Array:
         if features > _FEW_DRAWN * count:
             _shuffle_few[keys.shape[0]](keys, features, order, steps=15 * count, scratch=4 << count.bit_length())
         else:
-            _shuffle[keys.shape[0]](keys, order, steps=10 * count, scratch=features)
+            nodes = spans(xp, keys.shape[0], cpu=_CPU_NODES)
+            _shuffle[nodes](keys, features, order, steps=10 * count, scratch=max(features, nodes.length))
         return order
     places = xp.arange(features, dtype=xp.int64)
     order = xp.broadcast_to(places, (keys.shape[0], features))
@@ -37,30 +39,33 @@ def _below(random_bits: Any, count: int) -> Any:
 
 
 @helper
-def _draw_places(key: int, features: int, order: Array, node: int) -> None:
-    """With which place each of the first is swapped in a Fisher–Yates shuffle. By itself, this loop is vectorised."""
-    count = order.shape[1]
-    order[node, count - 1] = count - 1
-    for place in range(min(count, features - 1)):
-        order[node, place] = place + _below(draw(key, _FIRST_COUNTER + place), features - place)
+def _swaps_with(key: int, features: int, place: int) -> Any:
+    """The place with which a Fisher–Yates shuffle swaps this one."""
+    return place + _below(draw(key, _FIRST_COUNTER + place), features - place)
 
 
 @kernel
-def _shuffle(node: int, /, keys: Array, order: Array, scratch: Array) -> None:
-    """One item is the first steps of one node's shuffle. Scratch has the feature in each place."""
-    _draw_places(keys[node], scratch.shape[0], order, node)
-    for place in range(scratch.shape[0]):
-        scratch[place] = place
+def _shuffle(nodes: range, /, keys: Array, features: int, order: Array, scratch: Array) -> None:
+    """One item is the first steps of the shuffles of a span of nodes. Scratch then has each place's feature."""
     for place in range(order.shape[1]):
-        other = order[node, place]
-        order[node, place] = scratch[other]
-        scratch[other] = scratch[place]
+        for step in range(nodes.stop - nodes.start):  # by itself, this loop is vectorised
+            scratch[step] = _swaps_with(keys[nodes.start + step], features, place)
+        for node in nodes:
+            order[node, place] = scratch[node - nodes.start]
+    for node in nodes:
+        for place in range(features):
+            scratch[place] = place
+        for place in range(order.shape[1]):
+            other = order[node, place]
+            order[node, place] = scratch[other]
+            scratch[other] = scratch[place]
 
 
 @kernel
 def _shuffle_few(node: int, /, keys: Array, features: int, order: Array, scratch: Array) -> None:
     """As `_shuffle`, but scratch is a hash table, of the pairs of a place and a feature that has moved there."""
-    _draw_places(keys[node], features, order, node)
+    for place in range(order.shape[1]):  # by itself, this loop is vectorised
+        order[node, place] = _swaps_with(keys[node], features, place)
     for cell in range(scratch.shape[0]):
         scratch[cell] = _VACANT
     for place in range(order.shape[1]):

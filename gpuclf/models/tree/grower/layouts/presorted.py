@@ -62,7 +62,7 @@ class Presorted(GeneralLayout):
     new_numbers: Array  # [E] int32, by each sample's old number
 
     columns_class = SortedColumns
-    cpu_block_bytes = 64 << 20
+    cpu_block_bytes = 128 << 20
 
     @classmethod
     def bytes_per_row(cls, xp: Namespace, size: RowSize) -> int:
