@@ -144,12 +144,14 @@ def _next_bundle(table: Array, line: int, start: int, size: int, high: Any) -> i
 
 @helper
 def _next_place(scan: Scan, bounds: Bounds, line: int, owner: int, start: int, low: float, high: float) -> int:
-    """The first place from ``start`` on with a present row and a bound in ``(low, high]``, or else the tile's end."""
+    """Pass over the places from ``start`` on that have an absent row, or a bound outside ``(low, high]``."""
     above = float32(low) if scan.dense is not None else low  # no float32 lies between a number and its rounding
     within = float32(high) if scan.dense is not None else high
     end = bounds.table.shape[1]
     size = max(_BUNDLE, _LANE_BUNDLE * lanes())
     found = end
+    if start < end and bounds.table[line, start] > above and bounds.table[line, start] <= within:
+        found = start  # where many rows tie, this spares a bundle's test for each
     while start < end and found == end:
         start = _next_bundle(bounds.table, line, start, size, within)
         for place in range(start + lane(), min(start + size, end), lanes()):
