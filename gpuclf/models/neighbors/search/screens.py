@@ -123,17 +123,19 @@ class ColumnScreen(NamedTuple):
         sets, askers, q, features = queries.shape
         offsets = xp.zeros(sets * askers * q, dtype=xp.float64)
         scale = xp.ones(sets, dtype=xp.float64)
+        at_once = features if xp.gpu_shapes else None
         for tile in tiles:
             bounds = Bounds(xp.empty((offsets.shape[0], tile.stop - tile.start)), offsets, scale, tile.start)
             compared = None if self.ranges is None else xp.empty_like(bounds.table)
             places = spans(xp, bounds.table.shape[1], cpu=1024)
-            _measure_tile[sets, askers, q, places](self, queries, bounds, compared, steps=features / 4)
+            _measure_tile[sets, askers, q, places](self, queries, bounds, compared, at_once, steps=features / 4)
             yield bounds
 
 
 @helper
 def _gower_term(gap: float, extent: float) -> float:
-    return absolute(gap) / extent if extent != CATEGORICAL else (1.0 if gap != 0.0 else 0.0)
+    share = absolute(gap) / extent  # infinite for unequal categories, and NaN for equal ones or a missing value
+    return (share if share > 0.0 else 0.0) if extent != CATEGORICAL else (1.0 if share > 0.0 else 0.0)
 
 
 @kernel
@@ -147,25 +149,35 @@ def _measure_tile(
     queries: Array,
     bounds: Bounds,
     compared: Array | None,
+    at_once: int | None,
 ) -> None:
-    """One query's totals with a span of the tile's rows. For Gower, ``compared`` counts the features of each pair."""
+    """One query's totals with a span of the tile's rows. For Gower, ``compared`` counts the features of each pair.
+
+    A GPU takes all the features ``at_once``, with its sums in registers. A CPU takes one, and vectorises the span.
+    """
     line = (data_set * queries.shape[1] + asker) * queries.shape[2] + query
+    step = 1 if at_once is None else at_once
     for place in places:
         bounds.table[line, place] = 0.0
         if compared is not None:
             compared[line, place] = 0.0
-    for feature in range(queries.shape[3]):
-        value = queries[data_set, asker, query, feature]
-        if screen.ranges is not None and compared is not None:
-            extent = screen.ranges[data_set, min(asker, screen.ranges.shape[1] - 1), feature]
-            for place in places:
-                gap = value - screen.columns[data_set, feature, bounds.first_place + place]
-                bounds.table[line, place] += 0.0 if isnan(gap) else _gower_term(gap, extent)
-                compared[line, place] += 0.0 if isnan(gap) else 1.0
-        else:
-            for place in places:
-                gap = value - screen.columns[data_set, feature, bounds.first_place + place]
-                bounds.table[line, place] += term(gap, screen.squared)
+    for first in range(0, queries.shape[3], step):
+        for place in places:
+            total = bounds.table[line, place]
+            count = 0.0
+            for offset in range(step):
+                feature = first + offset
+                theirs = screen.columns[data_set, feature, bounds.first_place + place]
+                gap = queries[data_set, asker, query, feature] - theirs
+                if screen.ranges is None:
+                    total += term(gap, screen.squared)
+                else:
+                    extent = screen.ranges[data_set, min(asker, screen.ranges.shape[1] - 1), feature]
+                    total += _gower_term(gap, extent)
+                    count += 0.0 if isnan(gap) else 1.0
+            bounds.table[line, place] = total
+            if compared is not None:
+                compared[line, place] += count
     if compared is not None:
         for place in places:
             count = compared[line, place]
