@@ -16,8 +16,9 @@ from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.elementwise import multiply_add
-from gpuclf.ops.linalg.whitening import whiten
+from gpuclf.ops.linalg.whitening import whiten, whiten_definite
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
+from gpuclf.ops.rows import NARROW
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,10 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
         covariance = shrink(safe_divide(moments.scatter, moments.weight[..., None]), moments, batch, path)
         covariance = _regularised(covariance, reg, xp.eye(features, dtype=xp.float64))
         cutoff = path.values(xp, lambda model: 0.0 if model.reg_param or model.shrinkage else self.tol**2)
-        white = whiten(covariance, cutoff[..., None, None])
+        if features >= NARROW and bool(xp.all(reg[..., 0, 0] > 1e-6 * xp.linalg.trace(covariance))):
+            white = whiten_definite(covariance)
+        else:
+            white = whiten(covariance, cutoff[..., None, None])
         gaussians = FullGaussians(
             mean=moments.mean[:, :, None, ...],
             covariance=covariance,

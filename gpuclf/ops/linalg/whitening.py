@@ -62,6 +62,18 @@ def whiten(covariance: Array, cutoff: Array | float = 0.0, noise: Array | None =
     return _whitening(*eigh(product(covariance, scale[..., :, None], scale[..., None, :])), scale, cutoff, noise)
 
 
+def whiten_definite(covariance: Array) -> Whitening:
+    """`whiten` by Cholesky's method, which is several times quicker, for matrices that are surely far from singular.
+
+    The squared pivots stand in for the eigenvalues.
+    """
+    xp = namespace(covariance)
+    factor = xp.linalg.cholesky(covariance)
+    identity = xp.broadcast_to(xp.eye(factor.shape[-1], dtype=xp.float64), factor.shape)
+    pivots = xp.linalg.diagonal(factor) ** 2
+    return Whitening(xp.linalg.solve(factor, identity).mT, pivots, xp.sum(xp.log(pivots), axis=-1))
+
+
 def whiten_rows(rows: Array, cutoff: Array | float = 0.0, noise: Array | None = None) -> Whitening:
     """`whiten` of ``rows.mT @ rows`` for ``rows[..., n, d]`` with n < d, with no d × d matrix."""
     scale = inverse_root(namespace(rows).sum(rows * rows, axis=-2))

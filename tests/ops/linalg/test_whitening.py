@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gpuclf
 from gpuclf.backend import host, move
-from gpuclf.ops.linalg.whitening import eigh, whiten
+from gpuclf.ops.linalg.whitening import eigh, whiten, whiten_definite
 
 
 @given(seed=st.integers(0, 999), rank=st.integers(0, 5))
@@ -48,3 +48,11 @@ def test_wide_fits_keep_clear_of_the_batched_solver(put, batched_shapes):
     gpuclf.LogisticRegression().fit(X, y)
     assert gpuclf.QuadraticDiscriminantAnalysis().fit(X, y).rotations_.shape == (3, 40, 40)
     assert batched_shapes == []
+
+
+def test_choleskys_whitening_inverts_definite_matrices_in_any_units(put):
+    rows = np.random.default_rng(0).normal(size=(3, 40, 20)) * np.logspace(-2, 2, 20)
+    matrices = rows.mT @ rows
+    basis, _, log_determinant = move(whiten_definite(put(matrices)), host)
+    assert_allclose(basis.mT @ matrices @ basis, np.broadcast_to(np.eye(20), matrices.shape), atol=1e-10)
+    assert_allclose(log_determinant, np.linalg.slogdet(matrices)[1])

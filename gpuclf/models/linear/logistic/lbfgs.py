@@ -17,7 +17,7 @@ from gpuclf.models.linear.logistic.design import row_sums
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.models.linear.logistic.solvers import Outcome, Solver
 from gpuclf.ops.classwise import safe_divide, small_product
-from gpuclf.ops.linalg.whitening import ROUNDING, whiten
+from gpuclf.ops.linalg.whitening import ROUNDING, whiten, whiten_definite
 from gpuclf.ops.rows import is_sparse, reduce_blocks
 
 _MOST_FEATURES = 1024  # of a preconditioner that is measured again
@@ -74,11 +74,9 @@ class ClassCurvature(NamedTuple):
         penalty = xp.where(coordinates.scale > 0, coordinates.penalty, 1.0)[..., :-1]  # a held term has no gradient
         share = safe_divide(classes * weight, xp.sum(weight, axis=-2, keepdims=True))
         scale = xp.sqrt((variances + penalty) / xp.maximum(share * variances + penalty, _LEAST_CURVATURE))
-        identity = xp.broadcast_to(xp.eye(means.shape[-1], dtype=xp.float64), scatter.shape)
-        pooled = scatter + penalty * identity
-        # Cholesky's method is several times quicker, and is safe where the penalty outweighs all rounding.
-        is_definite = bool(xp.all(penalty > 1e-10 * (1 + xp.linalg.diagonal(gram)[..., None, :])))
-        basis = xp.linalg.solve(xp.linalg.cholesky(pooled), identity).mT if is_definite else whiten(pooled).basis
+        pooled = scatter + penalty * xp.eye(means.shape[-1], dtype=xp.float64)
+        outweighs_rounding = bool(xp.all(penalty > 1e-10 * (1 + xp.linalg.diagonal(gram)[..., None, :])))
+        basis = (whiten_definite if outweighs_rounding else whiten)(pooled).basis
         return cls(coordinates.contrasts, intercepts, means, scale, basis @ basis.mT)
 
     def solve(self, gradient: Array) -> Array:
