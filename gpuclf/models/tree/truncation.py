@@ -94,7 +94,7 @@ def first_stops(stop: Array, nodes: PackedNodes, layers: Sequence[slice]) -> Arr
 
 @kernel
 def _hand_down(roots: range, truncations: range, /, stop: Array, nodes: PackedNodes, ends: Array) -> None:
-    """One item is a span of trees and of the lines of ``stop[C, N]``. Those trees' nodes of one depth are consecutive."""
+    """One item is a span of trees and of the lines of ``stop[C, N]``. In each layer their nodes are consecutive."""
     begin = roots.start
     end = roots.stop
     for root in range(begin + lane(), end, lanes()):
@@ -102,7 +102,7 @@ def _hand_down(roots: range, truncations: range, /, stop: Array, nodes: PackedNo
             ends[root, truncation] = root
     while begin < end:
         team_sync()
-        next_begin = int64(ends.shape[0])
+        next_begin = ends.shape[0]
         next_end = 0
         for node in range(begin + lane(), end, lanes()):
             first_child = first_child_of(nodes.link[node])

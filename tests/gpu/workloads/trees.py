@@ -58,13 +58,11 @@ def each_way_to_read_a_threshold(xp):
     return trees
 
 
-def each_choice_of_limits(xp):
-    X, y, _ = move(_table(40, 2, np.float64), xp)
-    models = [
-        gpuclf.DecisionTreeClassifier(max_depth=depth, min_samples_split=rows, random_state=0)
-        for depth, rows in product([None, 2], [2, 20])
-    ]
-    return [_arrays(model.fit(X, y), X) for model in models]
+def packed_trees_of_many_slots(xp):
+    """A GPU shares a node's slots among items. Equal columns tie, and the root has more parts than a warp has lanes."""
+    X, y, _ = _table(1100, 35, np.float32)
+    X, y = move((np.tile(np.nan_to_num(X), 2), y), xp)
+    return _arrays(gpuclf.DecisionTreeClassifier(max_depth=2, min_samples_split=20, random_state=0).fit(X, y), X)
 
 
 def categories_in_sets_and_in_branches(xp):
@@ -96,8 +94,7 @@ def packed_trees_in_chunks(xp):
 def a_level_of_several_spans(xp):
     size = xp.arange(9000, dtype=xp.int64) % 11 + 1
     level = Level(size * 0, size, size, size, xp.stack([size, size], axis=1), mixed=size % 3 > 0)
-    rules = [None, xp.asarray([4], dtype=xp.int32)]
-    return [pick_nodes(level, Limits(0, *limits), WHOLE)[:-1] for limits in product(rules, rules)]
+    return pick_nodes(level, Limits.of(xp, min_rows=xp.asarray([4], dtype=xp.int32)), WHOLE)[:-1]
 
 
 def sparse_columns(xp):

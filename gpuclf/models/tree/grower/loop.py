@@ -44,6 +44,7 @@ def grow(
     deepest = math.inf if stops.max_depth is None else int(namespace(data.seeds).max(stops.max_depth))
     splitter = settings.splitter.for_roots(search, data.columns, data.weights.counts)
     layout, level = _start(search, layouts, data)
+    limits = Limits.of(namespace(data.seeds), stops.max_depth, stops.min_rows)
     grown: list[GrownLevel] = []
     for depth in count():
         targets = None
@@ -54,7 +55,7 @@ def grow(
 
         # Pick
         level = _without_pure_enough(level, targets, stops, settings.criterion, data.weights.total)
-        nodes = pick_nodes(level, Limits(depth, stops.max_depth, stops.min_rows), layout.search.chunk_length)
+        nodes = pick_nodes(level, limits._replace(depth=depth), layout.search.chunk_length)
         if nodes.n_nodes == 0:
             break
 

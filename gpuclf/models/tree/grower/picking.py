@@ -1,14 +1,15 @@
 """Picking the nodes of a level that are to be split. For a GPU, the host waits here to learn how many there are."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from numpy import int64
 
-from gpuclf.backend import Array, helper, kernel, namespace, spans
+from gpuclf.backend import Array, Namespace, helper, kernel, namespace, spans
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
 from gpuclf.models.tree.grower.chunks import WHOLE, chunks_in, list_chunks, make_chunks
 from gpuclf.models.tree.grower.records import Level, PickedNodes, take_nodes
 from gpuclf.models.tree.grower.words import high_half, low_half, pair
+from gpuclf.models.tree.stopping import NO_LIMIT, at_nodes
 
 _TEAM = 256
 _GPU_SPAN = 16 * _TEAM
@@ -18,8 +19,14 @@ class Limits(NamedTuple):
     """What a mixed node must pass to be split."""
 
     depth: int  # of the level
-    max_depth: Array | None  # [T|1] int32
-    min_rows: Array | None  # [T|1] int32
+    max_depth: Array  # [T|1] int32
+    min_rows: Array  # [T|1] int32
+
+    @classmethod
+    def of(cls, xp: Namespace, max_depth: Array | None = None, min_rows: Array | None = None) -> Self:
+        """For the roots. A limit that does not apply gets an array too, so that one compilation serves all."""
+        max_depth = xp.full(1, NO_LIMIT, dtype=xp.int32) if max_depth is None else max_depth
+        return cls(0, max_depth, xp.zeros(1, dtype=xp.int32) if min_rows is None else min_rows)
 
 
 class _Picks(NamedTuple):
@@ -59,14 +66,8 @@ def pick_nodes(level: Level, limits: Limits, chunk_length: int) -> PickedNodes:
 
 
 def _portable_pick(level: Level, limits: Limits) -> PickedNodes:
-    def of_nodes(limit: Array) -> Array:
-        return limit if limit.shape[0] == 1 else limit[level.tree]
-
-    passes = level.mixed
-    if limits.max_depth is not None:
-        passes = passes & (limits.depth < of_nodes(limits.max_depth))
-    if limits.min_rows is not None:
-        passes = passes & (level.size >= of_nodes(limits.min_rows))
+    passes = level.mixed & (limits.depth < at_nodes(limits.max_depth, level.tree))
+    passes = passes & (level.size >= at_nodes(limits.min_rows, level.tree))
     place = namespace(passes).nonzero(passes)[0]
     tree, key, start, size, totals, _ = (take_nodes(field, place) for field in level)
     return PickedNodes(place, tree, key, start, size, totals, make_chunks(size, WHOLE))
@@ -74,12 +75,8 @@ def _portable_pick(level: Level, limits: Limits) -> PickedNodes:
 
 @helper
 def _passes(level: Level, limits: Limits, node: int) -> Any:
-    passes = level.mixed[node]
-    if limits.max_depth is not None:
-        passes &= limits.depth < _of_tree(limits.max_depth, level.tree[node])
-    if limits.min_rows is not None:
-        passes &= level.size[node] >= _of_tree(limits.min_rows, level.tree[node])
-    return passes
+    passes = level.mixed[node] & (limits.depth < _of_tree(limits.max_depth, level.tree[node]))
+    return passes & (level.size[node] >= _of_tree(limits.min_rows, level.tree[node]))
 
 
 @helper

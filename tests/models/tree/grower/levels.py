@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import xlogy
 
-from gpuclf.backend import host, move
+from gpuclf.backend import host, move, namespace
 from gpuclf.models.tree.grower.chunks import WHOLE
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, TABLE_UNIT, entropy_table
 from gpuclf.models.tree.grower.layouts.columnwise import Compressed
@@ -93,7 +93,7 @@ def is_accepted(kind, rows, **options):
 
 def pick(layout, level):
     """The level's mixed nodes."""
-    return pick_nodes(level, Limits(0, None, None), layout.search.chunk_length)
+    return pick_nodes(level, Limits.of(namespace(level.size)), layout.search.chunk_length)
 
 
 def roots(rows, case, xp, **options):

@@ -16,7 +16,7 @@ def test_the_mixed_nodes_that_pass_come_in_order_with_their_chunks(length, share
     tree = rng.integers(0, 4, 40)
     key, start, size = rng.integers(1, 30, (3, 40))
     level = Level(tree, key, start, size, rng.integers(0, 9, (40, 3)), mixed=rng.random(40) < share)
-    limits = Limits(3, None, None)
+    limits = Limits.of(host)._replace(depth=3)
     wanted = level.mixed
     if rules:
         limits = Limits(3, *np.array([[4, 3, 2, 9], [size[0], 0, 0, 20]], dtype=np.int32)[:, :rules])
