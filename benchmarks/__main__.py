@@ -15,7 +15,7 @@ from itertools import groupby
 # scikit-learn's array API mode, a peer on the GPU, needs this before SciPy is imported.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
-from benchmarks import cliffs, growth, models, sweeps
+from benchmarks import cliffs, growth, models, shapes, starting, sweeps
 from benchmarks.counts import command as counts
 from benchmarks.table import HEADER, REHEARSAL, Options, Row, line
 from gpuclf.backend import host, resolve_device, thread_count
@@ -24,11 +24,12 @@ from tests import emulator
 
 SHARED = {"sweep": sweeps.reference}
 ON_CPU = {
-    **{name: partial(models.compare, jobs) for name, jobs in models.CPU_JOBS.items()},
+    **{name: partial(models.compare, jobs) for name, jobs in (models.CPU_JOBS | shapes.SHAPE_JOBS).items()},
     "grid": sweeps.midpoint_grid,
     "cliffs": cliffs.cliffs,
     "scaling": growth.scaling,
-    "startup": growth.startup,
+    "startup": starting.startup,
+    "cold": starting.cold_start,
     "memory": growth.memory,
 }
 ON_GPU = {

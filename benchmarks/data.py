@@ -18,7 +18,7 @@ class Data(NamedTuple):
     y_test: Any
 
     def on(self, xp: Namespace) -> "Data":
-        return Data(*(to_device(part, xp) for part in self))
+        return self if xp.is_numpy else Data(*(to_device(part, xp) for part in self))
 
 
 @lru_cache(maxsize=1)

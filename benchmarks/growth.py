@@ -1,16 +1,14 @@
-"""How time and memory grow with the work, and how quickly a new process starts."""
+"""How time and memory grow with the work."""
 
-import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import data, peers
 from benchmarks.models import EVERY_MODEL, FOREST, KNN, Job, czech, norway, time_jobs
+from benchmarks.starting import in_new_process
 from benchmarks.table import Options, Row, at_most
-from benchmarks.timing import Work, measure, watch
+from benchmarks.timing import watch
 from gpuclf.backend import host
 
 ROWS = 100_000
@@ -45,37 +43,15 @@ def scaling(options: Options) -> Iterator[Row]:
         yield Row(title, "gpuclf", large, large.result, time, at_most(ratio=most, memory_ratio=11), memory)
 
 
-_FIRST_FOREST = """
-import time, numpy as np, sklearn
-start = time.perf_counter()
-import gpuclf
-X = np.random.default_rng(0).random((1000, 2))
-gpuclf.RandomForestClassifier().fit(X, X[:, 0] > X[:, 1])
-print(time.perf_counter() - start)
-"""
-
-
-def _in_new_process(*arguments: str) -> str:
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
-
-
-def startup(options: Options) -> Iterator[Row]:
-    (timing,) = measure([Work(partial(_in_new_process, "-m", "gpuclf", "--help"), host, False)], options.repeats)
-    yield Row("`gpuclf --help`", "gpuclf", timing, targets=at_most(seconds=0.5))
-    _, *runs = (watch(partial(_in_new_process, "-c", _FIRST_FOREST), host) for _ in range(options.repeats + 1))
-    first = runs[0]._replace(seconds=statistics.median(float(run.result) for run in runs))
-    yield Row("First forest after importing scikit-learn", "gpuclf", first, targets=at_most(seconds=1.5))
-
-
 def memory(options: Options) -> Iterator[Row]:
     """Whole processes, with their imports, their data and their workers."""
     for replicates in (4, 40) if options.shrink == 1 else (1, 10):
         with tempfile.TemporaryDirectory() as out:
             call = f"run_sweep('reference', {out!r}, {options.xp.name!r}, {replicates}, progress=False)"
-            timing = watch(partial(_in_new_process, "-c", f"import gpuclf; gpuclf.{call}"), host)
+            timing = watch(partial(in_new_process, "-c", f"import gpuclf; gpuclf.{call}"), host)
         title = f"Process: `reference` at {replicates} replicates, with its report"
         yield Row(title, "gpuclf", timing, targets=at_most(megabytes=2000))
     read = f"import gpuclf; from benchmarks.data import documents; X, y, *_ = documents({options.scaled(200_000)}, 1)"
     for name in ("BernoulliNB", "MultinomialNB", "LogisticRegression"):
-        timing = watch(partial(_in_new_process, "-c", f"{read}; gpuclf.{name}().fit(X, y).predict(X)"), host)
+        timing = watch(partial(in_new_process, "-c", f"{read}; gpuclf.{name}().fit(X, y).predict(X)"), host)
         yield Row(f"Process: {name}, sparse 200,000 × 100,000", "gpuclf", timing, targets=at_most(megabytes=1000))

@@ -24,14 +24,15 @@ class Job(NamedTuple):
     targets: dict[str, float | None]  # by peer: how many times its speed gpuclf should have
     grid: dict[str, list[Any]] | None = None  # to search with 5 folds, in place of one fit
     bounds: tuple[Target, ...] = ()  # on gpuclf's own time or memory
+    loss: Callable[[Any, Data], float] | None = None  # of a fitted model, in place of accuracy. No peer's may be less
 
 
-def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, Callable[[Any], float]]:
-    """The work to time, and a function from its result to its accuracy."""
+def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, Callable[[Any], str]]:
+    """The work to time, and a function from its result to its accuracy or loss."""
     make = partial(library.make, job.estimator, **job.params)
     if job.grid:
         make = partial(library.make, "GridSearchCV", estimator=make(), param_grid=job.grid, cv=5)
-    X, y, X_test, y_test = job.source(options.scaled(job.rows), options.scaled(job.test_rows)).on(library.xp)
+    X, y, X_test, y_test = rows = job.source(options.scaled(job.rows), options.scaled(job.test_rows)).on(library.xp)
     fitted = make().fit(X, y) if job.timed == "predict" else None
     run = {
         "fit": lambda: make().fit(X, y),
@@ -39,17 +40,19 @@ def _prepare(job: Job, library: peers.Library, options: Options) -> tuple[Work, 
         "both": lambda: make().fit(X, y).predict(X_test),
     }[job.timed]
 
-    def accuracy(result: Any) -> float:
-        return float(np.mean(to_host(result.predict(X_test) if job.timed == "fit" else result) == to_host(y_test)))
+    def describe(result: Any) -> str:
+        if job.loss:
+            return f"{job.loss(result, rows):.7f}"
+        return f"{np.mean(to_host(result.predict(X_test) if job.timed == 'fit' else result) == to_host(y_test)):.4f}"
 
-    return Work(run, library.xp, compiles=library.name == "gpuclf" or library.xp.is_cupy), accuracy
+    return Work(run, library.xp, compiles=library.name == "gpuclf" or library.xp.is_cupy), describe
 
 
 def time_jobs(entries: list[tuple[Job, peers.Library]], options: Options) -> list[Timing]:
-    """Timings whose results are accuracies, as text."""
+    """Timings whose results are accuracies or losses, as text."""
     works, scorers = zip(*(_prepare(job, library, options) for job, library in entries), strict=True)
     timings = measure(list(works), options.repeats)
-    return [t._replace(result=f"{score(t.result):.4f}") for t, score in zip(timings, scorers, strict=True)]
+    return [t._replace(result=score(t.result)) for t, score in zip(timings, scorers, strict=True)]
 
 
 def compare(jobs: list[Job], options: Options) -> Iterator[Row]:
@@ -58,7 +61,8 @@ def compare(jobs: list[Job], options: Options) -> Iterator[Row]:
         ours, *theirs = time_jobs([(job, library) for library in (peers.own(options.xp), *rivals)], options)
         yield Row(job.title, "gpuclf", ours, ours.result, targets=job.bounds)
         for library, timing in zip(rivals, theirs, strict=True):
-            yield Row.against(job.title, library.name, timing, timing.result, ours, job.targets[library.name])
+            row = Row.against(job.title, library.name, timing, timing.result, ours, job.targets[library.name])
+            yield row._replace(wrong=bool(job.loss) and float(timing.result) < float(ours.result))
 
 
 SK = "scikit-learn"
@@ -135,9 +139,10 @@ CPU_JOBS = {
         Job("One boosted model, 500,000 × 28", BOOSTING, ROUNDS, data.two_classes, 500_000, 100_000, "fit", BOOSTERS),
     ],
     "network": [
-        Job("Network search, (64, 64), 3 alpha, 4,000 × 2", "MLPClassifier",
-            {"hidden_layer_sizes": (64, 64), "random_state": 0}, norway, 4000, 20_000, "fit", {SK: 3},
-            {"alpha": [1e-4, 1e-2, 1.0]}),
+        Job(f"Network search, (64, 64), 3 alpha, 4,000 × 2, {precision}", "MLPClassifier",
+            {"hidden_layer_sizes": (64, 64), "random_state": 0, "precision": precision}, norway, 4000, 20_000, "fit",
+            {SK: target}, {"alpha": [1e-4, 1e-2, 1.0]})
+        for precision, target in (("float64", 2), ("float32", 3))
     ],
     "small": [
         Job(f"{title} fit, 1,000 × 2", name, params, norway, 1000, 1000, "fit", {SK: 1})
@@ -149,9 +154,9 @@ HUNDRED = {**FULL_FOREST, "n_estimators": 100}
 GPU_JOBS = {
     "gpu-forest": [
         Job("Forest fit, 1,000,000 × 2, 100 trees", "RandomForestClassifier", HUNDRED, norway, 10**6, 10**5, "fit", {},
-            bounds=at_most(seconds=0.5)),
+            bounds=at_most(seconds=0.25)),
         Job("100 trees of depth 12 predicting 10,000,000 rows", "RandomForestClassifier", {**HUNDRED, "max_depth": 12},
-            norway, 10**6, 10**7, "predict", {}, bounds=at_most(seconds=0.1)),
+            norway, 10**6, 10**7, "predict", {}, bounds=at_most(seconds=0.05)),
     ],
     "gpu-knn": [
         Job("k-NN, 10,000,000 points and queries × 2", "KNeighborsClassifier", KNN, norway, 10**7, 10**7, "both", {},
@@ -161,11 +166,12 @@ GPU_JOBS = {
     ],
     "gpu-contenders": [
         Job("One SVM, 100,000 × 2", "SVC", {}, norway, 10**5, 10**5, "fit", {}),
-        Job("One boosted model, 5,000,000 × 28", BOOSTING, ROUNDS, data.two_classes, 5 * 10**6, 10**5, "fit", {}),
+        Job("One boosted model, 1,000,000 × 28", BOOSTING, ROUNDS, data.two_classes, 10**6, 10**5, "fit",
+            {"XGBoost on the GPU": 1}),
     ],
     "gpu-linear": [
         Job(f"{name} fit, 10,000,000 × 16", name, {}, partial(czech, extra_features=14), 10**7, 10**5, "fit",
-            {"scikit-learn on CuPy": 1})
+            {"scikit-learn on CuPy": 2})
         for name in ("LogisticRegression", "LinearDiscriminantAnalysis", "GaussianNB")
     ],
 }

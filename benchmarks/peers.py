@@ -3,11 +3,14 @@
 import importlib
 import importlib.util
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import all_estimators
 
 import gpuclf
@@ -33,24 +36,35 @@ def _scikit_learn_classes() -> dict[str, type]:
 
 def scikit_learn(name: str, threads: int | None = None, **params: Any) -> Any:
     """The estimator, on all cores where it can use them."""
-    if name.startswith(("RandomForest", "KNeighbors", "Bagging", "GridSearchCV")):
+    params.pop("precision", None)  # its networks follow the data's
+    if name.startswith(("RandomForest", "ExtraTrees", "KNeighbors", "Bagging", "GridSearchCV")):
         params["n_jobs"] = threads or thread_count()
     return _scikit_learn_classes()[name](**params)
+
+
+def _encoded(name: str, **params: Any) -> Any:
+    """With each column of text turned into numbers first."""
+    encoder = make_column_transformer(
+        (OrdinalEncoder(), make_column_selector(dtype_exclude="number")), remainder="passthrough"
+    )
+    return make_pipeline(encoder, scikit_learn(name, **params))
 
 
 def _intelex(name: str, **params: Any) -> Any:
     return getattr(importlib.import_module(f"sklearnex.{_INTELEX[name]}"), name)(**params)
 
 
-def _lightgbm(_: str, **params: Any) -> Any:
+def _lightgbm(_: str, max_iter: int = 100, **params: Any) -> Any:
     """Its defaults are scikit-learn's: 100 rounds of 31 leaves, 255 bins and a learning rate of 0.1."""
-    return importlib.import_module("lightgbm").LGBMClassifier(n_jobs=thread_count(), verbose=-1)
+    return importlib.import_module("lightgbm").LGBMClassifier(n_estimators=max_iter, n_jobs=thread_count(), verbose=-1)
 
 
-def _xgboost(_: str, **params: Any) -> Any:
+def _xgboost(_: str, device: str = "cpu", **params: Any) -> Any:
     """With scikit-learn's defaults."""
     growth = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "learning_rate": 0.1, "reg_lambda": 0}
-    return importlib.import_module("xgboost").XGBClassifier(n_estimators=100, n_jobs=thread_count(), **growth)
+    return importlib.import_module("xgboost").XGBClassifier(
+        n_estimators=100, device=device, n_jobs=thread_count(), **growth
+    )
 
 
 class _KDTreeVote:
@@ -114,11 +128,16 @@ def peer(name: str, xp: Namespace) -> Library | None:
     """A peer by name, or None if it is not installed. ``xp`` is where the peers that use a GPU compute."""
     module, library = {
         "scikit-learn": ("sklearn", Library(name, host, scikit_learn)),
+        "scikit-learn, encoded": ("sklearn", Library(name, host, _encoded)),
         "intelex": ("sklearnex", Library(name, host, _intelex)),
         "LightGBM": ("lightgbm", Library(name, host, _lightgbm)),
         "XGBoost": ("xgboost", Library(name, host, _xgboost)),
+        "XGBoost on the GPU": ("xgboost", Library(name, xp, partial(_xgboost, device="cuda"))),
         "pykdtree": ("pykdtree", Library(name, host, lambda _, **params: _KDTreeVote(**params))),
         "torch": ("torch", Library(name, xp, lambda _, **params: _TorchVote(**params))),
         "scikit-learn on CuPy": ("sklearn", Library(name, xp, _Dispatched)),
     }[name]
-    return library if importlib.util.find_spec(module) else None
+    if not importlib.util.find_spec(module):
+        return None
+    is_built_for_cpu = name == "XGBoost on the GPU" and not importlib.import_module(module).build_info()["USE_CUDA"]
+    return None if is_built_for_cpu else library

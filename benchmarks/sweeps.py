@@ -90,13 +90,13 @@ def _time_sweep(study: dict[str, Any], xp: Namespace) -> Timing:
     return watch(sweep, xp, long=True)
 
 
-def _own_rows(study: dict[str, Any], title: str, options: Options) -> list[Row]:
+def _own_rows(study: dict[str, Any], title: str, options: Options, gpu_target: float) -> list[Row]:
     """The sweep on the device, against all the host's cores for a GPU, and against one core for a CPU."""
     ours = _time_sweep(study, options.xp)
     table = ours.result.to_pandas()
     first = Row(title, "gpuclf", ours, f"{table['accuracy'].mean():.4f}", wrong="failed" in set(table["status"]))
     if options.xp.is_cupy:
-        return [first, Row.against(title, "gpuclf on the CPU", _time_sweep(study, host), "", ours, 10)]
+        return [first, Row.against(title, "gpuclf on the CPU", _time_sweep(study, host), "", ours, gpu_target)]
     with override(threads=1), threadpool_limits(1):
         alone = _time_sweep(study, host)
     return [first, Row.against(title, "gpuclf on one core", alone, "", ours, 0.9 * thread_count())]
@@ -106,7 +106,7 @@ def reference(options: Options) -> Iterator[Row]:
     study = _study("reference", options, 500 if options.xp.is_cupy else 40)
     spec = read_study(study).spec
     title = f"`reference` sweep, {spec.replicates} replicates"
-    ours, other = _own_rows(study, title, options)
+    ours, other = _own_rows(study, title, options, gpu_target=20)
     yield from (ours, other)
 
     # scikit-learn fits each data set by itself, so its time is in proportion to the replicates, and is taken on few.
@@ -118,13 +118,13 @@ def reference(options: Options) -> Iterator[Row]:
     differing = disagreements(ours.timing.result.to_pandas(), theirs.result)
     result = f"differs: {', '.join(differing)}" if differing else "agrees"
     library = f"scikit-learn, {few} replicates × {spec.replicates / few:g}"
-    target = 200 if options.xp.is_cupy else 40
+    target = 500 if options.xp.is_cupy else 50
     yield Row.against(title, library, theirs, result, ours.timing, target)._replace(wrong=bool(differing))
 
 
 def contenders(options: Options) -> Iterator[Row]:
     study = _study("contenders", options, 100)
-    yield from _own_rows(study, f"`contenders` sweep, {study['replicates']} replicates", options)
+    yield from _own_rows(study, f"`contenders` sweep, {study['replicates']} replicates", options, gpu_target=10)
 
 
 def midpoint_grid(options: Options) -> Iterator[Row]:
