@@ -1,6 +1,7 @@
 """Fitted trees and forests."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from gpuclf.backend import Array, batch_size, namespace
@@ -75,11 +76,17 @@ class FittedTrees(Fitted):
             return super().labels(X)
         xp = namespace(X)
         leaves = self.leaves(X)
-        best = xp.astype(best_class(self.nodes.value.T), xp.int32)[:, None]
+        best = self._best_classes
         if self.ends is not None:
             best = best[:, 0][self.ends]
         found = xp.take(xp.take(best, self.cut, axis=1), xp.reshape(leaves, (-1,)), axis=0)
         return xp.permute_dims(xp.reshape(found, (*self.roots.shape[:2], X.shape[-2], -1)), (0, 1, 3, 2))
+
+    @cached_property
+    def _best_classes(self) -> Array:
+        """``[N, 1]``."""
+        xp = namespace(self.roots)
+        return xp.astype(best_class(self.nodes.value.T), xp.int32)[:, None]
 
     def explain(self, status: Status) -> str:
         return self.failure

@@ -6,6 +6,7 @@ How many nodes a tree will have is not known in advance, so the figures are for 
 import numpy as np
 
 from gpuclf.core.batch import Batch, MemberSize, Memory
+from gpuclf.models.tree.grower.columns import RankedColumns, SortedColumns
 from gpuclf.models.tree.grower.layouts.base import Layout, RowSize
 from gpuclf.models.tree.settings import TreeSettings
 
@@ -48,6 +49,7 @@ def growing_bytes(batch: Batch, settings: TreeSettings, layouts: tuple[type[Layo
     per_row = max(growing, _storing_bytes(classes), 16 * settings.n_truncations)
     total = batch.n_rows * per_row
     if settings.orders_categories:  # its own columns, and the tables that order its categories
-        per_feature = 64 * batch.n_rows + 48 * classes * (max(batch.categories) + 1)
-        total += 32 * batch.n_features * batch.n_rows + per_feature * int(np.count_nonzero(batch.categories))
+        each_value = 32 if layouts[-1].columns_class in (SortedColumns, RankedColumns) else 0  # which copy them all
+        per_feature = (24 + each_value) * batch.n_rows + 48 * classes * (max(batch.categories) + 1)
+        total += each_value * batch.n_features * batch.n_rows + per_feature * int(np.count_nonzero(batch.categories))
     return total

@@ -14,9 +14,12 @@ from gpuclf.ops.descent.packed_nodes import (
     first_child_of,
     pack_nodes,
     unpack_nodes,
+    with_first_children,
 )
 from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.segments import lay_end_to_end
+
+_FEW_NODES = 1 << 20  # among which one tree is found sooner by its number than by walking down it
 
 
 class Nodes(NamedTuple):
@@ -155,6 +158,11 @@ def first_children(n_children: Array, roots: int) -> Array:
 def extract(nodes: Nodes, roots: Array, ends: Array | None = None) -> Nodes:
     """The trees at ``roots``, layered and numbered afresh, without nodes that ``ends[N]`` sends elsewhere."""
     xp = namespace(roots)
+    if roots.shape[0] == 1 and ends is None and nodes.n_nodes <= _FEW_NODES:
+        (index,) = xp.nonzero(nodes.tree == nodes.tree[roots])
+        kept = map_arrays(lambda field: xp.take(field, index, axis=0), nodes)
+        packed = with_first_children(kept.packed, first_children(kept.packed.n_children, 1))
+        return kept._replace(packed=packed, tree=xp.zeros_like(kept.tree))
     index = roots
     tree = xp.arange(roots.shape[0], dtype=xp.int32)
     layers = []

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from gpuclf.backend import Array, namespace
 from gpuclf.models.tree.grower.compressed import CompressedColumns
+from gpuclf.models.tree.grower.marks import Marks
 from gpuclf.models.tree.grower.own_categories import OwnCategories
 from gpuclf.models.tree.grower.sorting import SortedBlock, sort_columns
 from gpuclf.models.tree.grower.words import MISSING_RANK, pair
@@ -83,6 +84,7 @@ class PlainColumns(NamedTuple):
     first: Array  # [D, d]
     step: int
     has_missing: bool
+    marks: Marks
 
     @classmethod
     def of(cls, X: Array) -> Self:
@@ -95,14 +97,14 @@ class PlainColumns(NamedTuple):
         if bool(xp.all((narrow == values) | is_missing)):  # as counts and codes are; twice as many then fit in a cache
             values = narrow
         first = xp.reshape(xp.arange(sets * features, dtype=xp.int64) * rows, (sets, features))
-        return cls(values, first, 1, bool(xp.any(is_missing)))
+        return cls(values, first, 1, bool(xp.any(is_missing)), Marks.of(X))
 
     @classmethod
     def view_of(cls, columns: RankedColumns) -> Self:
         xp = namespace(columns.X)
         sets, rows, features = columns.X.shape
         first = xp.arange(sets, dtype=xp.int64)[:, None] * (rows * features) + xp.arange(features, dtype=xp.int64)
-        return cls(xp.reshape(columns.X, (1, -1)), first, features, columns.has_missing)
+        return cls(xp.reshape(columns.X, (1, -1)), first, features, columns.has_missing, Marks.none(xp))
 
     def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
         """As in `SortedColumns`. The numeric ones stay shared."""
@@ -112,6 +114,7 @@ class PlainColumns(NamedTuple):
         return self._replace(
             values=xp.concat([self.values, values], axis=1),
             first=own.replace_in(xp.take(self.first, data_set, axis=0), first),
+            marks=self.marks.for_trees(data_set),
         )
 
     def features_with_missing(self) -> Array:

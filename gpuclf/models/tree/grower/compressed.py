@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, move, namespace, spans
+from gpuclf.models.tree.grower.marks import Marks
 from gpuclf.models.tree.grower.own_categories import OwnCategories
 from gpuclf.models.tree.grower.sorting import first_of_equals, order_columns
 from gpuclf.models.tree.grower.words import high_half, low_half, pair, rank_of
@@ -24,8 +25,6 @@ from gpuclf.ops.scatter import put, repeat_numbers, scatter_sum
 from gpuclf.ops.sparse import SparseRows
 
 _GPU_SPAN = 16
-_ROWS_SAMPLED = 32
-_FEW_FEATURES = 8  # leave too little to gain
 
 
 class CompressedColumns(NamedTuple):
@@ -42,11 +41,12 @@ class CompressedColumns(NamedTuple):
     by_row: Array | None  # [places] each column's pairs of a row and its rank, ascending. The common value's row is n
     longest: int  # the most places of a column
     has_missing: bool
+    marks: Marks
 
     @classmethod
     def of(cls, X: Any) -> Self:
         """From ``X[D, n, d]``, or from a CSR matrix."""
-        return cls._of_sparse(SparseRows.of(X)) if is_sparse(X) else cls._of_dense(X)
+        return cls._of_sparse(SparseRows.of(X), Marks.of(X)) if is_sparse(X) else cls._of_dense(X)
 
     @classmethod
     def _of_dense(cls, X: Array) -> Self:
@@ -64,6 +64,7 @@ class CompressedColumns(NamedTuple):
             by_row=None,
             longest=rows,
             has_missing=bool(xp.any(xp.isnan(X))),
+            marks=Marks.of(X),
         )
 
         def compress(block: slice, values: Array, order: Array) -> None:
@@ -74,7 +75,7 @@ class CompressedColumns(NamedTuple):
         return columns
 
     @classmethod
-    def _of_sparse(cls, matrix: SparseRows) -> Self:
+    def _of_sparse(cls, matrix: SparseRows, marks: Marks) -> Self:
         xp = namespace(matrix.starts)
         features = xp.arange(matrix.n_features, dtype=xp.int64)
         (listed,) = xp.nonzero(matrix.values != 0)
@@ -98,13 +99,14 @@ class CompressedColumns(NamedTuple):
             column_of=features[None, :],
             starts=starts[:-1],
             stops=starts[1:],
-            entries=pair(ranks, rows[order]),
+            entries=pair(ranks, rows[order] % matrix.n_rows),
             values=xp.where(xp.isinf(values), nan, values),
             common=low_half(pairs[listed.shape[0] :]),
             ranks=None,
             by_row=by_row,
             longest=int(xp.max(lengths)),
             has_missing=bool(xp.any(is_missing)),
+            marks=marks,
         )
 
     def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
@@ -136,6 +138,7 @@ class CompressedColumns(NamedTuple):
             values=xp.concat([self.values, room]),
             common=xp.concat([self.common, common[:, 0]]),
             ranks=xp.concat([self.ranks, every_row]),
+            marks=self.marks.for_trees(data_set),
         )
         _move_runs[source.shape[0], spans(xp, self.longest, cpu=self.longest)](source, ranks, positions, columns)
         return columns
@@ -143,16 +146,6 @@ class CompressedColumns(NamedTuple):
     def features_with_missing(self) -> Array:
         xp = namespace(self.values)
         return xp.any(xp.isnan(self.values[self.stops - 1])[self.column_of], axis=0)
-
-
-def is_mostly_common(X: Array) -> bool:
-    """Whether most values of ``X[D, n, d]`` seem to be their columns' common ones, as with one-hot columns."""
-    xp = namespace(X)
-    _, rows, features = X.shape
-    if features < _FEW_FEATURES:
-        return False
-    some = xp.sort(X[0, :: -(-rows // _ROWS_SAMPLED), :], axis=0)
-    return 2 * int(xp.count_nonzero(some == some[some.shape[0] // 2, :])) > some.size
 
 
 @kernel

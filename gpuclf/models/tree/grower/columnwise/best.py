@@ -18,9 +18,10 @@ from gpuclf.models.tree.grower.columnwise.reading import (
     Reader,
     column_at,
     count_ranks_below,
+    join_marks,
     list_samples,
     list_start,
-    next_column,
+    next_slot,
 )
 from gpuclf.models.tree.grower.columnwise.sides import (
     Offers,
@@ -31,16 +32,14 @@ from gpuclf.models.tree.grower.columnwise.sides import (
     is_allowed,
     is_perfect,
     near,
-    near_weight,
-    offers_of,
     score_in_floats,
     score_of_terms,
     set_sides,
     weight_of,
+    withhold_offers,
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, integer_term
-from gpuclf.models.tree.grower.records import NO_FEATURE
 from gpuclf.models.tree.grower.thresholds import HALFWAY, threshold_between
 from gpuclf.models.tree.grower.words import label_of, rank_of, sample_of
 
@@ -60,29 +59,26 @@ def offer_best(
     """One item makes a span of offers, given the nodes' ``features[N, S]``."""
     slots = features.shape[1]
     for node in range(span.start // slots, (span.stop - 1) // slots + 1):
-        begin, end = offers_of(node, slots, span)
+        begin, end = withhold_offers(node, slots, span, offers)
+        words = join_marks(reader, node, end - begin, scratch)
         to_beat = -inf
-        is_settled = False
-        for offer in range(begin, end):
-            feature = features[node, offer - node * slots]
-            if lane() == 0:
-                offers.score[offer] = -inf
-            if feature == NO_FEATURE or is_settled:
-                continue
-            column = column_at(reader, node, feature)
-            coming = next_column(reader, node, features, offer - node * slots)
+        slot = next_slot(features, node, range(begin, end), words, scratch)
+        while slot < end and not is_perfect(reader, node, to_beat):
+            following = next_slot(features, node, range(slot + 1, end), words, scratch)
+            column = column_at(reader, node, features[node, slot])
+            coming = column_at(reader, node, features[node, following if following < end else slot])
             count, ascends = list_samples(reader, listing, node, column, coming, scratch)
             if count > 0:
                 first = list_start(listing, scratch)
                 if not ascends and count > 1 and lane() == 0:
                     sort_entries(scratch, first, count, scratch)
                 team_sync()
+                offer = node * slots + slot
                 score = _offer_from_list(
                     reader, listing, node, column, range(first, first + count), to_beat, offers, offer, scratch
                 )
-                if score > to_beat and reader.search.criterion != GAIN_RATIO:
-                    to_beat = score
-                    is_settled = is_perfect(reader, node, score)
+                to_beat = -inf if reader.search.criterion == GAIN_RATIO else score
+            slot = following
 
 
 @helper
@@ -150,10 +146,10 @@ def _walk_together(
     weight = 0
     if lanes() > 1:  # each starts with the totals of the lanes before it
         for step in range(begin, end):
-            add_sample(reader, sample_of(_entry(listed, origin + way * step, scratch)), 1, scratch)
-        for label in range(count_labels(reader) + 1):
+            weight += add_sample(reader.samples, sample_of(_entry(listed, origin + way * step, scratch)), scratch)
+        for label in range(count_labels(reader)):
             scratch[near(label)] = team_cumulative_sum(scratch[near(label)]) - scratch[near(label)]
-        weight = near_weight(reader, scratch)
+        weight = team_cumulative_sum(weight) - weight
     criterion = reader.search.criterion
     in_integers = reader.search.in_integers[reader.nodes.tree[node]]
     if in_integers and criterion == SQUARES:  # with constants, the loop is compiled without its tests of them

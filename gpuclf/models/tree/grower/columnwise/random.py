@@ -10,34 +10,37 @@ from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel
 from gpuclf.backend.kernels.primitives import prefetch
-from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sum
+from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sum, team_sync
 from gpuclf.models.tree.grower.columnwise.reading import (
     Reader,
+    append,
     column_at,
+    join_marks,
     list_samples,
     list_start,
-    next_column,
+    next_slot,
     plain_value,
 )
 from gpuclf.models.tree.grower.columnwise.sides import (
     Offers,
     add_sample,
     clear_near,
+    count_labels,
     integer_terms,
     is_allowed,
     is_perfect,
-    near_weight,
-    offers_of,
     pool_near,
     score_in_floats,
     score_of_terms,
     set_sides,
     weight_of,
+    withhold_offers,
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
-from gpuclf.models.tree.grower.records import NO_FEATURE
 from gpuclf.models.tree.grower.thresholds import threshold_between
 from gpuclf.models.tree.grower.words import rank_of, row_of, sample_of
+
+TILE = 256  # samples; no fewer than a team has lanes
 
 
 @kernel
@@ -47,17 +50,16 @@ def offer_at_fractions(
     """One item makes a span of offers, given the nodes' ``features`` and ``fractions``, both ``[N, S]``."""
     slots = features.shape[1]
     for node in range(span.start // slots, (span.stop - 1) // slots + 1):
-        begin, end = offers_of(node, slots, span)
-        is_settled = False
-        for offer in range(begin, end):
-            slot = offer - node * slots
-            if lane() == 0:
-                offers.score[offer] = -inf
-            if features[node, slot] != NO_FEATURE and not is_settled:
-                column = column_at(reader, node, features[node, slot])
-                coming = next_column(reader, node, features, slot)
-                score = _offer_at(reader, node, column, coming, fractions[node, slot], offers, offer, scratch)
-                is_settled = is_perfect(reader, node, score)
+        begin, end = withhold_offers(node, slots, span, offers)
+        words = join_marks(reader, node, end - begin, scratch)
+        score = -inf
+        slot = next_slot(features, node, range(begin, end), words, scratch)
+        while slot < end and not is_perfect(reader, node, score):
+            following = next_slot(features, node, range(slot + 1, end), words, scratch)
+            column = column_at(reader, node, features[node, slot])
+            coming = column_at(reader, node, features[node, following if following < end else slot])
+            score = _offer_at(reader, node, column, coming, fractions[node, slot], offers, node * slots + slot, scratch)
+            slot = following
 
 
 @helper
@@ -65,86 +67,105 @@ def _offer_at(
     reader: Reader, node: int, column: int, coming: int, fraction: float, offers: Offers, offer: int, scratch: Array
 ) -> Any:
     """Returns the offer's score."""
-    count = reader.nodes.size[node]
-    block = inf  # the value of the samples that are not read, if there are any
+    size = reader.nodes.size[node]
+    first = reader.nodes.start[node]
+    count = size
     if reader.listing is not None:
+        first = list_start(reader.listing, scratch)
         count, _ = list_samples(reader, reader.listing, node, column, coming, scratch)
-        if count < reader.nodes.size[node]:
-            block = value_of_rank(reader.listing.columns, column, reader.listing.columns.common[column])
-    low, high, missing = _extremes(reader, node, column, coming, count, scratch)
-    if block < inf:
-        low = min(low, block)
-        high = max(high, block)
+        if count == 0:
+            return -inf
+    low, high, missing = _extremes(reader, column, coming, range(first, first + count), scratch)
+    # The side that is counted lacks this value: the common one, or else any, which is likely to be on the larger side.
+    _, far_value = _read(reader, column, first, scratch)
+    if reader.listing is not None and count < size:
+        far_value = value_of_rank(reader.listing.columns, column, reader.listing.columns.common[column])
+        low = min(low, far_value)
+        high = max(high, far_value)
     threshold = threshold_between(low, high, fraction) if low < high else inf
-    counts_left = block == inf or block > threshold
+    is_left = far_value > threshold
     best = -inf
-    for missing_left in range(2 if missing > 0 else int64(low < high)):
-        score, size, weight = _score_side(
-            reader, node, column, count, threshold, counts_left, missing_left == int64(counts_left), scratch
+    for way in range(2 if missing > 0 else int64(low < high)):
+        missing_left = way == 1 or missing == 0
+        size, weight = _total_side(
+            reader, column, range(first, first + count), threshold, missing_left, is_left, scratch
         )
-        is_better = score > best
-        best = max(best, score)
-        if is_better and lane() == 0:
+        score = _score_side(reader, node, size, weight, scratch)
+        if score > best and lane() == 0:
             offers.score[offer] = score
             offers.threshold[offer] = threshold
-            set_sides(reader, node, size, weight, counts_left, offers, offer)
+            set_sides(reader, node, size, weight, is_left, offers, offer)
             if missing > 0:
-                offers.missing_left[offer] = missing_left == 1
+                offers.missing_left[offer] = missing_left
+        best = max(best, score)
     return best
 
 
 @helper
-def _read(reader: Reader, node: int, column: int, place: int, scratch: Array) -> Any:
-    """One of the samples that are read, and its value."""
+def _read(reader: Reader, column: int, place: int, scratch: Array) -> Any:
+    """The sample at a place of the list, or else the sample of that number; and its value."""
     if reader.listing is not None:
-        entry = scratch[list_start(reader.listing, scratch) + place]
-        sample = sample_of(entry)
-        value = value_of_rank(reader.listing.columns, column, rank_of(entry))
+        sample = sample_of(scratch[place])
+        value = value_of_rank(reader.listing.columns, column, rank_of(scratch[place]))
     if reader.plain is not None:
-        sample = reader.nodes.start[node] + place
+        sample = place
         value = plain_value(reader.plain, column, row_of(reader.samples.tags[sample]))
     return sample, value
 
 
 @helper
-def _extremes(reader: Reader, node: int, column: int, coming: int, count: int, scratch: Array) -> Any:
-    """The least and the greatest value that is read, and how many are missing."""
+def _extremes(reader: Reader, column: int, coming: int, places: range, scratch: Array) -> Any:
+    """The least and the greatest value, and how many are missing."""
     low = inf
     high = -inf
     missing = 0
-    for place in range(lane(), count, lanes()):
-        sample, value = _read(reader, node, column, place, scratch)
+    place = places.start + lane()
+    while place < places.stop:
+        sample, value = _read(reader, column, place, scratch)
         if reader.plain is not None:
             prefetch(reader.plain.values, 0, coming + row_of(reader.samples.tags[sample]) * reader.plain.step)
         low = value if value < low else low
         high = value if value > high else high
         missing += 1 if value != value else 0
+        place += lanes()
     return team_min(low), team_max(high), team_sum(missing)
 
 
 @helper
-def _score_side(
-    reader: Reader, node: int, column: int, count: int, threshold: float, left: bool, missing: bool, scratch: Array
+def _total_side(
+    reader: Reader, column: int, places: range, threshold: float, missing_left: bool, is_left: bool, scratch: Array
 ) -> Any:
-    """The score, size and weight when the near side is the ``left`` one or not, and has the ``missing`` or not."""
+    """Total the left side or the right, and return its size and weight.
+
+    Its samples are first picked out, a tile at a time, into the scratch that follows the totals.
+    """
     clear_near(reader, scratch)
-    size = int64(0)
-    for place in range(lane(), count, lanes()):
-        sample, value = _read(reader, node, column, place, scratch)
-        is_near = int64(
-            ((value <= threshold) & left) | ((value > threshold) & (not left)) | ((value != value) & missing)
-        )
-        add_sample(reader, sample, is_near, scratch)
-        size += is_near
+    picked = count_labels(reader) * lanes()
+    size = 0
+    weight = 0
+    for tile in range(places.start, places.stop, TILE):
+        stop = min(tile + TILE, places.stop)
+        end = picked
+        for together in range(tile, stop, lanes()):
+            place = together + lane()
+            sample, value = _read(reader, column, place if lanes() == 1 else min(place, stop - 1), scratch)
+            goes_left = (not value > threshold) if missing_left else value <= threshold
+            end = append(sample, (place < stop) & (goes_left == is_left), end, scratch)
+        team_sync()
+        for place in range(picked + lane(), end, lanes()):
+            weight += add_sample(reader.samples, scratch[place], scratch)
+        team_sync()
+        size += end - picked
     pool_near(reader, scratch)
-    size = team_sum(size)
-    weight = near_weight(reader, scratch)
+    return size, team_sum(weight)
+
+
+@helper
+def _score_side(reader: Reader, node: int, size: int, weight: int, scratch: Array) -> Any:
     criterion = reader.search.criterion
     if not is_allowed(reader, node, size, weight):
-        score = -inf
-    elif reader.search.in_integers[reader.nodes.tree[node]]:
+        return -inf
+    if reader.search.in_integers[reader.nodes.tree[node]]:
         near_terms, far_terms = integer_terms(reader, node, criterion, scratch)
-        score = score_of_terms(reader, near_terms, weight, far_terms, weight_of(reader, node) - weight, criterion)
-    else:
-        score = score_in_floats(reader, node, weight, criterion, scratch)
-    return score, size, weight
+        return score_of_terms(reader, near_terms, weight, far_terms, weight_of(reader, node) - weight, criterion)
+    return score_in_floats(reader, node, weight, criterion, scratch)

@@ -13,16 +13,20 @@ from gpuclf.backend.kernels.primitives import prefetch
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
 from gpuclf.models.tree.grower.columns import PlainColumns
 from gpuclf.models.tree.grower.compressed import CompressedColumns, rank_at
-from gpuclf.models.tree.grower.records import PickedNodes, SplitSearch
+from gpuclf.models.tree.grower.marks import Marks, bit_of
+from gpuclf.models.tree.grower.records import NO_FEATURE, PickedNodes, SplitSearch
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.words import low_half, pair, rank_of, row_of, with_sample
+
+_WORDS_FOR_A_SLOT = 64  # of marks, which take about as long to join as one feature to read
 
 
 class Listing(NamedTuple):
     columns: CompressedColumns
     numbers: Array  # [T, n] int32: each row's sample; negative for an absent row
+    entries: Array  # [1, places] the columns', in the shape that `prefetch` takes
     lookup_cost: int  # how many entries can be filtered in the time of looking up one row and sorting it
-    room: int = 0  # the words at the end of scratch that are kept for the list
+    room: int = 0  # the words at the end of scratch that are kept for the list and the marks
 
 
 class Reader(NamedTuple):
@@ -31,6 +35,7 @@ class Reader(NamedTuple):
     search: SplitSearch
     nodes: PickedNodes
     samples: NumberedSamples  # numbered by their places, so that a node's lie together. Their rows ascend
+    marks: Marks
     plain: PlainColumns | None
     listing: Listing | None
 
@@ -47,14 +52,44 @@ def column_at(reader: Reader, node: int, feature: int) -> Any:
 
 
 @helper
-def plain_value(columns: PlainColumns, column: int, row: int) -> Any:
-    return float64(columns.values[0, column + row * columns.step])
+def join_marks(reader: Reader, node: int, slots: int, scratch: Array) -> Any:
+    """Put the marks of all a node's rows at the end of scratch, if that is worth it. Returns their words, or else 0."""
+    data_set = reader.search.data_set[reader.nodes.tree[node]]
+    start = reader.nodes.start[node]
+    words = reader.marks.words.shape[2]
+    if not reader.marks.are_made or reader.nodes.size[node] * words > _WORDS_FOR_A_SLOT * slots:
+        return 0
+    first = scratch.shape[0] - words
+    for word in range(words):
+        scratch[first + word] = 0
+    for sample in range(start, start + reader.nodes.size[node]):
+        row = row_of(reader.samples.tags[sample])
+        for word in range(words):
+            scratch[first + word] |= reader.marks.words[data_set, row, word]
+    return words
 
 
 @helper
-def next_column(reader: Reader, node: int, features: Array, slot: int) -> Any:
-    """That of the following slot. A node's rows are scattered in a column, so a CPU fetches them one slot early."""
-    return column_at(reader, node, max(features[node, min(slot + 1, features.shape[1] - 1)], 0))
+def _may_split(feature: int, words: int, scratch: Array) -> Any:
+    """Whether a drawn feature is worth reading, given what `join_marks` returned."""
+    if feature == NO_FEATURE or words == 0:
+        return feature != NO_FEATURE
+    word, bit = bit_of(feature, words)
+    return (scratch[scratch.shape[0] - words + word] >> bit) & 1 == 1
+
+
+@helper
+def next_slot(features: Array, node: int, slots: range, words: int, scratch: Array) -> Any:
+    """The first of some slots whose feature may split the node, or their end."""
+    slot = slots.start
+    while slot < slots.stop and not _may_split(features[node, slot], words, scratch):
+        slot += 1
+    return slot
+
+
+@helper
+def plain_value(columns: PlainColumns, column: int, row: int) -> Any:
+    return float64(columns.values[0, column + row * columns.step])
 
 
 @helper
@@ -64,17 +99,20 @@ def list_start(listing: Listing, scratch: Array) -> Any:
 
 @helper
 def list_samples(reader: Reader, listing: Listing, node: int, column: int, coming: int, scratch: Array) -> Any:
-    """Make the list, in the quicker way. Returns its length, and whether it is sure to ascend."""
+    """Make the list, in the quicker way. Returns its length, and whether it is sure to ascend.
+
+    Columns and rows are scattered in memory, so a CPU meanwhile fetches what it will read of the ``coming`` column.
+    """
     start = listing.columns.starts[column]
     stop = listing.columns.stops[column]
     size = reader.nodes.size[node]
     is_filtered = size * listing.lookup_cost >= stop - start
     first = list_start(listing, scratch)
+    prefetch(listing.entries, 0, listing.columns.starts[coming])
+    prefetch(listing.entries, 0, listing.columns.stops[coming] - 1)
     team_sync()
     if is_filtered:
-        common = start + listing.columns.common[column]
-        end = _filter(reader, listing, node, range(start, common), first, scratch)
-        end = _filter(reader, listing, node, range(common + 1, stop), end, scratch)
+        end = _filter(reader, listing, node, range(start, stop), start + listing.columns.common[column], first, scratch)
     else:
         end = _look_up(reader, listing, node, column, coming, first, scratch)
     team_sync()
@@ -82,8 +120,8 @@ def list_samples(reader: Reader, listing: Listing, node: int, column: int, comin
 
 
 @helper
-def _filter(reader: Reader, listing: Listing, node: int, places: range, first: int, scratch: Array) -> Any:
-    """Append those entries of a column whose samples are the node's."""
+def _filter(reader: Reader, listing: Listing, node: int, places: range, common: int, first: int, scratch: Array) -> Any:
+    """Append those entries of a column whose samples are the node's, but for that at the ``common`` value's place."""
     tree = reader.nodes.tree[node]
     start = reader.nodes.start[node]
     size = uint64(reader.nodes.size[node])
@@ -92,8 +130,8 @@ def _filter(reader: Reader, listing: Listing, node: int, places: range, first: i
         place = together + lane()
         entry = listing.columns.entries[place if lanes() == 1 else min(place, places.stop - 1)]
         sample = int64(listing.numbers[tree, low_half(entry)])
-        is_kept = (place < places.stop) & (uint64(sample - start) < size)
-        end = _append(with_sample(entry, sample), is_kept, end, scratch)
+        is_kept = (place < places.stop) & (place != common) & (uint64(sample - start) < size)
+        end = append(with_sample(entry, sample), is_kept, end, scratch)
     return end
 
 
@@ -117,12 +155,12 @@ def _look_up(reader: Reader, listing: Listing, node: int, column: int, coming: i
         place = together + lane()
         entry = scratch[place] if place < first + size else pair(common, 0)
         team_sync()
-        end = _append(entry, rank_of(entry) != common, end, scratch)
+        end = append(entry, rank_of(entry) != common, end, scratch)
     return first + count
 
 
 @helper
-def _append(entry: int, is_kept: Any, end: int, scratch: Array) -> Any:
+def append(entry: int, is_kept: Any, end: int, scratch: Array) -> Any:
     """Append the lanes' kept entries in order, and return the new end."""
     kept = team_cumulative_sum(int64(is_kept))
     if is_kept or lanes() == 1:  # a CPU has no branch to mispredict, since the next entry overwrites a dropped one

@@ -1,10 +1,10 @@
 """Totalling one side of a split, scoring it, and recording it as an offer.
 
 The side that is counted is the *near* one, whether left or right, and the *far* one is the rest of the node. Each lane
-keeps the near side's totals at the start of scratch. Beside each lies a word that is never read: a far sample is added
-there, which costs a CPU less than a branch that it cannot foresee.
+keeps the near side's totals at the start of scratch.
 """
 
+from math import inf
 from typing import Any, NamedTuple
 
 from numpy import float64
@@ -20,6 +20,7 @@ from gpuclf.models.tree.grower.criteria import (
     integer_term,
     round_score,
 )
+from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.thresholds import missing_left_by_default
 from gpuclf.models.tree.grower.words import label_of
 
@@ -36,8 +37,8 @@ class Offers(NamedTuple):
 
 @helper
 def near(label: int) -> Any:
-    """The place in scratch of this lane's total. After the labels' comes the weight."""
-    return 2 * (label * lanes() + lane()) + 1
+    """The place in scratch of this lane's total."""
+    return label * lanes() + lane()
 
 
 @helper
@@ -48,43 +49,34 @@ def count_labels(reader: Reader) -> Any:
 @helper
 def clear_near(reader: Reader, scratch: Array) -> None:
     label = 0
-    while label <= count_labels(reader):
+    while label < count_labels(reader):
         scratch[near(label)] = 0
         label += 1
 
 
 @helper
-def add_sample(reader: Reader, sample: int, is_near: Any, scratch: Array) -> None:
-    """To the totals, if ``is_near`` is 1 and not 0."""
-    scratch[near(label_of(reader.samples.tags[sample])) - 1 + is_near] += reader.samples.amounts[sample]
-    if reader.search.regression:
-        scratch[near(1) - 1 + is_near] += reader.samples.weights[sample]
-
-
-@helper
-def near_weight(reader: Reader, scratch: Array) -> Any:
-    if reader.search.regression:
-        return scratch[near(1)]
-    weight = 0
-    label = 0
-    while label < count_labels(reader):
-        weight += scratch[near(label)]
-        label += 1
-    return weight
+def add_sample(samples: NumberedSamples, sample: int, scratch: Array) -> Any:
+    """To the totals. Returns its weight."""
+    scratch[near(label_of(samples.tags[sample]))] += samples.amounts[sample]
+    return samples.weights[sample]
 
 
 @helper
 def pool_near(reader: Reader, scratch: Array) -> None:
     """Give each lane the whole team's totals."""
     if lanes() > 1:
-        for label in range(count_labels(reader) + 1):
+        for label in range(count_labels(reader)):
             scratch[near(label)] = team_sum(scratch[near(label)])
 
 
 @helper
-def offers_of(node: int, slots: int, span: range) -> Any:
-    """Where those of a node begin and end in a span of offers."""
-    return max(span.start, node * slots), min(span.stop, (node + 1) * slots)
+def withhold_offers(node: int, slots: int, span: range, offers: Offers) -> Any:
+    """Start those of a node's offers that lie in a span as none. Returns where their slots begin and end."""
+    begin = max(span.start, node * slots)
+    end = min(span.stop, (node + 1) * slots)
+    for offer in range(begin, end if lane() == 0 else begin):
+        offers.score[offer] = -inf
+    return begin - node * slots, end - node * slots
 
 
 @helper

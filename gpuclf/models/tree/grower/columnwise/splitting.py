@@ -6,11 +6,21 @@ from typing import Any, NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, Spans, block_size, helper, kernel, namespace, thread_count
-from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_cumulative_sum, team_last, team_max, team_min
+from gpuclf.backend.kernels.teams import (
+    WARP,
+    lane,
+    lanes,
+    team_cumulative_sum,
+    team_last,
+    team_max,
+    team_min,
+    team_sum,
+    team_sync,
+)
 from gpuclf.models.tree.grower.buckets import room_to_sort
 from gpuclf.models.tree.grower.chunks import sizes_if_long
 from gpuclf.models.tree.grower.columnwise.best import offer_best
-from gpuclf.models.tree.grower.columnwise.random import offer_at_fractions
+from gpuclf.models.tree.grower.columnwise.random import TILE, offer_at_fractions
 from gpuclf.models.tree.grower.columnwise.reading import Reader, column_at, plain_value
 from gpuclf.models.tree.grower.columnwise.sides import (
     Offers,
@@ -18,7 +28,6 @@ from gpuclf.models.tree.grower.columnwise.sides import (
     clear_near,
     count_labels,
     near,
-    near_weight,
     pool_near,
     weight_of,
 )
@@ -46,9 +55,8 @@ def _teams_for(reader: Reader, tasks: int, samples: int, least_scratch: int = 0)
     """For tasks of about so many samples. Each team on a GPU has scratch of its own, so one may take many tasks."""
     xp = namespace(reader.samples.tags)
     size = (_LARGE_TEAM if samples >= _LONG_TASK else WARP) if xp.gpu_shapes else 1
-    words = max(2 * size * reader.nodes.totals.shape[1], least_scratch)
-    if reader.listing is not None:
-        words += reader.listing.room
+    words = max(size * reader.nodes.totals.shape[1] + TILE, least_scratch)
+    words += reader.marks.words.shape[2] if reader.listing is None else reader.listing.room
     teams = min(_MOST_TEAMS, block_size(xp, 32 * words)) if xp.gpu_shapes else max(reader.nodes.n_nodes, thread_count())
     return _Teams(Spans(tasks, -(-tasks // teams)), size, words)
 
@@ -68,11 +76,11 @@ def find_splits(reader: Reader, features: Array, fractions: Array | None = None)
     samples = _mean_size(reader)
     to_sort = 0
     if reader.listing is not None:
-        columns, _, cost, _ = reader.listing
+        columns = reader.listing.columns
         longest = min(int(nodes.size.max()) + 1, columns.longest)
-        reader = reader._replace(listing=reader.listing._replace(room=longest))
+        reader = reader._replace(listing=reader.listing._replace(room=longest + reader.marks.words.shape[2]))
         samples = min(samples, columns.entries.shape[0] // columns.common.shape[0])
-        to_sort = room_to_sort(min(longest, columns.longest // cost))
+        to_sort = room_to_sort(min(longest, columns.longest // reader.listing.lookup_cost))
     tasks, size, words = _teams_for(reader, features.size, samples, to_sort)
     work: dict[str, Any] = {"steps": 4 * samples + 20, "scratch": words, "lanes": size}
     if tasks.length == slots and not xp.gpu_shapes:
@@ -130,16 +138,33 @@ def _divide_nodes(
 ) -> None:
     """One item is a span of nodes."""
     for node in span:
-        clear_near(reader, scratch)
         if splits.feature[node] != NO_FEATURE:
             _find_sides(reader, node, splits, sides)
-            _divide(reader, node, splits, sides, out, scratch)
-        pool_near(reader, scratch)
+            _divide(reader, node, splits, sides, out)
+        team_sync()
+        _total_left(reader, node, splits, out, scratch)
+
+
+@helper
+def _total_left(reader: Reader, node: int, splits: Splits, divided: NumberedSamples, scratch: Array) -> None:
+    """From the smaller child. In regression only the weight matters, since each child centres its targets afresh."""
+    middle = reader.nodes.start[node] + splits.left_size[node]
+    is_left = 2 * splits.left_size[node] <= reader.nodes.size[node]
+    first = reader.nodes.start[node] if is_left else middle
+    stop = middle if is_left else reader.nodes.start[node] + reader.nodes.size[node]
+    clear_near(reader, scratch)
+    weight = 0
+    for sample in range(first + lane(), stop, lanes()):
+        weight += add_sample(divided, sample, scratch)
+    pool_near(reader, scratch)
+    weight = team_sum(weight)
+    if lane() == 0:
         label = 0
         while label < count_labels(reader):
-            splits.left_totals[node, label] = scratch[near(label)]
+            amount = scratch[near(label)]
+            splits.left_totals[node, label] = amount if is_left else reader.nodes.totals[node, label] - amount
             label += 1
-        splits.left_totals[node, label] = near_weight(reader, scratch)
+        splits.left_totals[node, label] = weight if is_left else weight_of(reader, node) - weight
 
 
 @helper
@@ -165,7 +190,7 @@ def _find_sides(reader: Reader, node: int, splits: Splits, sides: Array) -> None
 
 
 @helper
-def _divide(reader: Reader, node: int, splits: Splits, sides: Array, out: NumberedSamples, scratch: Array) -> None:
+def _divide(reader: Reader, node: int, splits: Splits, sides: Array, out: NumberedSamples) -> None:
     tree = reader.nodes.tree[node]
     start = reader.nodes.start[node]
     middle = start + splits.left_size[node]
@@ -182,7 +207,6 @@ def _divide(reader: Reader, node: int, splits: Splits, sides: Array, out: Number
             tag = reader.samples.tags[sample]
             out.tags[number] = tag
             out.weights[number] = reader.samples.weights[sample]
-            add_sample(reader, sample, goes_left, scratch)
             if reader.listing is not None:
                 reader.listing.numbers[tree, row_of(tag)] = number
         left += team_last(lefts)

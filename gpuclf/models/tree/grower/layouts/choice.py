@@ -3,11 +3,11 @@
 from functools import partial
 
 from gpuclf.core.batch import Batch
-from gpuclf.models.tree.grower.compressed import is_mostly_common
 from gpuclf.models.tree.grower.layouts.base import Layout
 from gpuclf.models.tree.grower.layouts.columnwise import Compressed, Plain
 from gpuclf.models.tree.grower.layouts.presorted import Presorted
 from gpuclf.models.tree.grower.layouts.unsorted import Unsorted
+from gpuclf.models.tree.grower.marks import is_mostly_common
 from gpuclf.models.tree.grower.packed.layout import Packed
 from gpuclf.models.tree.settings import TreeSettings
 from gpuclf.ops.rows import is_sparse

@@ -76,11 +76,12 @@ class Compressed(_Columnwise):
         is_present = xp.reshape(rows.weights > 0, (-1,))
         numbers = xp.where(is_present, xp.cumsum(is_present, dtype=xp.int32) - 1, -1)
         cost = _SPARSE_LOOKUP_COST if columns.ranks is None else _DENSE_LOOKUP_COST
-        listing = Listing(columns, xp.reshape(numbers, rows.weights.shape), _GPU_LOOKUP_COST if xp.gpu_shapes else cost)
+        cost = _GPU_LOOKUP_COST if xp.gpu_shapes else cost
+        listing = Listing(columns, xp.reshape(numbers, rows.weights.shape), columns.entries[None, :], cost)
         return cls(search, *_present_samples(rows), listing), root_level(rows)
 
     def _reader(self, nodes: PickedNodes) -> Reader:
-        return Reader(self.search, nodes, self.samples, plain=None, listing=self.listing)
+        return Reader(self.search, nodes, self.samples, self.listing.columns.marks, plain=None, listing=self.listing)
 
 
 @dataclass
@@ -96,4 +97,4 @@ class Plain(_Columnwise):
         return cls(search, *_present_samples(rows), columns), root_level(rows)
 
     def _reader(self, nodes: PickedNodes) -> Reader:
-        return Reader(self.search, nodes, self.samples, plain=self.columns, listing=None)
+        return Reader(self.search, nodes, self.samples, self.columns.marks, plain=self.columns, listing=None)

@@ -69,7 +69,8 @@ class Unsorted(GeneralLayout):
         if not namespace(features).compiled:
             return splits_at(self.scan(nodes, features), self.values, fractions)
         samples = NumberedSamples(*(field[self.numbers] for field in self.samples))
-        reader = Reader(self.search, nodes, samples, PlainColumns.view_of(self.columns), None)
+        columns = PlainColumns.view_of(self.columns)
+        reader = Reader(self.search, nodes, samples, columns.marks, columns, listing=None)
         return find_splits(reader, features, fractions)
 
     def _sort_by_keys(self, nodes: PickedNodes, features: Array) -> SortedLists:
