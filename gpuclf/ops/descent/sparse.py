@@ -43,7 +43,7 @@ def _descend_sparse_rows(
     """One item is one row in a span of trees.
 
     Most splits are on features that the row lacks. So a CPU first notes each entry in scratch, under the last bits of
-    its feature. What scratch held before does no harm. After the notes, it lists the trees and nodes still on their way.
+    its feature. What scratch held before does no harm. After the notes come the trees and nodes still on their way.
     """
     scratch[0] = X.starts[row]
     for entry in range(X.starts[row], X.starts[row + 1 if notes > 1 else row]):

@@ -101,7 +101,8 @@ def sparse_columns(xp):
     """Some are filtered and some looked up, with negative and missing values, and a team of each size."""
     X, y, weights = _table(2100, 70, np.float64)
     X[:, 3:] *= np.abs(X[:, 3:]) > 1
-    X, y, weights = move((sparse.csr_array(X), y, weights), xp)
+    X = gpuclf.to_device(sparse.csr_array(X), xp)
+    y, weights = move((y, weights), xp)
     options = [
         {"max_features": 1, "max_depth": 8},
         {"max_features": 35, "max_depth": 1, "class_weight": {0: 0.3, 1: 1.0, 2: 1.7}},

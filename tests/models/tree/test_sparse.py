@@ -20,6 +20,10 @@ def table(seed, rows=300, features=40):
     return X, y, rng.lognormal(size=rows) * (rng.random(rows) < 0.9)
 
 
+def csr_on(xp, X):
+    return gpuclf.to_device(sparse.csr_array(X), xp)
+
+
 @pytest.mark.parametrize(
     "params",
     [
@@ -36,11 +40,11 @@ def test_a_tree_on_sparse_rows_is_the_one_that_array_code_grows_on_dense_ones(pa
     data = (y, weights if weighted else None)
     with override(kernels=False):
         expected = gpuclf.DecisionTreeClassifier(random_state=0, **params).fit(X, *data)
-    model = gpuclf.DecisionTreeClassifier(random_state=0, **params).fit(*move((sparse.csr_array(X), *data), xp))
+    model = gpuclf.DecisionTreeClassifier(random_state=0, **params).fit(csr_on(xp, X), *move(data, xp))
     for name in ("feature", "threshold", "missing_go_to_left", "n_node_samples", "value"):
         assert_array_equal(to_host(getattr(model.tree_, name)), getattr(expected.tree_, name))
     queries = table(9)[0]
-    assert_array_equal(to_host(model.apply(move(sparse.csr_array(queries), xp))), expected.apply(queries))
+    assert_array_equal(to_host(model.apply(csr_on(xp, queries))), expected.apply(queries))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,8 @@ def test_a_tree_on_sparse_rows_is_the_one_that_array_code_grows_on_dense_ones(pa
 )
 def test_ensembles_fit_and_predict_either_form_alike(model, xp):
     X, y, _ = table(0)
-    dense, csr, y = move((X, sparse.csr_array(X), y), xp)
+    csr = csr_on(xp, X)
+    dense, y = move((X, y), xp)
     answer = getattr(model.set_params(random_state=0), "predict_proba", model.predict)
     model.fit(dense, y)
     expected = to_host(answer(dense))
@@ -78,6 +83,15 @@ def test_sparse_queries_are_read_as_categories_if_the_fit_had_any():
     frame = pd.DataFrame({0: pd.Categorical([0, 5, 7, 5, 0, 7]), 1: [0.0, 1, 0, 0, 2, 0]})
     model = gpuclf.DecisionTreeClassifier().fit(frame, [1, 0, 1, 0, 1, 1])
     assert model.predict(sparse.csr_array(frame.to_numpy(float))).tolist() == [1, 0, 1, 0, 1, 1]
+
+
+def test_nodes_that_draw_their_features_a_few_at_a_time_split_alike(monkeypatch):
+    X, y, _ = table(1)
+    model = gpuclf.DecisionTreeClassifier(max_features=30, random_state=0)
+    expected = model.fit(X, y).tree_.feature
+    monkeypatch.setattr("gpuclf.models.tree.grower.loop._FEW_DRAWS", 0)
+    with override(budget=10_000):
+        assert_array_equal(model.fit(sparse.csr_array(X), y).tree_.feature, expected)
 
 
 def test_memory_follows_the_entries():

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy import float64, log2
+from numpy import float64, int64, log2
 
 from gpuclf.backend import Array, Namespace, helper, move, namespace
 from gpuclf.models.tree.grower.records import SplitSearch
@@ -27,6 +27,9 @@ GAIN_RATIO = 2
 MOST_SMALL_TOTAL = 1 << 26  # of a tree's weights: float64 holds its square, and int64 its table entry
 TABLE_UNIT = 1 << 28  # one bit of entropy, in the table's fixed point
 _DROPS_12_BITS = 2.0**12 + 1  # the factor of Veltkamp's splitting
+# A Gini score rises by at most twice the weight that moves. These two keep that bound on the safe side of rounding.
+_UNDER_HALF = 0.49
+_MARGIN_BITS = 36
 
 
 # For kernels
@@ -48,6 +51,14 @@ def integer_term(count: Any, criterion: int, table: Array) -> Any:
     if criterion == SQUARES:
         return squares_term(count)
     return table[count]
+
+
+@helper
+def term_growth(count: Any, more: Any, criterion: int, table: Array) -> Any:
+    """What so many more of a label add to its `integer_term`."""
+    if criterion == SQUARES:
+        return (2 * count + more) * more
+    return table[count + more] - table[count]
 
 
 @helper
@@ -80,6 +91,12 @@ def round_score(score: Any) -> Any:
     """A float score without its last 12 bits, so that splits which differ only by rounding tie. Arrays work too."""
     scaled = score * _DROPS_12_BITS
     return scaled - (scaled - score)
+
+
+@helper
+def weight_to_skip(shortfall: float, node_weight: Any) -> Any:
+    """How much weight can change sides without a Gini score making up this shortfall."""
+    return int64(shortfall * _UNDER_HALF) - (node_weight >> _MARGIN_BITS)
 
 
 @helper

@@ -8,11 +8,11 @@ the block of common values always stays on the far one. If there are missing val
 from math import inf
 from typing import Any
 
-from numpy import float64, int64
+from numpy import float64
 
 from gpuclf.backend import Array, helper, kernel
-from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_max, team_min, team_sync
-from gpuclf.models.tree.grower.buckets import sort_entries
+from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_max, team_min
+from gpuclf.models.tree.grower.columnwise.buckets import sort_entries
 from gpuclf.models.tree.grower.columnwise.reading import (
     Listing,
     Reader,
@@ -39,17 +39,14 @@ from gpuclf.models.tree.grower.columnwise.sides import (
     withhold_offers,
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
-from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, integer_term
+from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, term_growth, weight_to_skip
+from gpuclf.models.tree.grower.packed.bounds import ROUNDING
 from gpuclf.models.tree.grower.thresholds import HALFWAY, threshold_between
 from gpuclf.models.tree.grower.words import label_of, rank_of, sample_of
 
 _UP = 1
 _DOWN = -1
 _NEVER = 1 << 62
-# A Gini score rises by at most twice the weight that moves. These two keep that bound on the safe side of rounding.
-_UNDER_HALF = 0.49
-_MARGIN_BITS = 36
-_ROUNDING = 2.0**-_MARGIN_BITS  # of a node's weight: far more than the error of any of its scores
 
 
 @kernel
@@ -70,9 +67,8 @@ def offer_best(
             count, ascends = list_samples(reader, listing, node, column, coming, scratch)
             if count > 0:
                 first = list_start(listing, scratch)
-                if not ascends and count > 1 and lane() == 0:
+                if not ascends and count > 1:
                     sort_entries(scratch, first, count, scratch)
-                team_sync()
                 offer = node * slots + slot
                 score = _offer_from_list(
                     reader, listing, node, column, range(first, first + count), to_beat, offers, offer, scratch
@@ -139,41 +135,30 @@ def _entry(listed: range, place: int, scratch: Array) -> Any:
 def _walk_together(
     reader: Reader, node: int, listed: range, origin: int, way: int, length: int, to_beat: float, scratch: Array
 ) -> Any:
-    """The score, near size and near weight of a walk's best split. Each lane takes a span of its steps."""
-    begin = length * lane() // lanes()
-    end = length * (lane() + 1) // lanes()
-    clear_near(reader, scratch)
-    weight = 0
-    if lanes() > 1:  # each starts with the totals of the lanes before it
-        for step in range(begin, end):
-            weight += add_sample(reader.samples, sample_of(_entry(listed, origin + way * step, scratch)), scratch)
-        for label in range(count_labels(reader)):
-            scratch[near(label)] = team_cumulative_sum(scratch[near(label)]) - scratch[near(label)]
-        weight = team_cumulative_sum(weight) - weight
+    """The score, near size and near weight of the best split in a walk of so many steps from a place of the list."""
     criterion = reader.search.criterion
     in_integers = reader.search.in_integers[reader.nodes.tree[node]]
     if in_integers and criterion == SQUARES:  # with constants, the loop is compiled without its tests of them
-        score, size, weight = _walk(
-            reader, node, listed, origin, way, length, range(begin, end), weight, to_beat, True, SQUARES, scratch
-        )
+        score, size, weight = _walk(reader, node, listed, origin, way, length, to_beat, True, SQUARES, scratch)
     else:
-        score, size, weight = _walk(
-            reader,
-            node,
-            listed,
-            origin,
-            way,
-            length,
-            range(begin, end),
-            weight,
-            to_beat,
-            in_integers,
-            criterion,
-            scratch,
-        )
+        score, size, weight = _walk(reader, node, listed, origin, way, length, to_beat, in_integers, criterion, scratch)
     best = team_max(score)
     lowest = team_min(way * size if score == best else _NEVER)
     return best, way * lowest, team_max(weight if way * size == lowest else 0)
+
+
+@helper
+def _total_earlier_lanes(reader: Reader, listed: range, origin: int, way: int, steps: range, scratch: Array) -> Any:
+    """Start a lane's totals as those of the steps before its own, and return their weight."""
+    clear_near(reader, scratch)
+    if lanes() == 1:
+        return 0
+    weight = 0
+    for step in steps:
+        weight += add_sample(reader.samples, sample_of(_entry(listed, origin + way * step, scratch)), scratch)
+    for label in range(count_labels(reader)):
+        scratch[near(label)] = team_cumulative_sum(scratch[near(label)]) - scratch[near(label)]
+    return team_cumulative_sum(weight) - weight
 
 
 @helper
@@ -184,16 +169,16 @@ def _walk(
     origin: int,
     way: int,
     length: int,
-    steps: range,
-    start_weight: int,
     to_beat: float,
     in_integers: bool,
     criterion: int,
     scratch: Array,
 ) -> Any:
-    """As `_walk_together`, for some steps. The lowest threshold wins a tie."""
+    """As `_walk_together`, for this lane's span of the steps. The lowest threshold wins a tie."""
+    begin = length * lane() // lanes()
+    end = length * (lane() + 1) // lanes()
     whole = weight_of(reader, node)
-    weight = start_weight
+    weight = _total_earlier_lanes(reader, listed, origin, way, range(begin, end), scratch)
     near_terms = 0
     far_terms = 0
     if in_integers:
@@ -202,7 +187,7 @@ def _walk(
     best_size = 0
     best_weight = 0
     skip_until = 0  # no split with less weight on its near side can match the best
-    for size in range(steps.start + 1, steps.stop + 1):
+    for size in range(begin + 1, end + 1):
         entry = _entry(listed, origin + way * (size - 1), scratch)
         sample = sample_of(entry)
         label = label_of(reader.samples.tags[sample])
@@ -211,25 +196,25 @@ def _walk(
         weight += moved
         if in_integers:  # only one label's terms change
             scratch[near(label)] = before + moved
-            near_terms += _growth(reader, before, moved, criterion)
-            far_terms -= _growth(reader, reader.nodes.totals[node, label] - before - moved, moved, criterion)
+            near_terms += term_growth(before, moved, criterion, reader.search.table)
+            after = reader.nodes.totals[node, label] - before - moved
+            far_terms -= term_growth(after, moved, criterion, reader.search.table)
         else:
             scratch[near(label)] = before + reader.samples.amounts[sample]
         if in_integers and criterion == SQUARES:
-            if _scores_below(best_score - _ROUNDING * whole, near_terms, weight, far_terms, whole - weight):
+            if _scores_below(best_score - ROUNDING * whole, near_terms, weight, far_terms, whole - weight):
                 continue
         elif weight < skip_until:
             continue
-        if weight == whole or (
-            size < length and rank_of(entry) == rank_of(_entry(listed, origin + way * size, scratch))
-        ):
-            continue  # no threshold parts equal values
+        is_tied = size < length and rank_of(entry) == rank_of(_entry(listed, origin + way * size, scratch))
+        if is_tied or weight == whole:  # no threshold parts equal values
+            continue
         if in_integers:
             score = score_of_terms(reader, near_terms, weight, far_terms, whole - weight, criterion)
         else:  # a running sum of floats would cancel, so the terms are summed afresh
             score = score_in_floats(reader, node, weight, criterion, scratch)
             if criterion == SQUARES and count_labels(reader) > 1 and score < best_score:
-                skip_until = weight + int64((best_score - score) * _UNDER_HALF) - (whole >> _MARGIN_BITS)
+                skip_until = weight + weight_to_skip(best_score - score, whole)
         if score >= best_score and (way == _DOWN or score > best_score) and is_allowed(reader, node, size, weight):
             best_score = score
             best_size = size
@@ -243,11 +228,3 @@ def _scores_below(score: float, near_terms: int, weight: int, far_terms: int, fa
     one = float64(weight)
     other = float64(far)
     return float64(near_terms) * other + float64(far_terms) * one < score * one * other
-
-
-@helper
-def _growth(reader: Reader, count: int, more: int, criterion: int) -> Any:
-    if criterion == SQUARES:
-        return (2 * count + more) * more
-    table = reader.search.table
-    return integer_term(count + more, criterion, table) - integer_term(count, criterion, table)

@@ -72,7 +72,7 @@ def _offer_at(
     count = size
     if reader.listing is not None:
         first = list_start(reader.listing, scratch)
-        count, _ = list_samples(reader, reader.listing, node, column, coming, scratch)
+        count, _ascends = list_samples(reader, reader.listing, node, column, coming, scratch)
         if count == 0:
             return -inf
     low, high, missing = _extremes(reader, column, coming, range(first, first + count), scratch)

@@ -17,9 +17,9 @@ from gpuclf.backend.kernels.teams import (
     team_sum,
     team_sync,
 )
-from gpuclf.models.tree.grower.buckets import room_to_sort
 from gpuclf.models.tree.grower.chunks import sizes_if_long
 from gpuclf.models.tree.grower.columnwise.best import offer_best
+from gpuclf.models.tree.grower.columnwise.buckets import room_to_sort
 from gpuclf.models.tree.grower.columnwise.random import TILE, offer_at_fractions
 from gpuclf.models.tree.grower.columnwise.reading import Reader, column_at, plain_value
 from gpuclf.models.tree.grower.columnwise.sides import (
@@ -33,7 +33,7 @@ from gpuclf.models.tree.grower.columnwise.sides import (
 )
 from gpuclf.models.tree.grower.compressed import count_at_most, rank_at
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, gain_ratio, node_score
-from gpuclf.models.tree.grower.records import NO_FEATURE, Splits, empty_splits
+from gpuclf.models.tree.grower.records import NO_FEATURE, PickedNodes, Splits, SplitSearch, empty_splits
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.thresholds import set_no_split
 from gpuclf.models.tree.grower.words import row_of
@@ -76,37 +76,42 @@ def find_splits(reader: Reader, features: Array, fractions: Array | None = None)
     samples = _mean_size(reader)
     to_sort = 0
     if reader.listing is not None:
-        columns = reader.listing.columns
+        columns, _, _, lookup_cost, _ = reader.listing
         longest = min(int(nodes.size.max()) + 1, columns.longest)
         reader = reader._replace(listing=reader.listing._replace(room=longest + reader.marks.words.shape[2]))
         samples = min(samples, columns.entries.shape[0] // columns.common.shape[0])
-        to_sort = room_to_sort(min(longest, columns.longest // reader.listing.lookup_cost))
+        to_sort = room_to_sort(min(longest, columns.longest // lookup_cost))
     tasks, size, words = _teams_for(reader, features.size, samples, to_sort)
     work: dict[str, Any] = {"steps": 4 * samples + 20, "scratch": words, "lanes": size}
-    if tasks.length == slots and not xp.gpu_shapes:
+    is_dense = reader.listing is None or reader.listing.columns.ranks is not None
+    if is_dense and tasks.length == slots and not xp.gpu_shapes:  # an item is one node, and its work follows its size
         work |= {"steps": 4, "sizes": nodes.size}
     if fractions is None:
         offer_best[tasks](reader, reader.listing, features, offers, **work)
     else:
         offer_at_fractions[tasks](reader, features, fractions, offers, **work)
     splits = empty_splits(nodes)
-    _take_offers[nodes.n_nodes](reader, features, offers, splits, steps=slots, lanes=WARP if slots > WARP else 1)
+    _take_offers[nodes.n_nodes](
+        reader.search, nodes, features, offers, splits, steps=slots, lanes=WARP if slots > WARP else 1
+    )
     return splits
 
 
 @kernel
-def _take_offers(node: int, /, reader: Reader, features: Array, offers: Offers, splits: Splits) -> None:
+def _take_offers(
+    node: int, /, search: SplitSearch, nodes: PickedNodes, features: Array, offers: Offers, splits: Splits
+) -> None:
     """One item is one node, which takes the first offer with the most gain or gain ratio."""
-    tree = reader.nodes.tree[node]
+    tree = nodes.tree[node]
     slots = features.shape[1]
-    own_score = node_score(reader.search, tree, reader.nodes.totals[node])
+    own_score = node_score(search, tree, nodes.totals[node])
     best = slots
     best_gain = -inf
     for slot in range(lane(), slots, lanes()):
         gain = offers.score[node * slots + slot] - own_score
-        if reader.search.criterion == GAIN_RATIO and gain > -inf:
+        if search.criterion == GAIN_RATIO and gain > -inf:
             left = offers.left_weight[node * slots + slot]
-            gain = gain_ratio(reader.search, tree, gain, left, weight_of(reader, node) - left)
+            gain = gain_ratio(search, tree, gain, left, nodes.totals[node, nodes.totals.shape[1] - 1] - left)
         if gain > best_gain:
             best = slot
             best_gain = gain
@@ -128,7 +133,8 @@ def divide_samples(reader: Reader, splits: Splits, out: NumberedSamples) -> None
     nodes = reader.nodes
     tasks, size, words = _teams_for(reader, nodes.n_nodes, _mean_size(reader))
     sizes = sizes_if_long(nodes.size, out.tags)
-    sides = namespace(out.tags).empty(out.tags.shape[0], dtype=namespace(out.tags).int8)
+    xp = namespace(out.tags)
+    sides = xp.empty(out.tags.shape[0], dtype=xp.int8)
     _divide_nodes[tasks](reader, splits, sides, out, steps=4, sizes=sizes, scratch=words, lanes=size)
 
 

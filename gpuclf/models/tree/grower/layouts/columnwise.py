@@ -18,7 +18,7 @@ from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 # A sample is looked up and sorted in about the time that it takes to filter so many entries.
 _DENSE_LOOKUP_COST = 6
 _SPARSE_LOOKUP_COST = 16
-_GPU_LOOKUP_COST = 32  # where a whole team filters, but one lane sorts
+_GPU_LOOKUP_COST = 32  # a team filters well, and sorts badly
 _MANY_DRAWN = 64  # beyond this, the level loop takes fewer nodes at a time
 
 

@@ -8,8 +8,6 @@ best split of each chunk is kept, and ``choose.py`` takes the best of those.
 from math import inf
 from typing import Any
 
-from numpy import int64
-
 from gpuclf.backend import Array, helper, kernel, namespace
 from gpuclf.backend.kernels.primitives import prefetch
 from gpuclf.models.tree.grower.chunks import chunk_places
@@ -20,6 +18,8 @@ from gpuclf.models.tree.grower.criteria import (
     integer_score,
     integer_term,
     round_score,
+    term_growth,
+    weight_to_skip,
 )
 from gpuclf.models.tree.grower.records import Splits
 from gpuclf.models.tree.grower.scan.choose import choose_chunks, choose_splits
@@ -40,9 +40,6 @@ from gpuclf.models.tree.grower.words import label_of, rank_of, sample_of
 
 _CACHED = 8192  # samples that fit in a CPU's inner caches
 _AHEAD = 24  # samples that are fetched early, in a longer chunk
-# A Gini score rises by at most twice the weight that moves. These two keep that bound on the safe side of rounding.
-_UNDER_HALF = 0.49
-_MARGIN_BITS = 36
 
 
 def best_splits(scan: Scan, values: Values) -> Splits:
@@ -125,8 +122,9 @@ def walk(
         left_weight += moved
         if in_integers:  # only one label's terms change
             left[label] = before + moved
-            left_terms += _term_growth(scan, before, moved, criterion)
-            right_terms -= _term_growth(scan, scan.nodes.totals[node, label] - before - moved, moved, criterion)
+            left_terms += term_growth(before, moved, criterion, scan.search.table)
+            after = scan.nodes.totals[node, label] - before - moved
+            right_terms -= term_growth(after, moved, criterion, scan.search.table)
             score = integer_score(left_terms, left_weight, criterion, scan.search.table)
             score += integer_score(right_terms, weight - left_weight, criterion, scan.search.table)
         else:  # a running sum of floats would cancel, so the terms are summed afresh
@@ -135,7 +133,7 @@ def walk(
                 continue
             score = _float_split_score(scan, node, left, left_weight, criterion)
             if criterion == SQUARES and labels > 1 and score < best_score:
-                skip_until = left_weight + int64((best_score - score) * _UNDER_HALF) - (weight >> _MARGIN_BITS)
+                skip_until = left_weight + weight_to_skip(best_score - score, weight)
         if score > best_score:
             is_big_enough = left_size >= min_rows and min(left_weight, weight - left_weight) >= min_weight
             if is_big_enough and rank_of(entry) < rank_of(following):  # no threshold parts equal values
@@ -143,11 +141,6 @@ def walk(
                 best_size = left_size
                 best_weight = left_weight
     return best_score, best_size, best_weight
-
-
-@helper
-def _term_growth(scan: Scan, count: int, more: int, criterion: int) -> Any:
-    return integer_term(count + more, criterion, scan.search.table) - integer_term(count, criterion, scan.search.table)
 
 
 @helper

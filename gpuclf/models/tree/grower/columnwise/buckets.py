@@ -1,4 +1,4 @@
-"""One thread's sort of a node's entries in one column.
+"""A team's sort of a node's entries in one column.
 
 Ranks are spread evenly over a whole column, and mostly over a node's part of it. So one pass into about as many
 buckets as there are samples leaves them nearly in order, and an insertion sort does the rest. Since a rank counts the
@@ -8,11 +8,13 @@ smaller values, a bucket that is w ranks wide costs a sample at most w moves, ho
 from typing import Any
 
 from gpuclf.backend import Array, helper
+from gpuclf.backend.kernels.teams import lane, lanes, team_sync
 from gpuclf.models.tree.grower.words import rank_of
 
 _BUCKETS = 3  # at most, for each sample
 _VECTORS = 16  # words that a loop compares at once
 _FEW = 48  # samples, of which each simply counts the smaller ones, in vector registers
+_FEW_FOR_A_TEAM = 1024  # whose lanes share that counting, while only one would fill buckets
 _HIGHEST = (1 << 63) - 1
 
 
@@ -25,23 +27,25 @@ def room_to_sort(size: int) -> Any:
 @helper
 def sort_entries(entries: Array, start: int, size: int, scratch: Array) -> None:
     """Sort ``entries[start : start + size]``, whose samples ascend."""
-    if size <= _FEW:
+    if size <= (_FEW if lanes() == 1 else _FEW_FOR_A_TEAM):
         _sort_few(entries, start, size, scratch)
-    else:
+    elif lane() == 0:
         low, high = _copy_entries(entries, start, size, scratch)
         if low < high:
             _fill_buckets(entries, start, size, low, high, scratch)
             _insertion_sort(entries, start, start + size)
+    team_sync()
 
 
 @helper
 def _sort_few(entries: Array, start: int, size: int, scratch: Array) -> None:
     padded = (size + _VECTORS - 1) & -_VECTORS
-    for step in range(padded):
+    for step in range(lane(), padded, lanes()):
         scratch[step] = _HIGHEST
-    for step in range(size):
+    for step in range(lane(), size, lanes()):
         scratch[step] = entries[start + step]
-    for step in range(size):
+    team_sync()
+    for step in range(lane(), size, lanes()):
         entry = scratch[step]
         smaller = 0
         for other in range(padded):
