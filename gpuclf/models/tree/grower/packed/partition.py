@@ -64,7 +64,9 @@ def _divide_share(
         _mark_nodes[nodes](samples, moves, share, steps=0.3, sizes=sizes, lanes=team)
     lists = Spans(others, 1 if are_marked else max(others, 1))
     room = samples.marks.shape[1] if samples.aside is None else 1
-    _divide_nodes[nodes, lists](samples, moves, share, are_marked, steps=2, sizes=sizes, scratch=room, lanes=team)
+    _divide_packed_lists[nodes, lists](
+        samples, moves, share, are_marked, steps=2, sizes=sizes, scratch=room, lanes=team
+    )
 
 
 @kernel
@@ -76,7 +78,7 @@ def _mark_nodes(nodes: range, /, samples: PackedSamples, moves: Moves, share: _S
 
 
 @kernel
-def _divide_nodes(
+def _divide_packed_lists(
     nodes: range,
     others: range,
     /,
