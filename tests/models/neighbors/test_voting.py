@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuclf import KNeighborsClassifier, KNeighborsRegressor
 from gpuclf.backend import move, override, to_host
 from gpuclf.core.batch import Batch, Path, Status
+from gpuclf.models.neighbors import voting
 
 SEEDS = np.zeros((1, 1), np.int64)
 SETTINGS = [{}, {"kernels": False}, {"gpu_shapes": True}, {"budget": 30_000}]
@@ -59,3 +60,16 @@ def test_a_member_with_too_few_rows_fails_and_spoils_no_other(xp, settings):
     assert np.isfinite(scores).all()
     assert_allclose(scores[0, [0, 2, 2, 2], [0, 0, 1, 3], 0, 0], [1 / 3, 1, 5 / 6, 1])
     assert "n_neighbors = 6 needs" in fitted.pick(0, 0, 1).explain(Status.FAILED)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "gower"])
+def test_small_members_that_are_searched_on_their_own_rows_vote_as_before(monkeypatch, metric):
+    rng = np.random.default_rng(2)
+    X, y, queries = rng.integers(0, 3, (2, 90, 9)) * 0.1, rng.normal(size=(2, 3, 90)), rng.random((2, 3, 12, 9))
+    copies = rng.poisson([[0.3], [0.05], [0.0]], (2, 3, 90)) * 1.0
+    models = [KNeighborsRegressor(k, weights="distance", metric=metric) for k in (2, 9)]
+    fitted = Path.over(models).fit(Batch(X, y, copies, SEEDS, None))
+    expected = fitted.scores(queries)
+    monkeypatch.setattr(voting, "_PAIRS_WORTH_AN_INDEX", 0)
+    assert fitted._wastes_pairs(queries)
+    assert_array_equal(fitted.scores(queries), expected)
