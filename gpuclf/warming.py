@@ -62,7 +62,7 @@ def _in_processes(exercises: list[_Exercise], count: int) -> Iterator[None]:
     with ExitStack() as stack:
         idle = []
         for _ in range(count):
-            idle.append(WorkerProcess(int))
+            idle.append(WorkerProcess(lambda: None))
             stack.callback(idle[-1].kill)
         busy: dict[Future[None], WorkerProcess] = {}
         while exercises or busy:

@@ -4,13 +4,14 @@ import math
 
 from numpy import uint8
 
-from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, spans
-from gpuclf.models.boosting.grower.records import MISSING_BIN, Bins
+from gpuclf.backend import Array, block_size, kernel, map_blocks, namespace, spans, to_host
+from gpuclf.models.boosting.grower.records import HISTOGRAM_WORDS, MISSING_BIN, Bins
 from gpuclf.ops.fixed_point import to_fixed_point
 from gpuclf.ops.scatter import scatter_sum
 
 _HALVINGS = 8  # find one of 256 bins
 _UNITS_PER_BIN = 2**28
+_LAST = 2**30  # above any word of a histogram
 _FEWEST_TO_OMIT = 16  # features. With fewer, a GPU is not waited for to learn how many a row must list
 
 
@@ -150,19 +151,24 @@ def lay_out_bins(by_feature: Array, used: Array) -> Bins:
     """Rows list only the features that they must, if that is at most a third of them in every row."""
     xp = namespace(by_feature)
     tables, features, rows = by_feature.shape
-    by_row = xp.contiguous(by_feature.mT)
-    whole = Bins(by_feature, by_row, xp.empty((tables, rows, 0), dtype=xp.int32), used)
+    # A run ends in a spare pair. Full runs would lie 4,096 bytes apart, and evict one another's bins from a cache.
+    starts = xp.cumulative_sum(2 * (used + 2), axis=1, include_initial=True)
+    by_row = xp.contiguous(by_feature.mT + 1)  # MISSING_BIN wraps round to 0
+    none_listed = xp.empty((tables, rows, 0), dtype=xp.int32)
+    whole = Bins(by_feature, by_row, none_listed, starts, used, features * HISTOGRAM_WORDS)
     if features < _FEWEST_TO_OMIT:
         return whole
-    may_omit = xp.astype((by_row == 0) & (xp.arange(features) > 0), xp.uint8)
-    width = features - int(xp.min(xp.sum(may_omit, axis=2, dtype=xp.int32)))
+    may_omit = (by_row == 1) & (xp.arange(features) > 0)
+    needed = features - xp.count_nonzero(may_omit, axis=2)
+    width, words = to_host(xp.stack([xp.max(needed), xp.max(starts)])).tolist()
+    whole = whole._replace(words=words)
     if 3 * width > features:
         return whole
 
-    def list_features(some: slice) -> tuple[Array, Array]:
-        listed = xp.argsort(may_omit[:, some, :], axis=2, stable=True)[..., :width]
-        return xp.take_along_axis(by_row[:, some, :], listed, axis=2), xp.astype(listed, xp.int32)
+    def list_words(some: slice) -> Array:
+        at = xp.astype(starts[:, None, :-1], xp.int32) + 2 * xp.astype(by_row[:, some, :], xp.int32)
+        needed_first = xp.sort(at + _LAST * xp.astype(may_omit[:, some, :], xp.int32), axis=2, stable=False)
+        return needed_first[..., :width] & (_LAST - 1)
 
-    blocks = map_blocks(xp, list_features, rows, block_size(xp, 32 * tables * features))
-    own_bins, listed = (xp.concat(pieces, axis=1) for pieces in zip(*blocks, strict=True))
-    return Bins(by_feature, own_bins, listed, used)
+    listed = xp.concat(map_blocks(xp, list_words, rows, block_size(xp, 16 * tables * features)), axis=1)
+    return whole._replace(by_row=xp.empty((tables, rows, 0), dtype=xp.uint8), listed=listed)

@@ -1,8 +1,7 @@
 """Adding up a node's pairs by feature and bin.
 
-A tree's histograms are a table of ``int64`` whose lines are called **slots**, each with a pair for every feature and
-bin. Step t fills slot t from the rows of its smaller node. The larger node takes over the parent's slot, less the
-smaller one's sums. Only the bins that a feature uses and its missing bin are kept up; the other words are arbitrary.
+A tree's histograms are a table of ``int64`` whose lines are called **slots**, each laid out as `Bins` says. Step t
+fills slot t from the rows of its smaller node. The larger node takes over the parent's slot, less the smaller one's.
 A row adds only to the features that it lists, and the search puts what a feature lacks of the node's pair in bin 0.
 
 On a GPU, all spans of a tree add to that one slot, atomically. On a CPU atomics are too slow, so each span after the
@@ -16,22 +15,22 @@ from numpy import int64
 from gpuclf.backend import Array, helper
 from gpuclf.backend.kernels.primitives import add_pair, atomic_add, prefetch
 from gpuclf.backend.kernels.teams import lane, lanes, team_sum, team_sync
-from gpuclf.models.boosting.grower.records import HISTOGRAM_WORDS, MISSING_BIN, RoundInput
+from gpuclf.models.boosting.grower.records import Bins, RoundInput
 from gpuclf.models.boosting.grower.row_lists import RowLists
 
 _ROWS_AHEAD = 16  # a small leaf's rows lie far apart, so a CPU asks for each this long before it reads it
 
 
 @helper
-def word_of(feature: Any, own_bin: Any) -> Any:
-    """Where a bin's pair starts in a slot."""
-    return feature * HISTOGRAM_WORDS + 2 * own_bin
+def run_of(inputs: RoundInput, tree: int, feature: int) -> Any:
+    """The word at which the feature's missing pair starts in a slot, and how many bins follow it."""
+    table = inputs.terms.table[tree]
+    return inputs.bins.starts[table, feature], inputs.bins.used[table, feature]
 
 
 @helper
-def bins_used(inputs: RoundInput, tree: int, feature: int) -> Any:
-    """How many bins the feature's values have."""
-    return inputs.bins.used[inputs.terms.table[tree], feature]
+def entries_in_a_row(bins: Bins) -> Any:
+    return bins.by_row.shape[2] + bins.listed.shape[2]
 
 
 @helper
@@ -42,8 +41,9 @@ def omits_features(inputs: RoundInput) -> Any:
 @helper
 def _word_of_entry(inputs: RoundInput, table: int, row: Any, entry: int) -> Any:
     """Where the pair starts to which one of a row's entries adds."""
-    feature = int64(inputs.bins.listed[table, row, entry]) if omits_features(inputs) else int64(entry)
-    return word_of(feature, int64(inputs.bins.by_row[table, row, entry]))
+    if omits_features(inputs):
+        return int64(inputs.bins.listed[table, row, entry])
+    return inputs.bins.starts[table, entry] + 2 * int64(inputs.bins.by_row[table, row, entry])
 
 
 @helper
@@ -57,7 +57,7 @@ def add_rows_atomically(
         word = place & 1
         amount = inputs.pairs[tree, 2 * row + word]
         if amount != 0:
-            for entry in range(inputs.bins.by_row.shape[2]):
+            for entry in range(entries_in_a_row(inputs.bins)):
                 atomic_add(histograms, slot, _word_of_entry(inputs, table, row, entry) + word, amount)
 
 
@@ -70,15 +70,18 @@ def _add_rows_alone(
     end = lists.end[tree, span, node]
     for place in range(lists.begin[tree, span, node], end):
         ahead = int64(lists.rows[tree, min(place + _ROWS_AHEAD, end - 1)])
-        prefetch(inputs.bins.by_row, table, ahead)
-        if omits_features(inputs):
-            prefetch(inputs.bins.listed, table, ahead)
         prefetch(inputs.pairs, tree, 2 * ahead)
         row = int64(lists.rows[tree, place])
         gradient = inputs.pairs[tree, 2 * row]
         hessian_and_count = inputs.pairs[tree, 2 * row + 1]
-        for entry in range(inputs.bins.by_row.shape[2]):
-            add_pair(histograms, slot, _word_of_entry(inputs, table, row, entry), gradient, hessian_and_count)
+        if omits_features(inputs):
+            prefetch(inputs.bins.listed, table, ahead)
+            for entry in range(inputs.bins.listed.shape[2]):
+                add_pair(histograms, slot, inputs.bins.listed[table, row, entry], gradient, hessian_and_count)
+        else:
+            prefetch(inputs.bins.by_row, table, ahead)
+            for entry in range(inputs.bins.by_row.shape[2]):
+                add_pair(histograms, slot, _word_of_entry(inputs, table, row, entry), gradient, hessian_and_count)
 
 
 @helper
@@ -86,12 +89,8 @@ def fill_slot(
     inputs: RoundInput, lists: RowLists, tree: int, span: int, node: int, histograms: Array, slot: int
 ) -> None:
     """Set a slot of the item's own to the histogram of a node's rows in one span."""
-    for feature in range(inputs.bins.used.shape[1]):
-        for word in range(word_of(feature, 0) + lane(), word_of(feature, bins_used(inputs, tree, feature)), lanes()):
-            histograms[slot, word] = 0
-        if lane() == 0:
-            histograms[slot, word_of(feature, MISSING_BIN)] = 0
-            histograms[slot, word_of(feature, MISSING_BIN) + 1] = 0
+    for word in range(lane(), inputs.bins.starts[inputs.terms.table[tree], inputs.bins.used.shape[1]], lanes()):
+        histograms[slot, word] = 0
     team_sync()
     if lanes() == 1:
         _add_rows_alone(inputs, lists, tree, span, node, histograms, slot)
@@ -100,23 +99,18 @@ def fill_slot(
 
 
 @helper
-def add_slot(histograms: Array, feature: int, used: int, source: int, sign: int, target: int) -> None:
-    """Add ``sign`` times one feature's bins in one slot to those in another."""
-    for word in range(word_of(feature, 0) + lane(), word_of(feature, used), lanes()):
+def add_slot(histograms: Array, start: int, used: int, source: int, sign: int, target: int) -> None:
+    """Add ``sign`` times one feature's run in one slot to that in another."""
+    for word in range(start + lane(), start + 2 * (used + 1), lanes()):
         histograms[target, word] += sign * histograms[source, word]
-    if lane() == 0:
-        missing = word_of(feature, MISSING_BIN)
-        histograms[target, missing] += sign * histograms[source, missing]
-        histograms[target, missing + 1] += sign * histograms[source, missing + 1]
 
 
 @helper
-def total_pair(histograms: Array, slot: int, feature: int, used: int) -> Any:
-    """The sum of a feature's bins. It is the pair of the slot's node if all rows list the feature."""
+def total_pair(histograms: Array, slot: int, start: int, used: int) -> Any:
+    """The sum of a feature's run. It is the pair of the slot's node if all rows list the feature."""
     gradient = int64(0)
     hessian_and_count = int64(0)
-    for own_bin in range(lane(), used, lanes()):
-        gradient += histograms[slot, word_of(feature, own_bin)]
-        hessian_and_count += histograms[slot, word_of(feature, own_bin) + 1]
-    missing = word_of(feature, MISSING_BIN)
-    return team_sum(gradient) + histograms[slot, missing], team_sum(hessian_and_count) + histograms[slot, missing + 1]
+    for place in range(lane(), used + 1, lanes()):
+        gradient += histograms[slot, start + 2 * place]
+        hessian_and_count += histograms[slot, start + 2 * place + 1]
+    return team_sum(gradient), team_sum(hessian_and_count)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from gpuclf.backend import MOST_LANE_STEPS, Array, Namespace, namespace, thread_count
 from gpuclf.backend.kernels.teams import WARP
 from gpuclf.models.boosting.grower import portable
+from gpuclf.models.boosting.grower.histograms import entries_in_a_row
 from gpuclf.models.boosting.grower.records import (
-    HISTOGRAM_WORDS,
     Bins,
     Boosters,
     GrownTrees,
@@ -101,14 +101,14 @@ class RoundGrower:
         self.n_drawn = n_drawn
         self.trees = terms.table.shape[0]
         _, self.features, self.rows = bins.by_feature.shape
+        self.slot_words = bins.words
         self._make_room(min(max_leaves, _FIRST_ROOM))
 
     def _make_room(self, leaves: int) -> None:
         xp = self.xp
         self.leaves = leaves
         self.places = 2 * leaves - 1
-        self.slot_words = self.features * HISTOGRAM_WORDS
-        self.tree_work = 3 * self.rows * (self.bins.by_row.shape[2] + 4) + 2 * leaves * self.slot_words
+        self.tree_work = 3 * self.rows * (entries_in_a_row(self.bins) + 4) + 2 * leaves * self.slot_words
         self.plan = _plan(xp, self.trees, self.rows, leaves, self.tree_work)
         if xp.compiled and not self.plan.takes_whole_trees:
             spare_slots = 0 if xp.gpu_shapes else self.plan.n_spans - 1
@@ -167,24 +167,24 @@ class RoundGrower:
         n_spans = self.plan.n_spans
         histograms = self.histograms
         share_slot = self.xp.gpu_shapes
+        search_work = 2 * self.slot_words / self.features
         if share_slot:
             histograms[...] = 0
         for step in range(self.leaves):
             work = self._visits(inputs, step) / (self.trees * n_spans)
             split_leaves[self.trees, n_spans](inputs, self.space, step, histograms, share_slot, steps=work, lanes=WARP)
-            if step == 0 and not share_slot:  # all searches read feature 0 for the root's pair, so none may add to it
-                first_feature = histograms[..., :HISTOGRAM_WORDS]
-                first_feature[:, 0] += first_feature[:, self.leaves :].sum(axis=1)
-                first_feature[:, self.leaves :] = 0
+            if step == 0 and not share_slot:  # all searches read feature 0 for the root's pair, so it must be whole
+                histograms[:, 0] += histograms[:, self.leaves :].sum(axis=1)
+                histograms[:, self.leaves :] = 0
             if step + 1 < self.leaves:
                 search_features[self.trees, self.features](
-                    inputs, self.space.growth, step, histograms, steps=2 * HISTOGRAM_WORDS, lanes=_BLOCK_LANES
+                    inputs, self.space.growth, step, histograms, steps=search_work, lanes=_BLOCK_LANES
                 )
 
     def _visits(self, inputs: RoundInput, step: int) -> int:
         """The work of a step's first stage, so that no CPU thread is woken for a small leaf."""
         if step == 0 or self.xp.gpu_shapes:  # a GPU takes the most that it can be, to spare a wait
-            return self.trees * self.rows * self.bins.by_row.shape[2]
+            return self.trees * self.rows * entries_in_a_row(self.bins)
         visits = self.xp.empty(self.trees, dtype=self.xp.int64)
         count_visits[self.trees](inputs, self.space.growth, step, visits)
         return int(visits.sum())

@@ -13,23 +13,24 @@ from typing import Any, NamedTuple
 from gpuclf.backend import Array, helper
 
 MISSING_BIN = 255  # bins are bytes, and values take those below this one
-# Of one feature in one node: a pair for each bin, and one unused cache line. Without that, features would lie 4,096
-# bytes apart, and their first bins, which are all that a few-valued column has, would evict one another from a cache.
-HISTOGRAM_WORDS = 2 * (MISSING_BIN + 1) + 8
+HISTOGRAM_WORDS = 2 * (MISSING_BIN + 2)  # the most that one feature takes in one node
 NO_NODE = -1
 
 
 class Bins(NamedTuple):
     """Each value's bin, laid out twice: a partition reads one feature, and a histogram whole rows.
 
+    A node's histogram has a run of pairs for each feature: that of its missing values, and then one for each used bin.
     If most values are in bin 0, as those of one-hot columns are, each row lists only w of its features. They include
-    feature 0 and all that are in another bin.
+    feature 0 and all that are in another bin. Either `by_row` or `listed` is empty.
     """
 
     by_feature: Array  # [B, d, n] uint8
-    by_row: Array  # [B, n, d or w] uint8
-    listed: Array  # [B, n, w] int32: the features of `by_row`; w is 0 if that has all d
+    by_row: Array  # [B, n, d or 0] uint8: each value's place in its feature's run
+    listed: Array  # [B, n, 0 or w] int32: the word of the histogram at which each value's pair starts
+    starts: Array  # [B, d + 1] the word at which each feature's run starts
     used: Array  # [B, d] how many bins the feature's values have
+    words: int  # that hold any table's histogram
 
 
 class TreeTerms(NamedTuple):

@@ -11,7 +11,7 @@ from numpy import float64, int64
 
 from gpuclf.backend import Array, helper
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_max, team_min, team_sync
-from gpuclf.models.boosting.grower.histograms import add_slot, bins_used, omits_features, total_pair, word_of
+from gpuclf.models.boosting.grower.histograms import add_slot, omits_features, run_of, total_pair
 from gpuclf.models.boosting.grower.records import (
     MISSING_BIN,
     Growth,
@@ -65,19 +65,19 @@ def _scan_bins(
 ) -> None:
     """Write the feature's best split in a node that has this pair. Each lane tries the splits after its own bins."""
     slot = growth.nodes.slot[tree, node]
-    used = bins_used(inputs, tree, feature)
+    start, used = run_of(inputs, tree, feature)
     count_bits = inputs.terms.count_bits[tree]
     least_rows = inputs.terms.least_rows
     least_hessian = inputs.terms.least_hessian[tree]
     l2 = inputs.terms.l2[tree]
     rows = row_count_in(hessian_and_count, count_bits)
-    missing_gradient = histograms[slot, word_of(feature, MISSING_BIN)]
-    missing_hessian_and_count = histograms[slot, word_of(feature, MISSING_BIN) + 1]
+    missing_gradient = histograms[slot, start]
+    missing_hessian_and_count = histograms[slot, start + 1]
     own_score = float64(gradient) * float64(gradient) / (float64(hessian_in(hessian_and_count, count_bits)) + l2)
     unlisted_gradient = int64(0)  # of the rows that are in bin 0 but not in the histogram
     unlisted = int64(0)
     if omits_features(inputs):
-        listed_gradient, listed = total_pair(histograms, slot, feature, used)
+        listed_gradient, listed = total_pair(histograms, slot, start, used)
         unlisted_gradient = gradient - listed_gradient
         unlisted = hessian_and_count - listed
 
@@ -91,7 +91,7 @@ def _scan_bins(
         first = 0
         while first < used and row_count_in(hessian_and_count - left, count_bits) >= least_rows:
             own_bin = first + lane()
-            word = word_of(feature, own_bin)  # past the used bins it is arbitrary, and so are those lanes' sums
+            word = start + 2 * min(own_bin, used) + 2  # lanes past the used bins read the run's spare pair
             left_gradient += team_cumulative_sum(histograms[slot, word])
             left += team_cumulative_sum(histograms[slot, word + 1])
             right = hessian_and_count - left
@@ -122,14 +122,14 @@ def _scan_bins(
 @helper
 def search_feature(inputs: RoundInput, growth: Growth, histograms: Array, tree: int, feature: int, step: int) -> None:
     """Search the step's new nodes, once its slot is complete."""
-    used = bins_used(inputs, tree, feature)
+    start, used = run_of(inputs, tree, feature)
     for node in range(max(2 * step - 1, 0), 2 * step + 1):
         slot = growth.nodes.slot[tree, node]
         if slot != step:
-            add_slot(histograms, feature, used, step, -1, slot)
+            add_slot(histograms, start, used, step, -1, slot)
             team_sync()
         if node == 0:
-            gradient, hessian_and_count = total_pair(histograms, slot, 0, bins_used(inputs, tree, 0))
+            gradient, hessian_and_count = total_pair(histograms, slot, 0, inputs.bins.used[inputs.terms.table[tree], 0])
             if feature == 0 and lane() == 0:
                 growth.nodes.gradient[tree, node] = gradient
                 growth.nodes.hessian_and_count[tree, node] = hessian_and_count

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpuclf.backend import Array, helper, kernel
 from gpuclf.backend.kernels.teams import lane, lanes, team_sync
-from gpuclf.models.boosting.grower.histograms import add_rows_atomically, add_slot, bins_used, fill_slot
+from gpuclf.models.boosting.grower.histograms import add_rows_atomically, add_slot, entries_in_a_row, fill_slot, run_of
 from gpuclf.models.boosting.grower.leaves import add_children, pick_leaf, start_tree
 from gpuclf.models.boosting.grower.records import (
     NO_NODE,
@@ -92,8 +92,9 @@ def search_features(
 ) -> None:
     """The second stage."""
     if growth.searched[tree, step]:
+        start, used = run_of(inputs, tree, feature)
         for spare in range(growth.searched.shape[1], histograms.shape[1]):
-            add_slot(histograms[tree], feature, bins_used(inputs, tree, feature), spare, 1, step)
+            add_slot(histograms[tree], start, used, spare, 1, step)
         team_sync()
         search_feature(inputs, growth, histograms[tree], tree, feature, step)
 
@@ -107,7 +108,7 @@ def count_visits(tree: int, /, inputs: RoundInput, growth: Growth, step: int, ou
         count_bits = inputs.terms.count_bits[tree]
         rows = row_count_in(growth.nodes.hessian_and_count[tree, parent], count_bits)
         left_rows = row_count_in(growth.splits.left_hessian_and_count[tree, parent, feature], count_bits)
-        out[tree] = rows + min(left_rows, rows - left_rows) * inputs.bins.by_row.shape[2]
+        out[tree] = rows + min(left_rows, rows - left_rows) * entries_in_a_row(inputs.bins)
 
 
 @helper

@@ -20,7 +20,7 @@ def test_rows_that_list_few_features_give_the_tree_that_trying_every_split_gives
     bins, gradient, hessian = random_round(3, rows=300, features=18, used=3)
     rng = np.random.default_rng(0)
     bins *= (rng.integers(0, 18, (4, 1, 300)) == np.arange(18)[:, None]).any(axis=0)  # up to four are not in bin 0
-    assert lay_out_bins(bins[None].astype(np.uint8), None).listed.shape == (1, 300, 5)
+    assert lay_out_bins(bins[None].astype(np.uint8), np.full((1, 18), 3)).listed.shape == (1, 300, 5)
     nodes, added = grow(way, bins, gradient, hessian, 6, least_rows=3)
     splits, expected = naive_splits(bins, gradient, hessian, 6, least_rows=3)
     assert splits_of(nodes) == splits
