@@ -6,7 +6,7 @@ Names load on first use, so that ``import gpuclf`` and the command line start at
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _SUBMODULES = ("metrics", "plot")
 _EXPORTS = {

@@ -37,7 +37,7 @@ def make_dense(matrix: Any, owner: str) -> Array:
         raise ValueError(
             f"{owner} needs dense columns, and this sparse X of {rows:,} × {features:,} would take "
             f"{size / 2**30:,.2f} GiB, past the limit of {MOST_DENSE_BYTES / 2**30:g} GiB. Keep fewer columns, as "
-            "TruncatedSVD does; use LogisticRegression, MultinomialNB or BernoulliNB, which work on sparse data; "
+            "TruncatedSVD does; use a model that works on sparse data, such as LogisticRegression, SVC or a forest; "
             "or pass X.toarray() if there is memory for it."
         )
     xp = namespace(matrix)
