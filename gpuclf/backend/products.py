@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuclf.backend.arrays import Array, Namespace
+from gpuclf.backend.arrays import Array, Namespace, namespace
 
 Product: TypeAlias = Callable[[Array, Array], Array]
 Shape: TypeAlias = tuple[int, ...]
@@ -21,6 +21,12 @@ _THIN = 32  # rows or columns of a result, up to which a transposed operand is q
 
 # cuBLAS computes alpha A B + beta C, and reads those two numbers from the host's memory.
 _ALPHA_AND_BETA = {np.dtype(kind): np.array([1, 0], dtype=kind) for kind in (np.float64, np.float32)}
+
+
+def as_operand(stack: Array) -> Array:
+    """The stack in a memory order that `Products` takes, which on NumPy is any."""
+    xp = namespace(stack)
+    return stack if xp.is_numpy else xp.contiguous(stack)
 
 
 class Products:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from gpuclf.backend import Array, Namespace, fused, namespace, slices
+from gpuclf.backend.products import as_operand
 from gpuclf.core.batch import Batch
 from gpuclf.models.network.standardizing import Scaling
 from gpuclf.ops.random import Offset, bits
@@ -92,8 +93,6 @@ def gather_inputs(X: Array, rows: Array, scaling: Scaling | None, most_rows: int
 def dense_inputs(X: Array, scaling: Scaling | None, dtype: Any) -> Array:
     """``[..., d, b]`` from ``X[..., b, d]``, in a memory order that `Products` takes."""
     xp = namespace(X)
-    stays = xp.is_numpy and X.shape[-1] >= _WIDE
-    values = X.mT if stays else xp.contiguous(X.mT)
-    if scaling is not None:
-        values = scaling.apply(values) if stays else xp.contiguous(scaling.apply(values))
-    return xp.astype(values, dtype, copy=False)
+    values = X.mT if X.shape[-1] >= _WIDE else xp.contiguous(X.mT)
+    values = values if scaling is None else scaling.apply(values)
+    return as_operand(xp.astype(values, dtype, copy=False))

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gpuclf.backend import Array, batch_size, map_arrays, namespace, to_host
 from gpuclf.backend.pool import single_threaded_blas
-from gpuclf.backend.products import Products
+from gpuclf.backend.products import Products, as_operand
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.folds import member_holdout
 from gpuclf.core.maths.posterior import LogFit, member_status, refuse_overflow, scored_classes
@@ -39,6 +40,13 @@ class NetworkFit(LogFit):
     validation_scores: Array | None  # likewise; None without early stopping
     n_rows: Array  # [D, M, 1] trained on
 
+    @cached_property
+    def _scaling(self) -> Scaling | None:
+        """``[D, M, 1, d, 1]``, or None if no member standardises."""
+        if not bool(namespace(self.status).any(self.standardized)):
+            return None
+        return Scaling(self.centre[..., None], self.scale[..., None], self.standardized[..., None, None])
+
     @np.errstate(all="ignore")
     def scores(self, X: Array) -> Array:
         xp = namespace(self.status)
@@ -49,18 +57,16 @@ class NetworkFit(LogFit):
             Layer(xp.reshape(weights, (networks, *weights.shape[3:])), Biases(_by_network(biases, lead), 0))
             for weights, biases in zip(self.weights, self.biases, strict=True)
         ]
-        scaling = Scaling(self.centre[..., None], self.scale[..., None], self.standardized[..., None, None])
-        is_scaled = not xp.is_numpy or bool(xp.any(self.standardized))  # a GPU is not waited for
         first = layers[0]
         if is_sparse(X) and xp.compiled:
-            own = map_arrays(lambda table: _by_network(table, lead), scaling) if is_scaled else None
-            inputs = sparse_queries(SparseRows.of(X), own, networks)
+            scaling = map_arrays(lambda table: _by_network(table, lead), self._scaling)
+            inputs = sparse_queries(SparseRows.of(X), scaling, networks)
             layers[0] = first._replace(table=xp.reshape(xp.contiguous(first.weights.mT), (networks, -1)))
         else:
             X = SparseRows.of(X).dense()[None, None, ...] if is_sparse(X) else X
-            values = dense_inputs(X[:, :, None, ...], scaling if is_scaled else None, xp.float64)
-            inputs = _by_network(values, lead, any_order=xp.is_numpy)
-            layers[0] = first if xp.is_numpy else first._replace(weights=xp.contiguous(first.weights))
+            values = dense_inputs(X[:, :, None, ...], self._scaling, xp.float64)
+            inputs = as_operand(xp.reshape(xp.broadcast_to(values, lead + values.shape[3:]), (networks, -1, rows)))
+            layers[0] = first._replace(weights=as_operand(first.weights))
         forward = ForwardPass(Products(xp), self.activation, [(networks, b.shape[-1], rows) for b in self.biases])
         scores = forward(layers, inputs)[-1]
         return xp.reshape(refuse_overflow(scores), (*lead, -1, rows)) + self.biases[-1][..., None]
@@ -142,9 +148,9 @@ def fit_networks(
     )
 
 
-def _by_network(table: Array, lead: tuple[int, ...], any_order: bool = False) -> Array:
-    """``[N, ...]``, by default in C order, from a table whose first three axes broadcast to ``lead``."""
+def _by_network(table: Array, lead: tuple[int, ...]) -> Array:
+    """``[N, ...]`` in C order, from a table whose first three axes broadcast to ``lead``."""
     xp = namespace(table)
     rest = table.shape[3:]
     whole = table if table.shape[:3] == lead else xp.broadcast_to(table, lead + rest)
-    return xp.reshape(whole if any_order else xp.contiguous(whole), (math.prod(lead), *rest))
+    return xp.reshape(xp.contiguous(whole), (math.prod(lead), *rest))
