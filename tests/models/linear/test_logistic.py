@@ -254,6 +254,16 @@ def test_powers_of_one_feature_with_hardly_any_penalty_take_few_steps(put):
     assert to_host(model.n_iter_)[0] < 30
 
 
+def test_features_that_outnumber_the_rows_take_few_steps_though_some_are_large(put):
+    rng = np.random.default_rng(0)
+    y = np.arange(40) % 2
+    X = rng.normal(size=(40, 600)) + 0.1 * y[:, None]
+    X[:, :3] *= 100
+    model = LogisticRegression().fit(put(X), y)
+    assert to_host(model.n_iter_)[0] < 30  # twice as many with a scale for each feature
+    close(model.predict_proba(put(X)), optimum(X, y).predict_proba(X), 1e-3)
+
+
 def test_well_separated_classes_take_fewer_steps_than_the_textbooks_method():
     rng, y = np.random.default_rng(0), np.arange(1000) % 2
     X = rng.normal(size=(1000, 10)) + y[:, None]

@@ -45,6 +45,7 @@ class Coordinates:
     penalty: Array  # [D, M|1, P, 1, d + 1] the penalty's second derivatives
     lasso: Array | None  # [D, M|1, P, 1, d + 1] the slopes of its L1 term, if it has one
     basis: Array | None  # [D, M|1, P, d + 1, d + 1] in which that rough Hessian is I; None to go by its diagonal
+    levelled: Array | None  # [D, M|1, P, 1, d + 1] that diagonal after `_least_variance`, if features outnumber rows
     entropy: Array  # [D, M|1, 1, 1, 1] the loss of a fit that ignores the features; never 0
     good: Array  # [D, M|1] whether the features are in range
     outliers: Array | None  # [D, M|1] whether a few far values make up most of some feature's variance
@@ -84,6 +85,10 @@ class Coordinates:
             basis = scale.mT * identity[:, :-1]
             curvature = basis @ (spread[:, :, None, ...] / classes) @ basis.mT + (penalty + is_intercept) * identity
             basis = whiten(curvature).basis
+        levelled = None
+        if batch.n_features > batch.n_rows and not (decorrelate or l1_ratio):
+            added = xp.maximum(_least_variance(variance, batch.n_rows) - variance, 0.0) / classes
+            levelled = 1 + product(xp.concat([added, xp.zeros_like(added[..., :1])], axis=-1), scale, scale)
         entropy = xp.sum(_entropy_terms(weight, total), axis=-2, keepdims=True)
         absent = _is_absent(weight, total)
         origin = _shared_origin(batch, mean, scale, penalty, good)
@@ -91,7 +96,7 @@ class Coordinates:
         if origin is not None:
             shift = xp.concat([mean - origin, xp.zeros_like(mean[..., :1])], axis=-1)[:, :, None, None, :]
         frame = (mean, mean if origin is None else origin, shift, scale, is_intercept)
-        return cls(weight, absent, contrasts, *frame, penalty, lasso, basis, entropy, good, outliers)
+        return cls(weight, absent, contrasts, *frame, penalty, lasso, basis, levelled, entropy, good, outliers)
 
     def on_columns(self, columns: Array) -> Self:
         """For some columns of a point, of which the last is the intercept's."""
@@ -108,6 +113,7 @@ class Coordinates:
             is_intercept=some(self.is_intercept),
             penalty=some(self.penalty),
             lasso=some(self.lasso),
+            levelled=None,
             basis=None,
         )
 
@@ -146,7 +152,8 @@ class Coordinates:
         along = gradient if basis is None else gradient @ basis
         if loss is not None:
             loss_ratio = namespace(loss).minimum(loss / self.entropy + 1e-6, 1.0)
-            along = along / (loss_ratio + (1 - loss_ratio) * share)
+            at_start = 1.0 if self.levelled is None else self.levelled
+            along = along / (loss_ratio * at_start + (1 - loss_ratio) * share)
         return along if basis is None else along @ basis.mT
 
     @cached_property
@@ -155,6 +162,18 @@ class Coordinates:
         assert self.basis is not None
         values, vectors = eigh((self.basis.mT * self.penalty) @ self.basis)
         return self.basis @ vectors, namespace(values).maximum(values[..., None, :], 0.0)
+
+
+def _least_variance(variance: Array, rows: int) -> Array:
+    """``[..., 1]``: the variance to which the preconditioner raises smaller ones, if features outnumber rows.
+
+    The optimum then lies in the span of the rows. Steps stay there if all features are scaled alike, and outside it
+    only the weak penalty would bring them back. So a feature has a scale of its own only if its variance is above a
+    row's share of the others'. That share is the least, over k, of what the k largest features leave to n − k rows.
+    """
+    xp = namespace(variance)
+    left = xp.cumulative_sum(xp.sort(variance, axis=-1, stable=False), axis=-1)[..., -rows:]
+    return xp.min(left / xp.arange(1, rows + 1, dtype=xp.float64), axis=-1, keepdims=True)
 
 
 def _shared_origin(batch: Batch, centre: Array, scale: Array, penalty: Array, good: Array) -> Array | None:
