@@ -12,10 +12,16 @@ import numpy as np
 
 from gpuclf.backend import Array, Namespace, move, namespace
 from gpuclf.core.batch import Batch
-from gpuclf.ops.rows import columns, reduce_rows
+from gpuclf.ops.rows import reduce_rows
 from gpuclf.ops.scatter import scatter_sum
 
 _ROWS_FOR_EACH_CELL = 8  # a table with more cells costs more to sum than its single pass saves
+
+
+def whole_numbers(x: Array) -> Array:
+    """The floats ``x``, with -1 for any but 0, 1, 2 and so on."""
+    xp = namespace(x)
+    return xp.where((x >= 0) & (x == xp.floor(x)), x, -1.0)
 
 
 class ValueSlots(NamedTuple):
@@ -37,49 +43,50 @@ class ValueSlots(NamedTuple):
         xp = namespace(self.features)
         return xp.astype(self.features[:, None] == xp.arange(self.widths.shape[0]), xp.float64)
 
-    def codes(self, X: Array) -> Array:
-        """``[..., d, q]`` from ``X[..., q, d]``, with -1 for anything that has no slot."""
-        xp = namespace(X)
-        x = columns(X)
-        valid = (x >= 0) & (x < xp.astype(self.widths, xp.float64)[:, None]) & (x == xp.floor(x))
-        return xp.astype(xp.where(valid, x, -1.0), xp.int64)
+    def codes(self, numbers: Array) -> Array:
+        """From `whole_numbers` ``[..., d, q]``, with -1 for any that has no slot."""
+        xp = namespace(numbers)
+        return xp.astype(xp.where(numbers < xp.astype(self.widths, xp.float64)[:, None], numbers, -1.0), xp.int64)
 
     def places(self, codes: Array) -> Array:
         """The slots of codes ``[..., d, q]``, or -1."""
         return namespace(codes).where(codes >= 0, self.starts[:, None] + codes, -1)
 
 
-def parent_codes(codes: Array, parents: Array) -> Array:
-    """``[D, M, d, q]``: each feature's parent's code, or 0 for a root, from ``[D, 1, d, q]`` and ``[D, M, d]``."""
-    xp = namespace(codes)
-    sets, _, features, rows = codes.shape
-    lines = xp.maximum(parents, 0) + xp.arange(sets)[:, None, None] * features
-    taken = xp.take(xp.reshape(codes, (-1, rows)), xp.reshape(lines, (-1,)), axis=0)
-    return xp.where(parents[..., None] >= 0, xp.reshape(taken, (*lines.shape, rows)), 0)
-
-
 def count_pairs(batch: Batch, places: Array, others: Array, shape: tuple[int, int]) -> Array:
-    """``[D, M, K, *shape]``: the weight of the rows with each class, place and other code.
+    """``[D, M, K, *shape]``: the weight of each class's rows for each pair of a place and another number.
 
-    ``places`` and ``others`` broadcast to ``[D, M, features, n]``. A pair counts only where neither is -1.
+    ``places`` and ``others`` broadcast to ``[D, M, features, n]``. A place of -1 is not counted.
     """
     xp = batch.xp
     lead = (batch.n_sets, batch.n_members)
-    padded = (*lead, batch.n_classes, shape[1] + 1, shape[0] + 1)  # each -1 is counted first, and dropped
+    padded = (*lead, batch.n_classes, shape[1], shape[0] + 1)  # the place -1 is counted first, and dropped
     first_class = xp.reshape(xp.arange(math.prod(lead)) * batch.n_classes, (*lead, 1))
+    first_cells = ((first_class + batch.y) * math.prod(padded[-2:]) + 1)[..., None, :]
 
     def block(rows: slice) -> Array:
-        lines = (first_class + batch.y[..., rows])[..., None, :] * padded[-2] + 1 + others[..., rows]
-        cells = (lines * padded[-1] + 1) + places[..., rows]
+        cells = (first_cells[..., rows] + others[..., rows] * padded[-1]) + places[..., rows]
         return scatter_sum(cells, None if batch.weights is None else batch.weights[..., None, rows], math.prod(padded))
 
     row_bytes = 24 * math.prod(lead) * places.shape[2]
     sums = reduce_rows(xp, block, batch.n_rows, row_bytes=row_bytes, result_bytes=8 * math.prod(padded))
-    return xp.astype(xp.reshape(sums, padded)[..., 1:, 1:], xp.float64).mT
+    return xp.astype(xp.reshape(sums, padded)[..., 1:], xp.float64).mT
 
 
-def count_with_later(batch: Batch, codes: Array, places: Array, widths: tuple[int, ...]) -> Iterator[Array]:
-    """For each feature but the last, ``[D, M, K, its values, later slots]``: `count_pairs` with all later features.
+def count_with_parents(batch: Batch, codes: Array, places: Array, parents: Array, widths: tuple[int, ...]) -> Array:
+    """``[D, M, K, S, 1 + C]``: `count_pairs` with the codes of the ``parents[D, M, d]``, from -1 up. A root's is 0."""
+    xp = batch.xp
+    sets, _, features, rows = codes.shape
+    digits = xp.concat([xp.ones((sets, 1, 1, rows), dtype=xp.int64), codes + 1], axis=2)  # roots take the first line
+    lines = parents + 1 + xp.arange(sets)[:, None, None] * (features + 1)
+    taken = xp.take(xp.reshape(digits, (-1, rows)), xp.reshape(lines, (-1,)), axis=0)
+    return count_pairs(batch, places, xp.reshape(taken, (*lines.shape, rows)), (sum(widths), 1 + max(widths)))
+
+
+def count_with_later(
+    batch: Batch, codes: Array, places: Array, widths: tuple[int, ...]
+) -> Iterator[tuple[slice, Array]]:
+    """A few features at a time, and ``[D, M, K, their slots, later slots]``: their pairs with all after their first.
 
     One pass over the rows serves several narrow features, whose codes are the digits of one number.
     """
@@ -96,7 +103,10 @@ def count_with_later(batch: Batch, codes: Array, places: Array, widths: tuple[in
             bases.append(widths[feature] + 1)
             number = number * bases[-1] + (codes[:, :, feature : feature + 1, :] + 1)
         counts = count_pairs(batch, places[:, :, first + 1 :, :], number, (count, math.prod(bases))).mT
+        counts = counts[..., sum(widths[: first + 1]) :]
+        own_counts = []
         for digit, base in enumerate(bases):
-            by_digit = xp.reshape(counts, (*counts.shape[:3], math.prod(bases[:digit]), base, -1, count))
-            yield xp.sum(by_digit[..., 1:, :, sum(widths[: first + digit + 1]) :], axis=(3, 5))
+            by_digit = xp.reshape(counts, (*counts.shape[:3], math.prod(bases[:digit]), base, -1, counts.shape[-1]))
+            own_counts.append(xp.sum(by_digit[..., 1:, :, :], axis=(3, 5)))
+        yield slice(first, first + len(bases)), xp.concat(own_counts, axis=3)
         first += len(bases)

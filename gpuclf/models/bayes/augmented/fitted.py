@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpuclf.backend import Array, block_size, namespace, to_host
+from gpuclf.backend.pool import single_threaded_blas
 from gpuclf.core.batch import Batch, Path, Status
 from gpuclf.core.maths.posterior import LogFit, class_priors, member_status
 from gpuclf.core.maths.weighting import class_totals
-from gpuclf.models.bayes.augmented.counting import ValueSlots, count_pairs, parent_codes
+from gpuclf.models.bayes.augmented.counting import ValueSlots, count_with_parents, whole_numbers
 from gpuclf.models.bayes.augmented.inference import Network, log_likelihood, row_bytes
 from gpuclf.models.bayes.augmented.structure import conditional_information, spanning_tree
 from gpuclf.ops.classwise import safe_divide, safe_log
+from gpuclf.ops.rows import columns, inner
 
 _MOST_CELLS = 20_000_000  # classes × slots × the widest feature, for one member
 _ALPHAS = (1e-100, 1e100)  # these give the limits at 0 and infinity to all digits, and never 0/0
@@ -68,20 +70,22 @@ class AugmentedFit(LogFit):
 def fit_augmented(batch: Batch, path: Path) -> AugmentedFit:
     """Learn each member's tree and counts, which serve every candidate."""
     xp = batch.xp
-    X = batch.X
-    held = batch.row_weights() > 0
-    widths = _feature_widths(batch, held)
+    x = columns(batch.X)[:, None, ...]  # [D, 1, d, n]
+    numbers = whole_numbers(x)
+    weights = batch.row_weights()
+    held = weights > 0
+    widths = _feature_widths(numbers, held, batch.n_classes)
     slots = ValueSlots.of(widths, xp)
-    codes = slots.codes(X[:, None, ...])  # [D, 1, d, n]
-    odd_rows = xp.any((codes < 0) & ~xp.isnan(X.mT[:, None, ...]), axis=2)
+    codes = slots.codes(numbers)
+    is_seen = codes >= 0
+    odd_rows = ~xp.all(is_seen | xp.isnan(x), axis=2)
     places = slots.places(codes)
     class_weights = class_totals(batch)
     total = xp.sum(class_weights, axis=-1)
-    singles = count_pairs(batch, places, xp.zeros_like(places[:, :, :1, :]), (sum(widths), 1))
-    singles = xp.sum(singles[..., 0], axis=2)
-    filled = safe_divide(singles @ slots.membership(), total[..., None])
-    parents, order = spanning_tree(conditional_information(batch, codes, places, widths, total), filled)
-    counts = count_pairs(batch, places, parent_codes(codes, parents), (sum(widths), max(widths)))
+    filled = safe_divide(inner(weights, xp.astype(is_seen[:, 0, ...], xp.float64)), total[..., None])
+    with single_threaded_blas():  # once for all the passes over the rows
+        parents, order = spanning_tree(conditional_information(batch, codes, places, widths, total), filled)
+        counts = count_with_parents(batch, codes, places, parents, widths)[:, :, None, ...]
     return AugmentedFit(
         status=member_status(batch, path, ~xp.any(odd_rows & held, axis=-1, keepdims=True)),
         class_weights=class_weights[:, :, None, :],
@@ -89,19 +93,19 @@ def fit_augmented(batch: Batch, path: Path) -> AugmentedFit:
         alpha=path.values(xp, lambda model: min(max(model.alpha, _ALPHAS[0]), _ALPHAS[1])),
         parents=parents[:, :, None, :],
         order=order[:, :, None, :],
-        counts=xp.contiguous(counts[:, :, None, ...]),
-        known=singles[:, :, None, :] > 0,
+        counts=xp.contiguous(counts[..., 1:]),
+        known=xp.sum(counts, axis=(3, 5)) > 0,
         widths=widths,
     )
 
 
-def _feature_widths(batch: Batch, held: Array) -> tuple[int, ...]:
+def _feature_widths(numbers: Array, held: Array, n_classes: int) -> tuple[int, ...]:
     """For each feature, one more than the highest code in any member's rows."""
-    xp = batch.xp
-    X = batch.X
-    used = xp.any(held, axis=1)[..., None] & (X >= 0) & (xp.floor(X) == X)
-    widths = tuple(int(code) + 1 for code in to_host(xp.max(xp.where(used, X, 0.0), axis=(0, 1))))
-    if batch.n_classes * sum(widths) * max(widths) > _MOST_CELLS:
+    xp = namespace(numbers)
+    used = xp.any(held, axis=1)[:, None, None, :]
+    highest = to_host(xp.max(xp.where(used, numbers, 0.0), axis=(0, 1, 3)))
+    widths = tuple(max(int(code), 0) + 1 for code in highest)
+    if n_classes * sum(widths) * max(widths) > _MOST_CELLS:
         raise ValueError(
             f"Feature {widths.index(max(widths))} has {max(widths):.6g} categories, but classes × all categories × the "
             f"most in one feature may be at most {_MOST_CELLS:,}. Number the categories from 0, give the column the "

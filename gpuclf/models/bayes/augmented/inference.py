@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from numpy import exp, floor, inf, int64, log
 
 from gpuclf.backend import MOST_LANE_STEPS, Array, helper, kernel, namespace
-from gpuclf.models.bayes.augmented.counting import ValueSlots
+from gpuclf.models.bayes.augmented.counting import ValueSlots, whole_numbers
 from gpuclf.ops.classwise import safe_log
+from gpuclf.ops.rows import columns
 
 
 class Network(NamedTuple):
@@ -69,7 +70,7 @@ def _portable_log_likelihood(network: Network, X: Array) -> Array:
     xp = namespace(X)
     slots = network.slots
     *lead, count, widest = network.tables.shape
-    codes = slots.codes(X)
+    codes = slots.codes(whole_numbers(columns(X)))
     known = network.known[..., None]
     codes = xp.where(xp.take_along_axis(known, xp.maximum(slots.places(codes), 0), axis=2), codes, -1)
     seen = xp.take(codes, slots.features, axis=2)

@@ -21,17 +21,18 @@ def conditional_information(batch: Batch, codes: Array, places: Array, widths: t
     d = len(widths)
     membership = ValueSlots.of(widths, xp).membership()
     information = xp.full((*total.shape, d, d), -math.inf, dtype=xp.float64)
-    for i, counts in enumerate(count_with_later(batch, codes, places, widths)):
-        later = membership[sum(widths[: i + 1]) :, i + 1 :]
-        joint = safe_divide(counts, total[..., None, None, None])  # [D, M, K, values of i, later slots]
-        own = joint @ later
-        other = xp.sum(joint, axis=-2)
-        classes = other @ later
-        by_slot = xp.sum(_p_log_p(joint), axis=-2) - _p_log_p(other)
-        pairs = xp.sum(by_slot @ later - xp.sum(_p_log_p(own), axis=-2) + _p_log_p(classes), axis=2)
-        pairs = xp.where(xp.any(classes > 0, axis=2), pairs, -math.inf)
-        information[:, :, i, i + 1 :] = information[:, :, i + 1 :, i] = pairs
-    return information
+    for some, counts in count_with_later(batch, codes, places, widths):
+        earlier = membership[sum(widths[: some.start]) : sum(widths[: some.stop]), some].T
+        later = membership[sum(widths[: some.start + 1]) :, some.start + 1 :]
+        joint = safe_divide(counts, total[..., None, None, None])  # p(a, b, k)
+        own = joint @ later  # p(a, k)
+        other = earlier @ joint  # p(b, k)
+        classes = other @ later  # p(k)
+        by_slot = earlier @ _p_log_p(joint) - _p_log_p(other)
+        pairs = xp.sum(by_slot @ later - earlier @ _p_log_p(own) + _p_log_p(classes), axis=2)
+        information[:, :, some, some.start + 1 :] = xp.where(xp.any(classes > 0, axis=2), pairs, -math.inf)
+    above_diagonal = xp.where(xp.arange(d)[:, None] < xp.arange(d), information, -math.inf)
+    return xp.maximum(above_diagonal, above_diagonal.mT)
 
 
 def _p_log_p(p: Array) -> Array:
