@@ -73,9 +73,13 @@ def test_ensembles_fit_and_predict_either_form_alike(model, xp):
 
 def test_stored_zeros_and_repeated_entries_count_as_their_sums():
     rng = np.random.default_rng(0)
-    entries = rng.integers(-1, 2, 400), (rng.integers(0, 60, 400), rng.integers(0, 9, 400))
-    X, y = sparse.coo_matrix(entries, shape=(60, 9)), rng.integers(0, 2, 60)
+    entries = (
+        rng.integers(-1, 2, 400),
+        (rng.integers(0, 60, 400), 3 * rng.integers(0, 9, 400)),
+    )  # most columns are empty
+    X, y = sparse.coo_matrix(entries, shape=(60, 27)), rng.integers(0, 2, 60)
     trees = [gpuclf.DecisionTreeClassifier(random_state=0).fit(form, y).tree_ for form in (X, X.toarray())]
+    assert_array_equal(trees[0].feature, trees[1].feature)
     assert_array_equal(trees[0].threshold, trees[1].threshold)
 
 

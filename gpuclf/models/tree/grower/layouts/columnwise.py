@@ -11,7 +11,7 @@ from gpuclf.models.tree.grower.columnwise.reading import Listing, Reader
 from gpuclf.models.tree.grower.columnwise.splitting import divide_samples, find_splits
 from gpuclf.models.tree.grower.compressed import CompressedColumns
 from gpuclf.models.tree.grower.layouts.base import NumberedLayout, RowSize, number_samples
-from gpuclf.models.tree.grower.records import Children, Level, PickedNodes, Splits, SplitSearch
+from gpuclf.models.tree.grower.records import NO_FEATURE, Children, Level, PickedNodes, Splits, SplitSearch
 from gpuclf.models.tree.grower.roots import TreeRows, root_level
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 
@@ -67,6 +67,7 @@ class Compressed(_Columnwise):
     """For sparse X, and dense X of which the trees read little."""
 
     listing: Listing
+    is_empty: Array | None  # [d] whether a column is all zeros, if most are, as after hashing words
 
     columns_class = CompressedColumns
 
@@ -78,7 +79,22 @@ class Compressed(_Columnwise):
         cost = _SPARSE_LOOKUP_COST if columns.ranks is None else _DENSE_LOOKUP_COST
         cost = _GPU_LOOKUP_COST if xp.gpu_shapes else cost
         listing = Listing(columns, xp.reshape(numbers, rows.weights.shape), columns.entries[None, :], cost)
-        return cls(search, *_present_samples(rows), listing), root_level(rows)
+        is_empty = columns.stops - columns.starts == 1
+        if columns.by_row is None or 2 * int(xp.count_nonzero(is_empty)) < is_empty.shape[0]:
+            is_empty = None
+        return cls(search, *_present_samples(rows), listing, is_empty), root_level(rows)
+
+    def best_splits(self, nodes: PickedNodes, features: Array) -> Splits:
+        return super().best_splits(nodes, self._without_empty(features))
+
+    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
+        return super().splits_at(nodes, self._without_empty(features), fractions)
+
+    def _without_empty(self, features: Array) -> Array:
+        """This small table stays in the cache, while the kernels would fetch several words of each column."""
+        if self.is_empty is None:
+            return features
+        return namespace(features).where(self.is_empty[features], NO_FEATURE, features)
 
     def _reader(self, nodes: PickedNodes) -> Reader:
         return Reader(self.search, nodes, self.samples, self.listing.columns.marks, plain=None, listing=self.listing)
