@@ -9,6 +9,8 @@ import math
 from enum import Enum
 from typing import Any
 
+from numpy import float64
+
 from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.backend.kernels.primitives import add_rotate_xor
 
@@ -112,6 +114,12 @@ def uniform(keys: Array, counters: Array | int) -> Array:
     draws += 0.5
     draws *= 2.0**-52
     return draws
+
+
+@helper
+def uniform_draw(key: int, counter: int) -> Any:
+    """One of `uniform`'s, for a kernel."""
+    return (float64(draw(key, counter) >> 11) + 0.5) * 2.0**-52
 
 
 def seeds(keys: Array, counters: Array | int) -> Array:

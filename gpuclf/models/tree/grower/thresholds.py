@@ -4,8 +4,10 @@ from typing import Any
 
 from gpuclf.backend import Array, helper, namespace
 from gpuclf.models.tree.grower.records import NO_FEATURE, Splits
+from gpuclf.ops.random import Offset, uniform, uniform_draw
 
 HALFWAY = 0.5
+_FIRST_COUNTER = Offset.NODE_THRESHOLDS.value
 
 
 @helper
@@ -27,6 +29,17 @@ def thresholds_between(low: Array, high: Array, fraction: Array | float) -> Arra
     """`threshold_between`, for arrays."""
     point, parts_them = _interpolate(low, high, fraction)
     return namespace(low).where(parts_them, point, low)
+
+
+@helper
+def random_fraction(key: int, feature: int) -> Any:
+    """How far across a feature's range the node with this key puts a random threshold."""
+    return uniform_draw(key, _FIRST_COUNTER + feature)
+
+
+def random_fractions(keys: Array, features: Array) -> Array:
+    """`random_fraction`, for ``keys[N]`` and ``features[N, S]``."""
+    return uniform(keys[:, None], _FIRST_COUNTER + features)
 
 
 @helper

@@ -18,7 +18,7 @@ class Splitter(ABC):
     """
 
     # What it asks of a layout. With neither, it counts in array code and always gets `Unsorted`.
-    scans: ClassVar[bool] = False  # whether the layout's kernels score its splits, as in `splits_at`
+    scans: ClassVar[bool] = False  # whether the layout's kernels score its splits, as in `random_splits`
     takes_best_splits: ClassVar[bool] = False  # whether it needs only `best_splits`, so that any `Layout` will do
 
     @abstractmethod

@@ -4,7 +4,6 @@ from gpuclf.backend import Array
 from gpuclf.models.tree.grower.layouts.base import Layout
 from gpuclf.models.tree.grower.records import PickedNodes, Splits
 from gpuclf.models.tree.splitters.base import Splitter
-from gpuclf.ops.random import Offset, uniform
 
 
 class RandomSplitter(Splitter):
@@ -13,5 +12,4 @@ class RandomSplitter(Splitter):
     scans = True
 
     def propose(self, layout: Layout, nodes: PickedNodes, features: Array) -> Splits:
-        fractions = uniform(nodes.key[:, None], Offset.NODE_THRESHOLDS.value + features)
-        return layout.splits_at(nodes, features, fractions)
+        return layout.random_splits(nodes, features)

@@ -1,4 +1,4 @@
-"""Each drawn feature's split at a given fraction of its range in a node. Nothing is sorted.
+"""Each drawn feature's split at a random fraction of its range in a node. Nothing is sorted.
 
 One pass over the samples finds the least and the greatest value, and another totals one side of the threshold.
 """
@@ -37,17 +37,15 @@ from gpuclf.models.tree.grower.columnwise.sides import (
     withhold_offers,
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
-from gpuclf.models.tree.grower.thresholds import threshold_between
+from gpuclf.models.tree.grower.thresholds import random_fraction, threshold_between
 from gpuclf.models.tree.grower.words import rank_of, row_of, sample_of
 
 TILE = 256  # samples; no fewer than a team has lanes
 
 
 @kernel
-def offer_at_fractions(
-    span: range, /, reader: Reader, features: Array, fractions: Array, offers: Offers, scratch: Array
-) -> None:
-    """One item makes a span of offers, given the nodes' ``features`` and ``fractions``, both ``[N, S]``."""
+def offer_at_random(span: range, /, reader: Reader, features: Array, offers: Offers, scratch: Array) -> None:
+    """One item makes a span of offers, given the nodes' ``features[N, S]``."""
     slots = features.shape[1]
     for node in range(span.start // slots, (span.stop - 1) // slots + 1):
         begin, end = withhold_offers(node, slots, span, offers)
@@ -58,13 +56,13 @@ def offer_at_fractions(
             following = next_slot(features, node, range(slot + 1, end), words, scratch)
             column = column_at(reader, node, features[node, slot])
             coming = column_at(reader, node, features[node, following if following < end else slot])
-            score = _offer_at(reader, node, column, coming, fractions[node, slot], offers, node * slots + slot, scratch)
+            score = _offer_at(reader, node, column, coming, features[node, slot], offers, node * slots + slot, scratch)
             slot = following
 
 
 @helper
 def _offer_at(
-    reader: Reader, node: int, column: int, coming: int, fraction: float, offers: Offers, offer: int, scratch: Array
+    reader: Reader, node: int, column: int, coming: int, feature: int, offers: Offers, offer: int, scratch: Array
 ) -> Any:
     """Returns the offer's score."""
     size = reader.nodes.size[node]
@@ -82,7 +80,9 @@ def _offer_at(
         far_value = value_of_rank(reader.listing.columns, column, reader.listing.columns.common[column])
         low = min(low, far_value)
         high = max(high, far_value)
-    threshold = threshold_between(low, high, fraction) if low < high else inf
+    threshold = inf
+    if low < high:
+        threshold = threshold_between(low, high, random_fraction(reader.nodes.key[node], feature))
     is_left = far_value > threshold
     best = -inf
     for way in range(2 if missing > 0 else int64(low < high)):

@@ -25,7 +25,9 @@ class Listing(NamedTuple):
     columns: CompressedColumns
     numbers: Array  # [T, n] int32: each row's sample; negative for an absent row
     entries: Array  # [1, places] the columns', in the shape that `prefetch` takes
-    lookup_cost: int  # how many entries can be filtered in the time of looking up one row and sorting it
+    # How many entries can be filtered in the time that it takes to look up one row, and to sort one entry.
+    lookup_cost: int
+    sorting_cost: int
     room: int = 0  # the words at the end of scratch that are kept for the list and the marks
 
 
@@ -106,7 +108,8 @@ def list_samples(reader: Reader, listing: Listing, node: int, column: int, comin
     start = listing.columns.starts[column]
     stop = listing.columns.stops[column]
     size = reader.nodes.size[node]
-    is_filtered = size * listing.lookup_cost >= stop - start
+    rows = reader.search.n_rows  # of which about the column's share of the node's are listed
+    is_filtered = size * (listing.lookup_cost * rows + listing.sorting_cost * (stop - start)) >= (stop - start) * rows
     first = list_start(listing, scratch)
     prefetch(listing.entries, 0, listing.columns.starts[coming])
     prefetch(listing.entries, 0, listing.columns.stops[coming] - 1)

@@ -20,7 +20,7 @@ from gpuclf.backend.kernels.teams import (
 from gpuclf.models.tree.grower.chunks import sizes_if_long
 from gpuclf.models.tree.grower.columnwise.best import offer_best
 from gpuclf.models.tree.grower.columnwise.buckets import room_to_sort
-from gpuclf.models.tree.grower.columnwise.random import TILE, offer_at_fractions
+from gpuclf.models.tree.grower.columnwise.random import TILE, offer_at_random
 from gpuclf.models.tree.grower.columnwise.reading import Reader, column_at, plain_value
 from gpuclf.models.tree.grower.columnwise.sides import (
     Offers,
@@ -66,8 +66,8 @@ def _mean_size(reader: Reader) -> int:
     return min(reader.samples.tags.shape[0] // reader.nodes.n_nodes, reader.search.n_rows)
 
 
-def find_splits(reader: Reader, features: Array, fractions: Array | None = None) -> Splits:
-    """`Layout.best_splits`; or, with fractions, `Layout.splits_at`. The left totals are not yet counted."""
+def find_splits(reader: Reader, features: Array, *, at_random: bool = False) -> Splits:
+    """`Layout.best_splits`; or `Layout.random_splits`. The left totals are not yet counted."""
     xp = namespace(features)
     nodes = reader.nodes
     slots = features.shape[1]
@@ -76,20 +76,21 @@ def find_splits(reader: Reader, features: Array, fractions: Array | None = None)
     samples = _mean_size(reader)
     to_sort = 0
     if reader.listing is not None:
-        columns, _, _, lookup_cost, _ = reader.listing
+        columns = reader.listing.columns
+        most_looked_up = reader.search.n_rows // reader.listing.sorting_cost
         longest = min(int(nodes.size.max()) + 1, columns.longest)
         reader = reader._replace(listing=reader.listing._replace(room=longest + reader.marks.words.shape[2]))
         samples = min(samples, columns.entries.shape[0] // columns.common.shape[0])
-        to_sort = room_to_sort(min(longest, columns.longest // lookup_cost))
+        to_sort = room_to_sort(min(longest, most_looked_up))
     tasks, size, words = _teams_for(reader, features.size, samples, to_sort)
     work: dict[str, Any] = {"steps": 4 * samples + 20, "scratch": words, "lanes": size}
     is_dense = reader.listing is None or reader.listing.columns.ranks is not None
     if is_dense and tasks.length == slots and not xp.gpu_shapes:  # an item is one node, and its work follows its size
         work |= {"steps": 4, "sizes": nodes.size}
-    if fractions is None:
+    if not at_random:
         offer_best[tasks](reader, reader.listing, features, offers, **work)
     else:
-        offer_at_fractions[tasks](reader, features, fractions, offers, **work)
+        offer_at_random[tasks](reader, features, offers, **work)
     splits = empty_splits(nodes)
     _take_offers[nodes.n_nodes](
         reader.search, nodes, features, offers, splits, steps=slots, lanes=WARP if slots > WARP else 1

@@ -56,8 +56,8 @@ class Layout(ABC):
         then compared by gain or gain ratio, and the first wins a tie.
         """
 
-    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
-        """As `best_splits`, but a feature's only threshold lies ``fractions[N, S]`` of the way across its values.
+    def random_splits(self, nodes: PickedNodes, features: Array) -> Splits:
+        """As `best_splits`, but a feature's only threshold lies its `random_fraction` of the way across its values.
 
         A feature with one value offers to part the present from the missing.
         """

@@ -15,10 +15,11 @@ from gpuclf.models.tree.grower.records import NO_FEATURE, Children, Level, Picke
 from gpuclf.models.tree.grower.roots import TreeRows, root_level
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 
-# A sample is looked up and sorted in about the time that it takes to filter so many entries.
-_DENSE_LOOKUP_COST = 6
-_SPARSE_LOOKUP_COST = 16
-_GPU_LOOKUP_COST = 32  # a team filters well, and sorts badly
+# As in `Listing`
+_DENSE_LOOKUP_COST = 1
+_SPARSE_LOOKUP_COST = 20
+_CPU_SORTING_COST = 6
+_GPU_SORTING_COST = 32  # a team filters well, and sorts badly
 _MANY_DRAWN = 64  # beyond this, the level loop takes fewer nodes at a time
 
 
@@ -44,8 +45,8 @@ class _Columnwise(NumberedLayout):
     def best_splits(self, nodes: PickedNodes, features: Array) -> Splits:
         return find_splits(self._reader(nodes), features)
 
-    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
-        return find_splits(self._reader(nodes), features, fractions)
+    def random_splits(self, nodes: PickedNodes, features: Array) -> Splits:
+        return find_splits(self._reader(nodes), features, at_random=True)
 
     def partition(self, nodes: PickedNodes, splits: Splits, *, final: bool) -> Children:
         divide_samples(self._reader(nodes), splits, self.spare)
@@ -76,9 +77,10 @@ class Compressed(_Columnwise):
         xp = namespace(rows.weights)
         is_present = xp.reshape(rows.weights > 0, (-1,))
         numbers = xp.where(is_present, xp.cumsum(is_present, dtype=xp.int32) - 1, -1)
-        cost = _SPARSE_LOOKUP_COST if columns.ranks is None else _DENSE_LOOKUP_COST
-        cost = _GPU_LOOKUP_COST if xp.gpu_shapes else cost
-        listing = Listing(columns, xp.reshape(numbers, rows.weights.shape), columns.entries[None, :], cost)
+        lookup_cost = _SPARSE_LOOKUP_COST if columns.ranks is None else _DENSE_LOOKUP_COST
+        sorting_cost = _GPU_SORTING_COST if xp.gpu_shapes else _CPU_SORTING_COST
+        numbers = xp.reshape(numbers, rows.weights.shape)
+        listing = Listing(columns, numbers, columns.entries[None, :], lookup_cost, sorting_cost)
         is_empty = columns.stops - columns.starts == 1
         if columns.by_row is None or 2 * int(xp.count_nonzero(is_empty)) < is_empty.shape[0]:
             is_empty = None
@@ -87,8 +89,8 @@ class Compressed(_Columnwise):
     def best_splits(self, nodes: PickedNodes, features: Array) -> Splits:
         return super().best_splits(nodes, self._without_empty(features))
 
-    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
-        return super().splits_at(nodes, self._without_empty(features), fractions)
+    def random_splits(self, nodes: PickedNodes, features: Array) -> Splits:
+        return super().random_splits(nodes, self._without_empty(features))
 
     def _without_empty(self, features: Array) -> Array:
         """This small table stays in the cache, while the kernels would fetch several words of each column."""

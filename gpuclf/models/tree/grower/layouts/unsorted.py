@@ -31,6 +31,7 @@ from gpuclf.models.tree.grower.records import (
 from gpuclf.models.tree.grower.roots import TreeRows, root_level
 from gpuclf.models.tree.grower.scan.at_fractions import splits_at
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples, Scan, SortedLists, Values
+from gpuclf.models.tree.grower.thresholds import random_fractions
 from gpuclf.models.tree.grower.words import MISSING_RANK, high_half, label_of, low_half, pair, row_of
 from gpuclf.ops.random import bits
 from gpuclf.ops.scatter import scatter_sum
@@ -65,13 +66,13 @@ class Unsorted(GeneralLayout):
     def scan(self, nodes: PickedNodes, features: Array) -> Scan:
         return self._scan_of(nodes, features, self._sort_by_keys(nodes, features), self.columns.has_missing)
 
-    def splits_at(self, nodes: PickedNodes, features: Array, fractions: Array) -> Splits:
+    def random_splits(self, nodes: PickedNodes, features: Array) -> Splits:
         if not namespace(features).compiled:
-            return splits_at(self.scan(nodes, features), self.values, fractions)
+            return splits_at(self.scan(nodes, features), self.values, random_fractions(nodes.key, features))
         samples = NumberedSamples(*(field[self.numbers] for field in self.samples))
         columns = PlainColumns.view_of(self.columns)
         reader = Reader(self.search, nodes, samples, columns.marks, columns, listing=None)
-        return find_splits(reader, features, fractions)
+        return find_splits(reader, features, at_random=True)
 
     def _sort_by_keys(self, nodes: PickedNodes, features: Array) -> SortedLists:
         """Sorting values is much faster than sorting indices, so one key holds all that is sorted by.

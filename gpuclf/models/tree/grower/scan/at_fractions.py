@@ -11,7 +11,7 @@ from gpuclf.ops.segments import lay_end_to_end
 
 
 def splits_at(scan: Scan, values: Values, fractions: Array) -> Splits:
-    """`Layout.splits_at`, from the lists of the `Unsorted` layout."""
+    """`Layout.random_splits` at ``fractions[N, S]``, from the lists of the `Unsorted` layout."""
     xp = namespace(fractions)
     node, _, start = lay_end_to_end(scan.lists.start, scan.nodes.size)
     listed = values_of(scan, values, node, xp.take(scan.features.T, node, axis=1), scan.lists.entries)  # [S, E]
