@@ -14,6 +14,7 @@ from gpuclf.backend import Array, Spans, helper, kernel
 from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_cumulative_sum, team_last, team_sync
 from gpuclf.models.tree.grower.chunks import WHOLE, Chunks, short_spans, sizes_if_long
 from gpuclf.models.tree.grower.packed.entries import packed_row
+from gpuclf.models.tree.grower.packed.prefetching import coming_node, prefetch_segment
 
 LARGE_TEAM = 512
 
@@ -90,6 +91,8 @@ def _divide_packed_lists(
 ) -> None:
     """One item is a span of nodes, and a span of the lists other than that of a node's split."""
     for node in nodes:
+        for which in range(others.start, others.stop + 1):
+            prefetch_segment(samples.lists, which, moves.start[coming_node(node, moves.start.shape[0])])
         if moves.size[node] > share.above and moves.size[node] <= share.most:
             if not are_marked:
                 _flip_marks(samples, moves, node)

@@ -11,6 +11,7 @@ from gpuclf.models.tree.grower.chunks import Chunks, chunk_places, past_last_chu
 from gpuclf.models.tree.grower.columns import SortedColumns
 from gpuclf.models.tree.grower.criteria import SQUARES
 from gpuclf.models.tree.grower.packed.entries import pack_totals, packed_amount, packed_rank, unpack_totals
+from gpuclf.models.tree.grower.packed.prefetching import coming_node, prefetch_segment
 from gpuclf.models.tree.grower.packed.walks import SPAN, PackedScan, branch_score, walk, walk_in_vectors
 from gpuclf.models.tree.grower.records import NO_FEATURE, Splits, empty_splits
 from gpuclf.models.tree.grower.scan.orderings import most_left_size
@@ -115,7 +116,9 @@ def _scan_part(
     best_slot = 0
     best_size = 0
     best_left = 0
+    coming = coming_node(node, scan.features.shape[0])
     for slot in range(first_slot, end_slot):
+        prefetch_segment(scan.lists, scan.features[coming, slot], scan.nodes.start[coming])
         feature = scan.features[node, slot]
         if feature != NO_FEATURE and begin < end and best_score < perfect:
             before = 0
