@@ -51,7 +51,7 @@ def test_a_tree_on_sparse_rows_is_the_one_that_array_code_grows_on_dense_ones(pa
     "model",
     [
         gpuclf.RandomForestClassifier(20, oob_score=True),
-        gpuclf.ExtraTreesClassifier(3),
+        gpuclf.ExtraTreesClassifier(3, class_weight="balanced_subsample"),
         gpuclf.RandomForestRegressor(3, min_samples_leaf=5),
         gpuclf.BaggingClassifier(n_estimators=3, max_features=0.5, bootstrap_features=True),
         gpuclf.AdaBoostClassifier(n_estimators=4),

@@ -170,5 +170,6 @@ def _balanced(batch: Batch, member: Array, counts: Array) -> Array:
     xp = batch.xp
     y = batch.of_members(batch.y, member)[None, ...]
     weights = xp.astype(counts, xp.float64)[None, ...]
-    bags = replace(batch, X=batch.X[:1, ...], y=y, weights=weights, seeds=batch.seeds[:1, :1])
+    one_set = batch.X if batch.n_sets == 1 else batch.X[:1, ...]
+    bags = replace(batch, X=one_set, y=y, weights=weights, seeds=batch.seeds[:1, :1])
     return weigh_classes(bags, "balanced").row_weights()[0, ...] * 1.0
