@@ -195,13 +195,14 @@ def class_moments(
     fits = sets * max(y.shape[1], 1 if weights is None else weights.shape[1])
     copies = n_classes if form == "full" else 1
     tiled = copies > 1 and copies * features > _MOST_UNSORTED
+    scatters = 3 * n_classes if tiled else copies  # each tile has one, and there are about three tiles for each class
     row_values = 4 * features if tiled else (copies + (4 if features < NARROW else 2)) * features + 2 * n_classes
     return reduce_rows(
         xp,
         block_in_tiles if tiled else block,
         rows,
         row_bytes=8 * fits * row_values,
-        result_bytes=8 * fits * features * (n_classes if form == "diagonal" else copies * features),
+        result_bytes=8 * fits * features * (n_classes if form == "diagonal" else scatters * features),
         combine=merge,
     )
 
@@ -229,7 +230,8 @@ class _Tiles(NamedTuple):
             xp.sum(xp.where(owned, at, 0), axis=-2)[..., None] for at in (ends - sizes + within * length, ends)
         )
         places = start + xp.arange(length)
-        rows = xp.take_along_axis(xp.argsort(y, axis=-1)[..., None, :], xp.minimum(places, count - 1), axis=-1)
+        order = xp.argsort(xp.astype(y, xp.int16) if n_classes < 2**15 else y, axis=-1)  # NumPy sorts those by radix
+        rows = xp.take_along_axis(order[..., None, :], xp.minimum(places, count - 1), axis=-1)
         return cls(rows, places < stop, xp.astype(owned, xp.float64))
 
 
