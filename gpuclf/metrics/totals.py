@@ -106,7 +106,7 @@ def _sum_rows(
                 posterior = truth.posterior[data_set, label, row]
                 cross_entropy += posterior * surprised
                 squared_gap += (chance - posterior) * (chance - posterior)
-    sums[0, data_set, candidate, label, part] = hits
+    sums[0, data_set, candidate, label, part] = hits  # in the order of `ClassTotals`
     sums[1, data_set, candidate, label, part] = predicted
     sums[2, data_set, candidate, label, part] = actual
     sums[3, data_set, candidate, label, part] = regret

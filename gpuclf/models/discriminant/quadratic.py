@@ -147,6 +147,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
         covariance = shrink(safe_divide(moments.scatter, moments.weight[..., None]), moments, batch, path)
         covariance = _regularised(covariance, reg, xp.eye(features, dtype=xp.float64))
         cutoff = path.values(xp, lambda model: 0.0 if model.reg_param or model.shrinkage else self.tol**2)
+        # A ridge of this size keeps every covariance far from singular.
         if features >= NARROW and bool(xp.all(reg[..., 0, 0] > 1e-6 * xp.linalg.trace(covariance))):
             white = whiten_definite(covariance)
         else:

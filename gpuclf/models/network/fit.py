@@ -106,6 +106,10 @@ def fit_networks(
     def by_member(table: Array) -> Array:
         return xp.contiguous(xp.reshape(table, lead + table.shape[1:]))
 
+    def own_weights(layer: Layer) -> Array:
+        """Those for sparse rows stay transposed in memory, so that predicting needs no copy of them."""
+        return by_member(layer.weights) if layer.table is None else by_member(layer.weights.mT).mT
+
     scaling, in_range = choose_scaling(batch, standardize)
     weights = batch.row_weights()
     held_out = None
@@ -139,7 +143,7 @@ def fit_networks(
         centre=xp.contiguous(scaling.centre),
         scale=xp.contiguous(scaling.scale),
         standardized=xp.contiguous(scaling.standardized[..., 0]),
-        weights=tuple(by_member(w) if table is None else by_member(w.mT).mT for w, _, table in layers),
+        weights=tuple(map(own_weights, layers)),
         biases=tuple(map(by_member, biases)),
         activation=architecture.activation,
         losses=by_member(training.losses),

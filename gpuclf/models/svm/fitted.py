@@ -150,11 +150,13 @@ class SupportFit(Fitted):
         return self._kernel_sums(similarity, centred(self.vectors, self.centre), X)
 
     def _sparse_sums(self, similarity: Similarity, vectors: SparseRows, X: Any) -> Array:
+        """X is sparse, or dense with a set of queries for each member. Normals are made only if they save work."""
         xp = namespace(self.status)
         rows, features = X.shape[-2:]
         queries = centred(SparseRows.of(X if is_sparse(X) else xp.reshape(X, (-1, features))), self.centre)
         has_small_normals = self.kernel == "linear" and self.n_terms.shape[3] * features <= vectors.values.shape[0]
-        if has_small_normals and queries.n_rows == rows:
+        members_share_queries = queries.n_rows == rows
+        if has_small_normals and members_share_queries:
             return sparse_products(queries, SparseRows.of(xp.reshape(self.normals(), (-1, features)).T)).T
         points = numbered_points(xp, queries.n_rows // rows, rows)[None, ...]
         similarity = similarity.of_sparse_rows(vectors, queries)
@@ -236,12 +238,13 @@ class SupportFit(Fitted):
         used = xp.reshape(scatter_sum(numbers, None, sets * count), (sets, count)) > 0
         places = xp.cumulative_sum(xp.astype(used, xp.int64), axis=1)
         kept = chosen_first(used, max(int(xp.max(places[:, -1])), 1))
-        vectors = self.vectors
+        if isinstance(self.vectors, SparseRows):
+            vectors = self.vectors.take(kept[0, :])
+        else:
+            vectors = points_at(self.vectors, xp.arange(sets), kept)
         return replace(
             self,
-            vectors=vectors.take(kept[0, :])
-            if isinstance(vectors, SparseRows)
-            else points_at(vectors, xp.arange(sets), kept),
+            vectors=vectors,
             vector_rows=xp.take_along_axis(self.vector_rows, kept, axis=1),
             terms=xp.take(xp.reshape(places, (-1,)), numbers) - 1,
         )
