@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, kernel, namespace
+from numpy import absolute
+
+from gpuclf.backend import Array, helper, kernel, namespace
 from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_sync
 from gpuclf.ops.rows import is_sparse
 from gpuclf.ops.scatter import repeat_numbers, scatter_sum
@@ -106,3 +108,32 @@ def sparse_products(left: SparseRows, right: SparseRows) -> Array:
     out = xp.zeros((left.n_rows, right.n_features), dtype=xp.float64)
     _add_products[left.n_rows](left, right, out, steps=1 + right.values.shape[0] / 16, lanes=WARP)
     return out
+
+
+@helper
+def _size(gap: float, squared: bool) -> float:
+    return gap * gap if squared else absolute(gap)
+
+
+@helper
+def sum_of_gaps(left: SparseRows, left_row: int, right: SparseRows, right_row: int, squared: bool) -> float:
+    """The squared Euclidean distance of two rows, or else their Manhattan distance.
+
+    It merges their entries in order of feature, and so has the same bits as a loop over dense rows.
+    """
+    ours = left.starts[left_row]
+    theirs = right.starts[right_row]
+    our_end = left.starts[left_row + 1]
+    their_end = right.starts[right_row + 1]
+    total = 0.0
+    while ours < our_end and theirs < their_end:
+        take_ours = left.columns[ours] <= right.columns[theirs]
+        take_theirs = right.columns[theirs] <= left.columns[ours]
+        total += _size(left.values[ours] * take_ours - right.values[theirs] * take_theirs, squared)
+        ours += take_ours
+        theirs += take_theirs
+    for entry in range(ours, our_end):
+        total += _size(left.values[entry], squared)
+    for entry in range(theirs, their_end):
+        total += _size(right.values[entry], squared)
+    return total

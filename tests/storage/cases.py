@@ -273,6 +273,7 @@ CASES = {
     "local": Case(lambda: g.LocallyWeightedRegressor(12), "target", since=1),
     "network": Case(lambda: g.MLPClassifier((3,), max_iter=3, early_stopping=True, random_state=0), since=1),
     "svm": Case(lambda: g.SVC(), since=1),
+    "sparse neighbours": Case(lambda: g.KNeighborsClassifier(metric="cosine"), "sparse", since=3),
     "sparse svm": Case(lambda: g.SVC(), "sparse", since=3),
     "sparse network": Case(
         lambda: g.MLPClassifier(3, max_iter=3, precision="float32", random_state=0), "sparse", since=3

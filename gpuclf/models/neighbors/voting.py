@@ -228,13 +228,6 @@ class FittedNeighbors(Fitted):
         )
 
 
-def _own_rows(matrix: Any) -> SparseRows:
-    """The rows of a CSR matrix, in arrays that share no memory with it."""
-    xp = namespace(matrix)
-    columns, starts = (xp.astype(numbers, xp.int64) for numbers in (matrix.indices, matrix.indptr))
-    return SparseRows(xp.astype(matrix.data, xp.float64), columns, starts, int(matrix.shape[1]))
-
-
 def fit_neighbors(batch: Batch, path: Path, geometry: Geometry) -> FittedNeighbors:
     """Keep a batch's rows. A candidate fails for a member that has fewer than k of them."""
     xp = batch.xp
@@ -259,7 +252,7 @@ def fit_neighbors(batch: Batch, path: Path, geometry: Geometry) -> FittedNeighbo
     wanted = path.values(xp, lambda model: min(int(model.n_neighbors), sys.maxsize))
     status = xp.where(wanted > rows, int(Status.FAILED), status)
     return FittedNeighbors(
-        X=_own_rows(batch.X) if is_sparse(batch.X) else own(batch.X, batch.X.dtype),
+        X=SparseRows.of(batch.X.copy()) if is_sparse(batch.X) else own(batch.X, batch.X.dtype),
         targets=own(batch.y, xp.float64),
         copies=copies,
         most_rows=int(most_rows),

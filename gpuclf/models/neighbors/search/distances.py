@@ -11,7 +11,6 @@ from typing import NamedTuple
 from numpy import absolute, sqrt
 
 from gpuclf.backend import Array, Namespace, helper, namespace
-from gpuclf.ops.sparse import SparseRows
 
 LARGEST_VALUE = 1e100  # keeps every total far below FAR
 FAR = 1e300  # the total of a neighbour that does not exist
@@ -58,27 +57,6 @@ def pair_total(queries: Array, query: int, points: Array, point: int, features: 
     total = -0.0  # unlike +0, adding to it compiles to nothing
     for feature in range(features):
         total += term(queries[query + feature] - points[point + feature], squared)
-    return total
-
-
-@helper
-def sparse_total(queries: SparseRows, query: int, points: SparseRows, point: int, squared: bool) -> float:
-    """`pair_total` to the bit, since the features that both rows lack would add zeros."""
-    ours = queries.starts[query]
-    theirs = points.starts[point]
-    our_end = queries.starts[query + 1]
-    their_end = points.starts[point + 1]
-    total = 0.0
-    while ours < our_end and theirs < their_end:
-        take_ours = queries.columns[ours] <= points.columns[theirs]
-        take_theirs = points.columns[theirs] <= queries.columns[ours]
-        total += term(queries.values[ours] * take_ours - points.values[theirs] * take_theirs, squared)
-        ours += take_ours
-        theirs += take_theirs
-    for entry in range(ours, our_end):
-        total += term(queries.values[entry], squared)
-    for entry in range(theirs, their_end):
-        total += term(points.values[entry], squared)
     return total
 
 

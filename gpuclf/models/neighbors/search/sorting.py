@@ -41,35 +41,35 @@ def distribute(lists: Lists, source: int, target: int, count: int) -> int:
 
     The two places are adjacent, so that the bucket counters can take the room of both.
     """
+    stride = stride_of(lists)
     low = FAR
     high = 0.0
     for slot in range(count):
-        total = lists.totals[source + slot * stride_of(lists)]
+        total = lists.totals[source + slot * stride]
         low = total if total < low else low
         high = total if total > high else high
     size = count * _BUCKETS_PER_POINT
     scale = (size - 1) / (high - low + NEAR)
     start = min(source, target)
     for bucket in range(size):
-        lists.buckets[start + bucket * stride_of(lists)] = 0
+        lists.buckets[start + bucket * stride] = 0
     for slot in range(count):
-        lists.buckets[
-            start + int64((lists.totals[source + slot * stride_of(lists)] - low) * scale) * stride_of(lists)
-        ] += 1
+        total = lists.totals[source + slot * stride]
+        lists.buckets[start + int64((total - low) * scale) * stride] += 1
     fullest = 0
     filled = 0
     for bucket in range(size):
-        held = lists.buckets[start + bucket * stride_of(lists)]
-        lists.buckets[start + bucket * stride_of(lists)] = filled
+        held = lists.buckets[start + bucket * stride]
+        lists.buckets[start + bucket * stride] = filled
         filled += held
         fullest = max(fullest, held)
     for slot in range(count):
-        total = lists.totals[source + slot * stride_of(lists)]
-        counter = start + int64((total - low) * scale) * stride_of(lists)
-        place = target + lists.buckets[counter] * stride_of(lists)
+        total = lists.totals[source + slot * stride]
+        counter = start + int64((total - low) * scale) * stride
+        place = target + lists.buckets[counter] * stride
         lists.buckets[counter] += 1
         lists.totals[place] = total
-        lists.rows[place] = lists.rows[source + slot * stride_of(lists)]
+        lists.rows[place] = lists.rows[source + slot * stride]
     return fullest
 
 

@@ -20,11 +20,10 @@ from gpuclf.models.neighbors.search.distances import (
     Space,
     pair_total,
     precedes,
-    sparse_total,
     to_distances,
 )
 from gpuclf.models.neighbors.search.screens import Bounds, ProductScreen, ScreenedRows
-from gpuclf.ops.sparse import SparseRows
+from gpuclf.ops.sparse import SparseRows, sum_of_gaps
 
 _INFINITY = math.inf
 _BUNDLE = 64  # rows whose bounds a CPU tests together
@@ -170,7 +169,7 @@ def _total(scan: Scan, data_set: int, line: int, row: int, bound: float) -> floa
         point = (data_set * scan.present.shape[1] + row) * features
         return pair_total(scan.dense.queries, line * features, scan.dense.points, point, features, True)
     elif scan.sparse is not None:
-        return sparse_total(scan.sparse.queries, line, scan.sparse.points, row, scan.squared)
+        return sum_of_gaps(scan.sparse.queries, line, scan.sparse.points, row, scan.squared)
     else:
         return bound
 
@@ -203,7 +202,7 @@ def _scan_tile(
     end = bounds.table.shape[1]
     unit = bounds.scale[data_set] * bounds.scale[data_set] * ROOT_SLACK
     low = -_INFINITY
-    high = _INFINITY
+    high = _INFINITY  # a pass takes the bounds in (low, high]
     if heaps.totals[heap, 0] == FAR and minima.shape[1] > 0:
         high = _low_bound(scan, bounds, line, owner, minima, heap, heaps.totals.shape[1])
     start = 0
@@ -216,7 +215,7 @@ def _scan_tile(
         row = (bounds.first_place + place) * scan.stride % scan.present.shape[1]
         _offer(heaps, heap, wanted, _total(scan, data_set, line, row, bound) if wanted else FAR, row, scan.squared)
         start += lanes()
-        if start >= end:
+        if start >= end:  # the next pass, if there is one
             start = 0
             low = high
             high = _INFINITY
@@ -252,9 +251,8 @@ def search_tiles(space: Space, rows: ScreenedRows, queries: Array | SparseRows, 
     length = max(most_rows // _BUNDLE, 1) * _BUNDLE if sparse is None else n
     tiles = [slice(start, min(start + length, n)) for start in range(0, n, length)]
     groups = _GROUPS_AT_ONCE * math.ceil(2 * k / _GROUPS_AT_ONCE)
-    minima = xp.empty(
-        (items, groups if groups <= _MOST_GROUPS else 0), dtype=xp.float64 if dense is None else xp.float32
-    )
+    bound_type = xp.float64 if dense is None else xp.float32
+    minima = xp.empty((items, groups if groups <= _MOST_GROUPS else 0), dtype=bound_type)  # for `_low_bound`
     for bounds in rows.screen.bounds(queries, tiles):
         _scan_tile[sets, members, q](scan, bounds, heaps, minima, steps=bounds.table.shape[1] * steps, lanes=team)
         del bounds  # so that the next tile can take its memory

@@ -5,9 +5,9 @@ Both classes give ``[G, a, b]`` measures for the numbers ``left[G, a]`` and ``ri
 
 from typing import NamedTuple
 
-from gpuclf.backend import Array, Namespace, helper, kernel, namespace, spans
+from gpuclf.backend import Array, Namespace, kernel, namespace, spans
 from gpuclf.models.svm.solver.distances import CANCELLED, squared_distances
-from gpuclf.ops.sparse import SparseRows, sparse_products
+from gpuclf.ops.sparse import SparseRows, sparse_products, sum_of_gaps
 
 
 def numbered_points(xp: Namespace, sets: int, rows: int) -> Array:
@@ -95,26 +95,6 @@ class _Rows(NamedTuple):
     squares: Array  # [G·rows] squared lengths
 
 
-@helper
-def _squared_distance(left: SparseRows, one: int, right: SparseRows, other: int) -> float:
-    """By merging the entries of the two rows."""
-    total = 0.0
-    place = right.starts[other]
-    end = right.starts[other + 1]
-    for entry in range(left.starts[one], left.starts[one + 1]):
-        difference = left.values[entry]
-        while place < end and right.columns[place] <= left.columns[entry]:
-            if right.columns[place] == left.columns[entry]:
-                difference -= right.values[place]
-            else:
-                total += right.values[place] * right.values[place]
-            place += 1
-        total += difference * difference
-    for entry in range(place, end):
-        total += right.values[entry] * right.values[entry]
-    return total
-
-
 @kernel
 def _products_to_distances(group: int, row: int, columns: range, /, left: _Rows, right: _Rows, out: Array) -> None:
     """One item is one left row against a span of right rows, whose inner products are in ``out``."""
@@ -124,5 +104,5 @@ def _products_to_distances(group: int, row: int, columns: range, /, left: _Rows,
         squares = left.squares[one] + right.squares[other]
         total = squares - 2.0 * out[group, row, column]
         if not total >= CANCELLED * squares:
-            total = _squared_distance(left.matrix, one, right.matrix, other)
+            total = sum_of_gaps(left.matrix, one, right.matrix, other, True)
         out[group, row, column] = total
