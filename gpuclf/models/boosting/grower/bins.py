@@ -11,7 +11,7 @@ from gpuclf.ops.scatter import scatter_sum
 
 _HALVINGS = 8  # find one of 256 bins
 _UNITS_PER_BIN = 2**28
-_LAST = 2**30  # above any word of a histogram
+_SORTS_LAST = 2**30  # a flag above any word of a histogram
 _FEWEST_TO_OMIT = 16  # features. With fewer, a GPU is not waited for to learn how many a row must list
 
 
@@ -158,7 +158,7 @@ def lay_out_bins(by_feature: Array, used: Array) -> Bins:
     whole = Bins(by_feature, by_row, none_listed, starts, used, features * HISTOGRAM_WORDS)
     if features < _FEWEST_TO_OMIT:
         return whole
-    may_omit = (by_row == 1) & (xp.arange(features) > 0)
+    may_omit = (by_row == 1) & (xp.arange(features) > 0)  # in bin 0; but feature 0 gives the root's pair
     needed = features - xp.count_nonzero(may_omit, axis=2)
     width, words = to_host(xp.stack([xp.max(needed), xp.max(starts)])).tolist()
     whole = whole._replace(words=words)
@@ -166,9 +166,10 @@ def lay_out_bins(by_feature: Array, used: Array) -> Bins:
         return whole
 
     def list_words(some: slice) -> Array:
-        at = xp.astype(starts[:, None, :-1], xp.int32) + 2 * xp.astype(by_row[:, some, :], xp.int32)
-        needed_first = xp.sort(at + _LAST * xp.astype(may_omit[:, some, :], xp.int32), axis=2, stable=False)
-        return needed_first[..., :width] & (_LAST - 1)
+        """A row that needs fewer than ``width`` features fills its list with some that it might omit."""
+        places = xp.astype(starts[:, None, :-1], xp.int32) + 2 * xp.astype(by_row[:, some, :], xp.int32)
+        needed_first = xp.sort(places + _SORTS_LAST * xp.astype(may_omit[:, some, :], xp.int32), axis=2, stable=False)
+        return needed_first[..., :width] & (_SORTS_LAST - 1)
 
     listed = xp.concat(map_blocks(xp, list_words, rows, block_size(xp, 16 * tables * features)), axis=1)
     return whole._replace(by_row=xp.empty((tables, rows, 0), dtype=xp.uint8), listed=listed)

@@ -89,7 +89,8 @@ def fill_slot(
     inputs: RoundInput, lists: RowLists, tree: int, span: int, node: int, histograms: Array, slot: int
 ) -> None:
     """Set a slot of the item's own to the histogram of a node's rows in one span."""
-    for word in range(lane(), inputs.bins.starts[inputs.terms.table[tree], inputs.bins.used.shape[1]], lanes()):
+    end_of_runs = inputs.bins.starts[inputs.terms.table[tree], inputs.bins.used.shape[1]]
+    for word in range(lane(), end_of_runs, lanes()):
         histograms[slot, word] = 0
     team_sync()
     if lanes() == 1:

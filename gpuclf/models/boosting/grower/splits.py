@@ -128,7 +128,7 @@ def search_feature(inputs: RoundInput, growth: Growth, histograms: Array, tree: 
         if slot != step:
             add_slot(histograms, start, used, step, -1, slot)
             team_sync()
-        if node == 0:
+        if node == 0:  # every row lists feature 0, whose run starts the slot
             gradient, hessian_and_count = total_pair(histograms, slot, 0, inputs.bins.used[inputs.terms.table[tree], 0])
             if feature == 0 and lane() == 0:
                 growth.nodes.gradient[tree, node] = gradient
