@@ -21,12 +21,12 @@ from gpuclf.models.neighbors.search import (
     map_neighbors,
     repeat_copies,
     sum_votes,
+    wastes_pairs,
 )
 from gpuclf.ops.rows import is_sparse, stored
 from gpuclf.ops.sparse import SparseRows
 
 POWERS = {"uniform": 0, "distance": 1, "inverse_square": 2}
-_PAIRS_WORTH_AN_INDEX = 200_000  # of a query and a row: tiles take about as long for these as to set up
 
 
 class Candidate(NamedTuple):
@@ -113,7 +113,7 @@ class FittedNeighbors(Fitted):
         """``[D, M, P, width, q]``: what ``read`` makes of the votes ``[D, M, P, K, q]``, a block of them at a time."""
         xp = namespace(X)
         sets, members, length = self.status.shape
-        if self._wastes_pairs(X):
+        if not is_sparse(X) and wastes_pairs(self.index, X):
             parts = map_blocks(xp, lambda one: self._alone(one)._read_votes(X[:, one, ...], read, width), members, 1)
             return xp.concat(parts, axis=1)
         k, schemes, scheme_of = self._plan()
@@ -143,16 +143,6 @@ class FittedNeighbors(Fitted):
         lead = (sets, members, length * width)
         answers = map_neighbors(self.index, self.geometry.queries(X), k.max(axis=1), vote, lead, majority)
         return xp.reshape(answers, (sets, members, length, width, -1))
-
-    def _wastes_pairs(self, X: Any) -> bool:
-        """Whether members with their own queries lack so many rows that a CPU's tiles should take each `_alone`."""
-        xp = namespace(X)
-        if self.copies is None or is_sparse(X) or isinstance(self.X, SparseRows) or xp.gpu_shapes:
-            return False
-        if self.index.screened is None or min(X.shape[1], self.copies.shape[1]) == 1:
-            return False
-        absent = float(xp.mean(xp.astype(xp.all(self.copies == 0, axis=0), xp.float64)))
-        return absent > 1 / 2 and absent * X.shape[2] * self.X.shape[1] > _PAIRS_WORTH_AN_INDEX
 
     def _alone(self, member: slice) -> Self:
         """One member on its own rows. The last row stays too, since it votes for neighbours that do not exist."""

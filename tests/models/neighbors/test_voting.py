@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpuclf import KNeighborsClassifier, KNeighborsRegressor
 from gpuclf.backend import move, override, to_host
 from gpuclf.core.batch import Batch, Path, Status
-from gpuclf.models.neighbors import voting
+from gpuclf.models.neighbors.search import index
 
 SEEDS = np.zeros((1, 1), np.int64)
 SETTINGS = [{}, {"kernels": False}, {"gpu_shapes": True}, {"budget": 30_000}]
@@ -70,6 +70,6 @@ def test_small_members_that_are_searched_on_their_own_rows_vote_as_before(monkey
     models = [KNeighborsRegressor(k, weights="distance", metric=metric) for k in (2, 9)]
     fitted = Path.over(models).fit(Batch(X, y, copies, SEEDS, None))
     expected = fitted.scores(queries)
-    monkeypatch.setattr(voting, "_PAIRS_WORTH_AN_INDEX", 0)
-    assert fitted._wastes_pairs(queries)
+    monkeypatch.setattr(index, "_PAIRS_WORTH_AN_INDEX", 0)
+    assert index.wastes_pairs(fitted.index, queries)
     assert_array_equal(fitted.scores(queries), expected)

@@ -1,7 +1,7 @@
 """Exact nearest neighbours, and votes among them."""
 
 from gpuclf.models.neighbors.search.distances import CATEGORICAL, LARGEST_VALUE, Metric, Neighbors, Space
-from gpuclf.models.neighbors.search.index import Index, Majority, Method, build_index, map_neighbors
+from gpuclf.models.neighbors.search.index import Index, Majority, Method, build_index, map_neighbors, wastes_pairs
 from gpuclf.models.neighbors.search.votes import UNIFORM, Votes, repeat_copies, sum_votes
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "map_neighbors",
     "repeat_copies",
     "sum_votes",
+    "wastes_pairs",
 ]

@@ -19,6 +19,7 @@ _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full s
 # A k-d tree prunes well with up to this many features, or with up to log₄ n.
 _FEW_FEATURES = 7
 _DENSE_CELLS = 12  # sparse rows are searched as dense ones, which is quicker, if that takes so few cells an entry
+_PAIRS_WORTH_AN_INDEX = 200_000  # of a query and a row: tiles take about as long for these as to set up
 # On a GPU, each query of each member also needs these bytes:
 _LIST_SLOT_BYTES = 48  # for each slot of its list: a total, a row and a bucket, twice
 _TILE_BYTES = 4096  # for its products with a tile of several hundred rows
@@ -62,6 +63,22 @@ def build_index(space: Space, method: Method, leaf_size: int) -> Index:
     if method == "tree" and space.metric is not Metric.GOWER:
         return Index(space, tree=build_tree(space, leaf_size))
     return Index(space, screened=screen_rows(space))
+
+
+def wastes_pairs(index: Index, queries: Array) -> bool:
+    """Whether members that have their own queries ``[D, M, q, d]`` lack so many rows that each should have an index.
+
+    A CPU's tiles pair a query with every row, present or not.
+    """
+    xp = namespace(queries)
+    _, owners, n = index.space.present.shape
+    _, askers, q, _ = queries.shape
+    if index.screened is None or isinstance(index.space.points, SparseRows) or xp.gpu_shapes:
+        return False
+    if min(askers, owners) == 1:
+        return False
+    absent = float(xp.mean(xp.astype(~xp.any(index.space.present, axis=0), xp.float64)))
+    return absent > 1 / 2 and absent * q * n > _PAIRS_WORTH_AN_INDEX
 
 
 def _search_portably(space: Space, queries: Array, k: int) -> Neighbors:
