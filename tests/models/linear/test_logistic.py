@@ -260,7 +260,7 @@ def test_features_that_outnumber_the_rows_take_few_steps_though_some_are_large(p
     X = rng.normal(size=(40, 600)) + 0.1 * y[:, None]
     X[:, :3] *= 100
     model = LogisticRegression().fit(put(X), y)
-    assert to_host(model.n_iter_)[0] < 30  # twice as many with a scale for each feature
+    assert to_host(model.n_iter_)[0] < 30  # nearly 60 with a scale for each feature
     close(model.predict_proba(put(X)), optimum(X, y).predict_proba(X), 1e-3)
 
 
