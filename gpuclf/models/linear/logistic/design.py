@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclf.backend import Array, Namespace, batch_size, fused, move, namespace
+from gpuclf.backend.products import as_operand
 from gpuclf.core.batch import Batch
 from gpuclf.models.linear.logistic.coordinates import Coordinates
 from gpuclf.ops.rows import (
@@ -116,13 +117,17 @@ class Design:
         xp = self.xp
         mask = weights if self.shift is None else None  # an absent row must not overflow
         members = max(self.origin.shape[1], 1 if mask is None else mask.shape[1])
-        x = xp.empty((rows.shape[0], members, rows.shape[-1] + 1, rows.shape[-2]), dtype=xp.float64)
+        sets, _, count, features = rows.shape
+        if features > self.batch.n_rows:  # wide rows are not worth transposing
+            x = xp.empty((sets, members, count, features + 1), dtype=xp.float64).mT
+        else:
+            x = xp.empty((sets, members, features + 1, count), dtype=xp.float64)
         x[..., -1, :] = 1.0
         x[..., :-1, :] = rows.mT
         x[..., :-1, :] -= self.origin[..., None]
         if mask is not None:
             x *= xp.astype(mask[..., 0, :] > 0, xp.float64)
-        return x
+        return as_operand(x)
 
     def uncentred(self, coef: Array) -> Array:
         """Coefficients ``[D, M, P, c, d + 1]`` on centred rows, as those on a block's rows."""
