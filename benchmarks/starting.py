@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 
+import matplotlib
+
 from benchmarks.table import Options, Row, at_most
 from benchmarks.timing import Timing, Work, measure, watch
 from gpuclf.backend import host
@@ -40,17 +42,19 @@ def startup(options: Options) -> Iterator[Row]:
     yield Row("First forest after importing scikit-learn", "gpuclf", first, targets=at_most(seconds=1.5))
 
 
+def _caches_in(folder: str) -> dict[str, str]:
+    return {"NUMBA_CACHE_DIR": folder, "XDG_CACHE_HOME": folder, "MPLCONFIGDIR": matplotlib.get_cachedir()}
+
+
 def _command(cache: str, *arguments: str) -> Timing:
-    work = partial(in_new_process, "-m", "gpuclf", *arguments, "--device", "cpu", NUMBA_CACHE_DIR=cache)
+    work = partial(in_new_process, "-m", "gpuclf", *arguments, "--device", "cpu", **_caches_in(cache))
     return watch(work, host, long=True)
 
 
 def cold_start(_: Options) -> Iterator[Row]:
     """Each cold job has an empty cache of its own."""
     with tempfile.TemporaryDirectory() as folder:
-        yield Row(
-            "First forest after importing scikit-learn", "cold", _first_forest(NUMBA_CACHE_DIR=f"{folder}/forest")
-        )
+        yield Row("First forest after importing scikit-learn", "cold", _first_forest(**_caches_in(f"{folder}/forest")))
         for cache, most in (("cold", 25), ("warm", 7)):
             timing = _command(f"{folder}/sweep", "sweep", "quick", "--out", f"{folder}/{cache}")
             yield Row("`gpuclf sweep quick`", cache, timing, targets=at_most(seconds=most))

@@ -79,7 +79,7 @@ def compile_kernels(
         xp = resolve_device(device.value)
     except RuntimeError as error:
         _fail(2, str(error))
-    with _explained(" The kernels so far are kept."):
+    with _explained(""):
         fill_cache(xp)
 
 

@@ -116,6 +116,13 @@ def test_compile_tries_every_family_and_study(monkeypatch, device):
     assert "3/3" in result.stderr
 
 
+def test_compile_fails_at_once_where_it_could_keep_nothing(monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", "mine.toml")  # a file
+    result = gpuclf_says("compile", "--device", "cpu")
+    assert result.exit_code == 1
+    assert "mine.toml" in result.stderr
+
+
 def test_help_imports_nothing_heavy():
     output, imported = output_and_imports("--help")
     assert "Usage: gpuclf" in output

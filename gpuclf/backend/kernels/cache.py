@@ -11,6 +11,7 @@ import pickle
 import sys
 import tempfile
 import zlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,20 @@ def folders() -> list[Path]:
     named = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     own = Path(named, "gpuclf") if named else Path(__file__).with_name("__pycache__") / "compiled"
     return [own, Path(user_cache_dir("gpuclf", appauthor=False))]
+
+
+def check_writable() -> None:
+    """Raise the ``OSError`` of the folder that ``NUMBA_CACHE_DIR`` names, or without it of the last that may serve."""
+    *others, last = folders()[: 1 if numba.config.CACHE_DIR else None]  # type: ignore[attr-defined]
+    for folder in others:
+        with suppress(OSError), _drafts_in(folder):
+            return
+    _drafts_in(last).cleanup()
+
+
+def _drafts_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    folder.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=folder)
 
 
 @cache
@@ -62,8 +77,7 @@ class KernelCache(caching.NullCache):
         failures = []
         for folder in folders():
             try:
-                folder.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=folder) as drafts:
+                with _drafts_in(folder) as drafts:
                     Path(drafts, name).write_bytes(stored)
                     Path(drafts, name).replace(folder / name)
             except OSError as error:

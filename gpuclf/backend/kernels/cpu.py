@@ -72,7 +72,7 @@ def _compile_helper(flat: Flat) -> Any:
         return intrinsics.INTRINSICS[flat.function]
 
     def define() -> types.FunctionType:
-        with rewriting:
+        with rewriting:  # under Numba's own lock, so nothing may compile while it holds this one
             return _function(flat, copy.deepcopy(flat.definition))
 
     return inlining.inlined(flat.function.__name__, len(flat.places), cache(define), _OPTIONS)
