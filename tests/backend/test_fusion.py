@@ -50,6 +50,7 @@ def test_every_formula_gives_numpys_values_shapes_and_types(put, monkeypatch):
     for model in models:
         model.fit(put(X), y)
     models[0].fit(put(X), y == 0).decision_function(put(X))
+    gpuclf.GridSearchCV(models[0], {"C": [1, 2]}, cv=2, scoring="neg_brier_score").fit(put(X), y == 0)
     study = {"data": {"flag": "poland", "n": 30, "n_test": 30}, "models": {"nb": {"class": "GaussianNB"}}}
     study |= {"replicates": 1, "scores": ["calibration_slope"]}
     rows = gpuclf.run_sweep(study, device=namespace(put(X)), progress=False).to_pandas()
