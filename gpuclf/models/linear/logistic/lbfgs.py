@@ -154,7 +154,8 @@ class LimitedMemoryBFGS(Solver):
         self.steps = 0
         self.refreshes: list[int] = []  # the steps before which the preconditioner is measured
         if not is_sparse(batch.X) and can_refresh(batch.n_rows, batch.n_features):
-            first = max(_FIRST_REFRESH, batch.n_features // (4 * batch.n_classes + 12))
+            cost = batch.n_features // (4 * batch.n_classes + 12)  # of a refresh, in steps
+            first = max(_FIRST_REFRESH, 3 * cost if batch.n_rows < 3 * batch.n_features else cost)  # there d³ leads
             self.refreshes = [first * _REFRESH_SPACING**later for later in range(_MOST_REFRESHES)]
         if objective.coordinates.basis is not None:  # it leaves out far values, which at first do bend the loss
             self.refreshes.append(0)
