@@ -245,6 +245,18 @@ def test_many_classes_take_few_steps_to_a_lower_objective_than_scikit_learns():
     assert fits[0].n_iter_[0] < 45  # about 100 with a preconditioner that stays as it began
 
 
+def test_a_rare_class_and_rare_features_take_few_steps(put):
+    rng = np.random.default_rng(3)
+    levels = np.minimum(rng.geometric(0.12, 3000), 40) - 1
+    X = np.c_[rng.normal(size=(3000, 6)), np.eye(40)[levels]]
+    y = (X @ rng.normal(size=(46, 5)) + rng.gumbel(size=(3000, 5)) / 3).argmax(axis=1)
+    y[np.argsort(X[:, 0])[:3]] = 5
+    X = (X - X.mean(axis=0)) / np.maximum(X.std(axis=0), 1e-9)
+    model, exact = (LogisticRegression(solver=name).fit(put(X), y) for name in ("lbfgs", "newton"))
+    close(model.predict_proba(put(X)), to_host(exact.predict_proba(put(X))), 0.05)
+    assert to_host(model.n_iter_)[0] < 55  # about 70 with one pooled block for all classes
+
+
 def test_powers_of_one_feature_with_hardly_any_penalty_take_few_steps(put):
     rng = np.random.default_rng(0)
     x = rng.random(600)

@@ -28,7 +28,7 @@ from gpuclf.docstrings import documented
 from gpuclf.input.features import Accepts
 from gpuclf.models.linear.logistic.active_set import ActiveSetNewton
 from gpuclf.models.linear.logistic.coordinates import Coordinates
-from gpuclf.models.linear.logistic.lbfgs import LimitedMemoryBFGS, can_refresh
+from gpuclf.models.linear.logistic.lbfgs import LimitedMemoryBFGS, can_refresh, takes_own_blocks
 from gpuclf.models.linear.logistic.newton import Newton, solve_by_newton
 from gpuclf.models.linear.logistic.objective import Objective, row_bytes
 from gpuclf.models.linear.logistic.separation import may_be_separable, vanishing_penalty
@@ -265,7 +265,8 @@ class LogisticRegression(LinearMixin, Classifier):
         # or each row's probabilities and each feature's block of the Hessian.
         has_basis = _worth_decorrelating(size.rows, size.features) or can_refresh(size.rows, size.features)
         without = (50 + 4 * min(size.classes, 20)) * unknowns
-        without += max(10 * width**2 * has_basis, size.rows * size.classes)
+        squares = 10 + 4 * size.classes * takes_own_blocks(size.features, size.classes)
+        without += max(squares * width**2 * has_basis, size.rows * size.classes)
         return Memory(
             8 * (size.rows * (width + size.classes) + size.candidates * (6 * unknowns**2 if with_hessian else without))
         )

@@ -10,21 +10,19 @@ Departures from the textbook:
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
 
 from gpuclf.backend import Array, namespace
-from gpuclf.models.linear.logistic.design import row_sums
+from gpuclf.models.linear.logistic.class_blocks import OwnBlocks, PooledBlocks
 from gpuclf.models.linear.logistic.objective import Evaluation, Objective, dot_points
 from gpuclf.models.linear.logistic.solvers import Outcome, Solver
-from gpuclf.ops.classwise import safe_divide, small_product
-from gpuclf.ops.linalg.whitening import ROUNDING, whiten, whiten_definite
-from gpuclf.ops.rows import is_sparse, reduce_blocks
+from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.linalg.whitening import ROUNDING
+from gpuclf.ops.rows import is_sparse
 
 _MOST_FEATURES = 1024  # of a preconditioner that is measured again
 _FIRST_REFRESH = 10  # steps; with many features, as many as cost what a refresh does
-_REFRESH_SPACING = 4  # each refresh comes after this many times as many steps as the last
-_MOST_REFRESHES = 5
-_LEAST_CURVATURE = 1e-8  # in standardised units
+_REFRESHES = (1, 4, 16, 64, 256)  # as multiples of those steps
+_MOST_OWN_TERMS = 1024  # classes times features, with which the later refreshes invert a block for each class
 
 
 def can_refresh(rows: int, features: int) -> bool:
@@ -32,61 +30,9 @@ def can_refresh(rows: int, features: int) -> bool:
     return features <= min(rows, _MOST_FEATURES)
 
 
-class ClassCurvature(NamedTuple):
-    """A rough Hessian, with a block for each class and nothing between classes.
-
-    Class k's own block is Σ w pₖ (1 − pₖ) x xᵀ. Its rows keep their total weight and their mean, but their scatter
-    about that mean is pooled over the classes, so that one matrix is inverted for all.
-    """
-
-    contrasts: Array  # [D, M, 1, K, K − 1]
-    intercepts: Array  # [D, M, P, K, 1] the curvature along each class's intercept
-    means: Array  # [D, M, P, K, d]
-    scale: Array  # [D, M, P, K, d] which fits the pooled scatter to a class's weight
-    inverse: Array  # [D, M, P, d, d] of the pooled scatter plus the penalty
-
-    @classmethod
-    def at(cls, objective: Objective, point: Array) -> Self:
-        xp = objective.xp
-        design = objective.design
-        coordinates = objective.coordinates
-        coef = point * coordinates.scale
-
-        def sums(rows: slice) -> tuple[Array, Array]:
-            block = design.block(rows)
-            p = objective.probabilities(coef, rows)
-            bends = p * (1 - p) if block.weights is None else block.weights * p * (1 - p)
-            return row_sums(bends, block.x), design.grams(xp.sum(bends, axis=-2, keepdims=True), block.x)
-
-        gram_bytes = 8 * (point.size // point.shape[-2]) * point.shape[-1]
-        by_class, gram = reduce_blocks(xp, sums, design.blocks, gram_bytes)
-        classes = xp.maximum(xp.sum(xp.astype(~coordinates.absent, xp.float64), axis=-2, keepdims=True), 2.0)
-        # Along a contrast, the loss curves by K / (K − 1) times what it does along one class's score.
-        units = objective.gradient_scale * (classes / (classes - 1))
-        weight = by_class[..., -1:]
-        with_intercept = units * design.centred(by_class) * coordinates.scale[..., -1:]
-        gram = (units.mT * design.centred_grams(gram)[..., 0, :, :] * coordinates.scale)[..., :-1, :-1]
-
-        intercepts = with_intercept[..., -1:] + _LEAST_CURVATURE
-        means = with_intercept[..., :-1] / intercepts
-        scatter = (gram - means.mT @ with_intercept[..., :-1]) / classes
-        variances = xp.maximum(xp.linalg.diagonal(scatter)[..., None, :], 0.0)
-        penalty = xp.where(coordinates.scale > 0, coordinates.penalty, 1.0)[..., :-1]  # a held term has no gradient
-        share = safe_divide(classes * weight, xp.sum(weight, axis=-2, keepdims=True))
-        scale = xp.sqrt((variances + penalty) / xp.maximum(share * variances + penalty, _LEAST_CURVATURE))
-        pooled = scatter + penalty * xp.eye(means.shape[-1], dtype=xp.float64)
-        outweighs_rounding = bool(xp.all(penalty > 1e-10 * (1 + xp.linalg.diagonal(gram)[..., None, :])))
-        basis = (whiten_definite if outweighs_rounding else whiten)(pooled).basis
-        return cls(coordinates.contrasts, intercepts, means, scale, basis @ basis.mT)
-
-    def solve(self, gradient: Array) -> Array:
-        """The gradient over this Hessian."""
-        xp = namespace(gradient)
-        by_class = small_product(self.contrasts, gradient)
-        along_intercept = by_class[..., -1:]
-        slopes = (((by_class[..., :-1] - along_intercept * self.means) * self.scale) @ self.inverse) * self.scale
-        intercepts = along_intercept / self.intercepts - xp.sum(slopes * self.means, axis=-1, keepdims=True)
-        return small_product(self.contrasts.mT, xp.concat([slopes, intercepts], axis=-1))
+def takes_own_blocks(features: int, classes: int) -> bool:
+    """With two classes, the pooled block is each one's own."""
+    return classes > 2 and classes * features <= _MOST_OWN_TERMS
 
 
 class _History:
@@ -148,15 +94,16 @@ class LimitedMemoryBFGS(Solver):
         batch = objective.batch
         self.objective = objective
         self.history = _History(objective.coordinates.start)
-        self.curvature: ClassCurvature | None = None
+        self.curvature: OwnBlocks | PooledBlocks | None = None
         self.gain = self.xp.ones((), dtype=self.xp.float64)
         self.length = self.gain
         self.steps = 0
+        self.takes_own_blocks = takes_own_blocks(batch.n_features, batch.n_classes)
         self.refreshes: list[int] = []  # the steps before which the preconditioner is measured
         if not is_sparse(batch.X) and can_refresh(batch.n_rows, batch.n_features):
             cost = batch.n_features // (4 * batch.n_classes + 12)  # of a refresh, in steps
             first = max(_FIRST_REFRESH, 3 * cost if batch.n_rows < 3 * batch.n_features else cost)  # there d³ leads
-            self.refreshes = [first * _REFRESH_SPACING**later for later in range(_MOST_REFRESHES)]
+            self.refreshes = [first * times for times in _REFRESHES]
         if objective.coordinates.basis is not None:  # it leaves out far values, which at first do bend the loss
             self.refreshes.append(0)
 
@@ -165,7 +112,8 @@ class LimitedMemoryBFGS(Solver):
 
     def propose(self, here: Evaluation) -> Array:
         if self.steps in self.refreshes and not bool(self.xp.all(self.is_flat(here))):
-            self.curvature = ClassCurvature.at(self.objective, here.point)
+            kind = OwnBlocks if self.takes_own_blocks and self.steps > self.refreshes[0] else PooledBlocks
+            self.curvature = kind.at(self.objective, here.point)
             self.history.added = 0
             self.gain = self.xp.ones_like(self.gain)
         return -self.length * self.history.solve(here.gradient, lambda rest: self.gain * self._rough_solve(rest, here))

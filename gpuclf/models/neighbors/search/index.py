@@ -17,7 +17,7 @@ from gpuclf.ops.sparse import SparseRows
 
 _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full speed
 # A k-d tree prunes well with up to this many features, or with up to log₄ n.
-_FEW_FEATURES = 7
+_FEW_FEATURES = 4
 _DENSE_CELLS = 12  # sparse rows are searched as dense ones, which is quicker, if that takes so few cells an entry
 _PAIRS_WORTH_AN_INDEX = 200_000  # of a query and a row: tiles take about as long for these as to set up
 # On a GPU, each query of each member also needs these bytes:
