@@ -23,7 +23,7 @@ from cupyx.jit._internal_types import BuiltinFunc, Data
 from gpuclf.backend.interrupts import stop_if_asked
 from gpuclf.backend.kernels import grids, teams
 from gpuclf.backend.kernels.flatten import Flat, rewriting
-from gpuclf.backend.kernels.primitives import atomic_add
+from gpuclf.backend.kernels.primitives import add_rotate_xor, atomic_add
 from gpuclf.backend.memory import slices
 
 OPTIONS = ("--std=c++17", "--fmad=false")  # a * b + c is rounded twice, so that near ties fall as on a CPU
@@ -44,14 +44,16 @@ class Signature(NamedTuple):
 
 
 class _CudaFunction(BuiltinFunc):
-    """A function of ``prelude.cuh`` or ``teams.cuh``. Its result has its argument's type, or else is an integer."""
+    """A function of ``prelude.cuh`` or ``teams.cuh``. By default its result has its argument's type, or is an integer."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, result: Any = None) -> None:
         self.name = name
+        self.result = result
 
     def call(self, env: Any, *given: Any) -> Any:
         values = [Data.init(value, env) for value in given]
-        return Data(f"{self.name}({', '.join(value.code for value in values)})", values[0].ctype if values else _INT64)
+        result = self.result or (values[0].ctype if values else _INT64)
+        return Data(f"{self.name}({', '.join(value.code for value in values)})", result)
 
 
 class _Extreme(_CudaFunction):
@@ -93,6 +95,8 @@ def _function(flat: Flat, definition: ast.FunctionDef, in_team: bool) -> Any:
 def _helper(flat: Flat, in_team: bool) -> Any:
     if flat.function is atomic_add:
         return _AddAtomically()
+    if flat.function is add_rotate_xor:
+        return _CudaFunction("add_rotate_xor", _cuda_types.Tuple([_INT64, _INT64]))
     if in_team and flat.function.__module__ == teams.__name__:
         return _CudaFunction(flat.function.__name__)
     with warnings.catch_warnings():
@@ -151,6 +155,12 @@ def most_steps(device: int) -> int:
     return multiprocessors * _MULTIPROCESSOR_STEPS // slowness
 
 
+@cache
+def _no_scratch(device: int) -> Any:
+    """For any number of items that need none."""
+    return cupy.empty((2**31 - 1, 0), dtype=np.int64)
+
+
 class Launcher:
     """Launches one variant of a kernel. Its own time adds to every launch's, so it does as little as it can."""
 
@@ -182,7 +192,9 @@ class Launcher:
             with cupy.cuda.Device(device):
                 return self.launch(device, layout, arguments, scratch, lanes, steps)
         items, numbers, single = layout
-        given = [*arguments, cupy.empty((items, *scratch), dtype=cupy.int64)] if scratch else arguments
+        given = arguments
+        if scratch:
+            given = [*given, _no_scratch(device) if scratch == (0,) else cupy.ndarray((items, *scratch), np.int64)]
         key = (self.describe(*given), single, lanes)
         compiled = self.compiled.get(key)
         if compiled is None:

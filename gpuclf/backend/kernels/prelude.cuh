@@ -74,6 +74,12 @@ template <class T> __device__ inline T _floor_divide(T x, T y) {
   else return y == 0 ? 0 : x / y - ((x < 0) != (y < 0) && x % y != 0);
 }
 
+// As in primitives.py. On 32-bit words, the rotation is one instruction.
+__device__ inline STD::pair<long long, long long> add_rotate_xor(unsigned a, unsigned b, int turn) {
+  a += b;
+  return STD::make_pair<long long, long long>(a, (b << turn | b >> (32 - turn)) ^ a);
+}
+
 // The place of this thread's team in the launch.
 __device__ inline long long own_item() {
   return ((unsigned long long)blockIdx.x * blockDim.x + threadIdx.x) / LANES;

@@ -6,7 +6,7 @@ from numpy import float64, int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, spans
 from gpuclf.backend.kernels.primitives import atomic_add
-from gpuclf.ops.random import draw, uniform
+from gpuclf.ops.random import uniform, uniform_draw
 from gpuclf.ops.scatter import scatter_sum
 
 _DRAWS_TOGETHER = 256  # by a CPU, in vector registers
@@ -79,8 +79,7 @@ def _list_draws(strata: Strata, holders: Array, ends: Array | None) -> tuple[Arr
 @helper
 def _ticket(key: int, number: int, tickets: float) -> Any:
     """A stratum's draw of that number, counted from its first ticket."""
-    random = (float64(draw(key, number) >> 11) + 0.5) * 2.0**-52  # as `uniform` makes it
-    return int64(random * tickets)
+    return int64(uniform_draw(key, number) * tickets)
 
 
 @helper

@@ -178,13 +178,17 @@ def _split_search(plan: _FitPlan, data_set: Array, population: Array, weights: I
         min_rows = xp.full(population.shape, min(int(settings.min_samples_leaf), NO_LIMIT), dtype=xp.int64)
     else:
         min_rows = xp.maximum(_share_of(population, settings.min_samples_leaf), 1)
+    if criterion == SQUARES:
+        table = xp.empty(1, dtype=xp.int64)  # which is never read
+    else:
+        table = entropy_table(xp, int(xp.max(xp.where(in_integers, weights.total, 0))))
     return SplitSearch(
         data_set=data_set,
         min_rows=min_rows,
         min_weight=_share_of(weights.total, settings.min_weight_fraction_leaf),
         in_integers=in_integers,
         criterion=criterion,
-        table=entropy_table(xp, 0 if criterion == SQUARES else int(xp.max(xp.where(in_integers, weights.total, 0)))),
+        table=table,
         regression=regression,
         multiway=xp.asarray(settings.multiway),
         has_multiway=any(settings.multiway),

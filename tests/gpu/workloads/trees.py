@@ -9,7 +9,7 @@ from scipy import sparse
 import gpuclf
 from gpuclf.backend import move
 from gpuclf.models.tree.grower.chunks import WHOLE
-from gpuclf.models.tree.grower.picking import Limits, pick_nodes
+from gpuclf.models.tree.grower.picking import Picker
 from gpuclf.models.tree.grower.records import Level
 
 
@@ -84,6 +84,7 @@ def packed_trees_in_chunks(xp):
     with (
         mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140),
         mock.patch("gpuclf.models.tree.grower.packed.layout._GPU_CHUNK", 140),
+        mock.patch("gpuclf.models.tree.grower.packed.partition._FEW_SEGMENTS", 2),
     ):
         for table, criterion in product([X, xp.astype(X[:, :2], xp.float32)], ["gini", "entropy"]):
             tree = gpuclf.DecisionTreeClassifier(criterion=criterion, max_depth=4, random_state=4)
@@ -94,7 +95,7 @@ def packed_trees_in_chunks(xp):
 def a_level_of_several_spans(xp):
     size = xp.arange(9000, dtype=xp.int64) % 11 + 1
     level = Level(size * 0, size, size, size, xp.stack([size, size], axis=1), mixed=size % 3 > 0)
-    return pick_nodes(level, Limits.of(xp, min_rows=xp.asarray([4], dtype=xp.int32)), WHOLE)[:-1]
+    return Picker(xp, WHOLE, min_rows=xp.asarray([4], dtype=xp.int32)).pick(level, 0)[:-1]
 
 
 def sparse_columns(xp):

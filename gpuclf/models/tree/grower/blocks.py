@@ -16,6 +16,8 @@ def map_tree_blocks(
     xp: Namespace, grow: Callable[[slice], R], trees: int, *, tree_bytes: float, tree_entries: int, cpu_block_bytes: int
 ) -> list[R]:
     """What ``grow`` gives for each block of trees. Each takes ``tree_bytes``, and its root scans ``tree_entries``."""
+    if trees == 1:
+        return [grow(slice(0, 1))]
     most = batch_size(xp, tree_bytes)
     if not xp.is_numpy:
         return map_blocks(xp, grow, trees, most)

@@ -9,7 +9,7 @@ from gpuclf.models.tree.grower.columns import Columns
 from gpuclf.models.tree.grower.drawing import shuffle_features
 from gpuclf.models.tree.grower.joining import concat_records
 from gpuclf.models.tree.grower.layouts.base import Layout
-from gpuclf.models.tree.grower.picking import Limits, pick_nodes
+from gpuclf.models.tree.grower.picking import Picker
 from gpuclf.models.tree.grower.records import NO_FEATURE, Level, PickedNodes, Splits, SplitSearch
 from gpuclf.models.tree.grower.residuals import NodeTargets, centre_targets
 from gpuclf.models.tree.grower.roots import TreeRows
@@ -44,7 +44,7 @@ def grow(
     deepest = math.inf if stops.max_depth is None else int(namespace(data.seeds).max(stops.max_depth))
     splitter = settings.splitter.for_roots(search, data.columns, data.weights.counts)
     layout, level = _start(search, layouts, data)
-    limits = Limits.of(namespace(data.seeds), stops.max_depth, stops.min_rows)
+    picker = Picker(namespace(data.seeds), layout.search.chunk_length, stops.max_depth, stops.min_rows)
     grown: list[GrownLevel] = []
     for depth in count():
         targets = None
@@ -55,7 +55,7 @@ def grow(
 
         # Pick
         level = _without_pure_enough(level, targets, stops, settings.criterion, data.weights.total)
-        nodes = pick_nodes(level, limits._replace(depth=depth), layout.search.chunk_length)
+        nodes = picker.pick(level, depth)
         if nodes.n_nodes == 0:
             break
 
@@ -69,7 +69,7 @@ def grow(
         splitter = splitter.for_children(search, splits, children)
         level = children.level
     grown.append(GrownLevel.of_leaves(level, targets))
-    del layout  # the largest arrays, which need not add to the peak
+    del layout, picker, nodes  # the largest arrays, which need not add to the peak
     return splitter.finish(store_levels(search, grown, data.weights.unit))
 
 

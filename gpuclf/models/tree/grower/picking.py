@@ -1,6 +1,6 @@
 """Picking the nodes of a level that are to be split. For a GPU, the host waits here to learn how many there are."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from numpy import int64
 
@@ -13,6 +13,7 @@ from gpuclf.models.tree.stopping import NO_LIMIT, at_nodes
 
 _TEAM = 256
 _GPU_SPAN = 16 * _TEAM
+_LEAST_ROOM = 256  # nodes
 
 
 class Limits(NamedTuple):
@@ -22,17 +23,10 @@ class Limits(NamedTuple):
     max_depth: Array  # [T|1] int32
     min_rows: Array  # [T|1] int32
 
-    @classmethod
-    def of(cls, xp: Namespace, max_depth: Array | None = None, min_rows: Array | None = None) -> Self:
-        """For the roots. A limit that does not apply gets an array too, so that one compilation serves all."""
-        max_depth = xp.full(1, NO_LIMIT, dtype=xp.int32) if max_depth is None else max_depth
-        return cls(0, max_depth, xp.zeros(1, dtype=xp.int32) if min_rows is None else min_rows)
-
 
 class _Picks(NamedTuple):
-    """`PickedNodes`, with only the first of each one's chunks."""
+    """Room for the fields of `PickedNodes` that last only a level, with the first of each node's chunks."""
 
-    place: Array
     tree: Array
     key: Array
     start: Array
@@ -41,28 +35,49 @@ class _Picks(NamedTuple):
     first_chunk: Array
 
 
-def pick_nodes(level: Level, limits: Limits, chunk_length: int) -> PickedNodes:
-    """The mixed nodes that pass the limits, in order.
+class Picker:
+    """Picks from one level after another. Each overwrites the nodes picked before it, but for their places."""
 
-    Each counts as the pair of its number of chunks and 1, so that one running sum numbers both chunks and nodes.
-    """
-    xp = namespace(level.size)
-    if not xp.compiled:
-        return _portable_pick(level, limits)
-    places = level.size.shape[0]
-    some_places = spans(xp, places, cpu=places, gpu=_GPU_SPAN)
-    counts = None
-    if some_places.n_spans > 1:
-        counts = xp.empty(some_places.n_spans, dtype=xp.int64)
-        _count_picks[some_places](level, limits, chunk_length, counts, lanes=_TEAM)
-    place, tree, key, start, size, first = [xp.empty(places + 1, dtype=xp.int64) for _ in range(6)]
-    picks = _Picks(place, tree, key, start, size, xp.empty(level.totals.shape, dtype=xp.int64), first)
-    total = xp.empty(1, dtype=xp.int64)
-    _pick[some_places](level, limits, chunk_length, counts, picks, total, lanes=_TEAM)
-    count = total.item()
-    used = slice(low_half(count))
-    place, tree, key, start, size, totals, first = [field[used] for field in picks]
-    return PickedNodes(place, tree, key, start, size, totals, list_chunks(size, first, high_half(count), chunk_length))
+    def __init__(
+        self, xp: Namespace, chunk_length: int, max_depth: Array | None = None, min_rows: Array | None = None
+    ) -> None:
+        self.xp = xp
+        self.chunk_length = chunk_length
+        # A limit that does not apply gets an array too, so that one compilation serves all.
+        self.max_depth = xp.full(1, NO_LIMIT, dtype=xp.int32) if max_depth is None else max_depth
+        self.min_rows = xp.zeros(1, dtype=xp.int32) if min_rows is None else min_rows
+        self.total = xp.empty(1, dtype=xp.int64)
+        self.room: _Picks | None = None
+
+    def pick(self, level: Level, depth: int) -> PickedNodes:
+        """The mixed nodes that pass the limits, in order.
+
+        Each counts as the pair of its number of chunks and 1, so that one running sum numbers both chunks and nodes.
+        """
+        xp = self.xp
+        limits = Limits(depth, self.max_depth, self.min_rows)
+        if not xp.compiled:
+            return _portable_pick(level, limits)
+        places = len(level.size)
+        some_places = spans(xp, places, cpu=places, gpu=_GPU_SPAN)
+        counts = None
+        if some_places.length < places:
+            counts = xp.empty(some_places.n_spans, dtype=xp.int64)
+            _count_picks[some_places](level, limits, self.chunk_length, counts, lanes=_TEAM)
+        if self.room is None or len(self.room.size) <= places:
+            self.room = _make_room(xp, max(places + 1, _LEAST_ROOM), level.totals.shape[1])
+        place = xp.empty(places + 1, dtype=xp.int64)
+        _pick[some_places](level, limits, self.chunk_length, counts, place, self.room, self.total, lanes=_TEAM)
+        count = self.total.item()
+        used = slice(low_half(count))
+        tree, key, start, size, totals, first = [field[used] for field in self.room]
+        chunks = list_chunks(size, first, high_half(count), self.chunk_length)
+        return PickedNodes(place[used], tree, key, start, size, totals, chunks)
+
+
+def _make_room(xp: Namespace, nodes: int, width: int) -> _Picks:
+    tree, key, start, size, first_chunk = [xp.empty(nodes, dtype=xp.int64) for _ in range(5)]
+    return _Picks(tree, key, start, size, xp.empty((nodes, width), dtype=xp.int64), first_chunk)
 
 
 def _portable_pick(level: Level, limits: Limits) -> PickedNodes:
@@ -102,7 +117,15 @@ def _count_picks(span: range, /, level: Level, limits: Limits, chunk_length: int
 
 @kernel
 def _pick(
-    span: range, /, level: Level, limits: Limits, chunk_length: int, counts: Array | None, picks: _Picks, total: Array
+    span: range,
+    /,
+    level: Level,
+    limits: Limits,
+    chunk_length: int,
+    counts: Array | None,
+    place: Array,
+    picks: _Picks,
+    total: Array,
 ) -> None:
     """One item is a span of the level. ``counts`` are those of the spans, unless there is only one."""
     running = 0
@@ -117,19 +140,19 @@ def _pick(
         count = _count_of(level, limits, chunk_length, node) if node < span.stop else 0
         before = running + team_cumulative_sum(count) - count
         if is_alone or count > 0:
-            _number(picks, before, node)
+            _number(place, picks, before, node)
         running = team_last(before + count)
     team_sync()
     for pick in range(first_pick + lane(), low_half(running), lanes()):
-        _copy_node(level, picks.place[pick], picks, pick)
+        _copy_node(level, place[pick], picks, pick)
     if span.stop == level.size.shape[0]:
         total[0] = running
-        _number(picks, running, span.stop)  # the spare line, so that it too is the same for any team
+        _number(place, picks, running, span.stop)  # the spare line, so that it too is the same for any team
 
 
 @helper
-def _number(picks: _Picks, before: int, node: int) -> None:
-    picks.place[low_half(before)] = node
+def _number(place: Array, picks: _Picks, before: int, node: int) -> None:
+    place[low_half(before)] = node
     picks.first_chunk[low_half(before)] = high_half(before)
 
 

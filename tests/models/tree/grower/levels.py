@@ -13,7 +13,7 @@ from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, TABLE_UNIT, 
 from gpuclf.models.tree.grower.layouts.columnwise import Compressed
 from gpuclf.models.tree.grower.layouts.presorted import Presorted
 from gpuclf.models.tree.grower.layouts.unsorted import Unsorted
-from gpuclf.models.tree.grower.picking import Limits, pick_nodes
+from gpuclf.models.tree.grower.picking import Picker
 from gpuclf.models.tree.grower.records import NO_FEATURE, SplitSearch
 from gpuclf.models.tree.grower.roots import TreeRows
 from gpuclf.models.tree.grower.words import MISSING_RANK
@@ -93,7 +93,7 @@ def is_accepted(kind, rows, **options):
 
 def pick(layout, level):
     """The level's mixed nodes."""
-    return pick_nodes(level, Limits.of(namespace(level.size)), layout.search.chunk_length)
+    return Picker(namespace(level.size), layout.search.chunk_length).pick(level, 0)
 
 
 def roots(rows, case, xp, **options):

@@ -3,7 +3,7 @@ import pytest
 
 from gpuclf.backend import host, move
 from gpuclf.models.tree.grower.chunks import WHOLE, make_chunks
-from gpuclf.models.tree.grower.picking import Limits, pick_nodes
+from gpuclf.models.tree.grower.picking import Picker
 from gpuclf.models.tree.grower.records import Level
 from tests.contracts.table import assert_same
 
@@ -16,12 +16,12 @@ def test_the_mixed_nodes_that_pass_come_in_order_with_their_chunks(length, share
     tree = rng.integers(0, 4, 40)
     key, start, size = rng.integers(1, 30, (3, 40))
     level = Level(tree, key, start, size, rng.integers(0, 9, (40, 3)), mixed=rng.random(40) < share)
-    limits = Limits.of(host)._replace(depth=3)
+    limits = ()
     wanted = level.mixed
     if rules:
-        limits = Limits(3, *np.array([[4, 3, 2, 9], [size[0], 0, 0, 20]], dtype=np.int32)[:, :rules])
-        wanted = wanted & (limits.max_depth[tree % rules] > 3) & (size >= limits.min_rows[tree % rules])
-    nodes = move(pick_nodes(*move((level, limits), either), length), host)
+        limits = max_depth, min_rows = tuple(np.array([[4, 3, 2, 9], [size[0], 0, 0, 20]], dtype=np.int32)[:, :rules])
+        wanted = wanted & (max_depth[tree % rules] > 3) & (size >= min_rows[tree % rules])
+    nodes = move(Picker(either, length, *move(limits, either)).pick(move(level, either), depth=3), host)
     assert nodes.place.tolist() == np.flatnonzero(wanted).tolist()
     assert_same(list(nodes[1:-1]), [field[wanted] for field in level[:-1]], tolerance=0)
     if share and either.compiled:

@@ -17,6 +17,7 @@ from gpuclf.models.tree.grower.packed.entries import packed_row
 from gpuclf.models.tree.grower.packed.prefetching import coming_node, prefetch_segment
 
 LARGE_TEAM = 512
+_FEW_SEGMENTS = 2048  # which take large teams less time than a second launch would
 
 
 class PackedSamples(NamedTuple):
@@ -43,14 +44,18 @@ class _Share(NamedTuple):
 
 
 def divide_nodes(samples: PackedSamples, moves: Moves, chunks: Chunks) -> None:
-    """On a GPU, a node has a warp, or a large team if it is longer than a chunk."""
+    """On a GPU, a node has a warp, or a large team if it is longer than a chunk or is one of few beside such."""
     count = moves.size.shape[0]
     divide = partial(_divide_share, samples, moves, shares_nodes=chunks.length != WHOLE)
     if samples.aside is None:
         divide(_Share(0, WHOLE), short_spans(chunks, count), 1)
         return
+    most_long_nodes = chunks.n_chunks - count  # so many teams look for them
+    if most_long_nodes and count * len(samples.aside) <= _FEW_SEGMENTS:
+        divide(_Share(0, WHOLE), Spans(count, 1), LARGE_TEAM)
+        return
     divide(_Share(0, chunks.length), Spans(count, 1), WARP)
-    if most_long_nodes := chunks.n_chunks - count:  # so many teams look for them
+    if most_long_nodes:
         divide(_Share(chunks.length, WHOLE), Spans(count, -(-count // most_long_nodes)), LARGE_TEAM)
 
 
@@ -64,7 +69,7 @@ def _divide_share(
     if are_marked:
         _mark_nodes[nodes](samples, moves, share, steps=0.3, sizes=sizes, lanes=team)
     lists = Spans(others, 1 if are_marked else max(others, 1))
-    room = samples.marks.shape[1] if samples.aside is None else 1
+    room = samples.marks.shape[1] if samples.aside is None else 0
     _divide_packed_lists[nodes, lists](
         samples, moves, share, are_marked, steps=2, sizes=sizes, scratch=room, lanes=team
     )

@@ -46,7 +46,7 @@ def best_packed_splits(scan: PackedScan, columns: SortedColumns) -> Splits:
         best = (xp.empty(count, dtype=dtype) for dtype in (xp.int64, xp.float64))
         parts = _Parts(some_slots.n_spans, some_slots.length, totals, *best)
     in_vectors = True if scan.search.criterion == SQUARES and not xp.gpu_shapes else None
-    room, team = (SPAN, 1) if in_vectors else (1, WARP)
+    room, team = (SPAN, 1) if in_vectors else (0, WARP)
     by_part = empty_splits(scan.nodes, count)
     sizes = sizes_if_long(chunks.size, scan.lists)
     _scan_packed_parts[short_spans(chunks, count)](
