@@ -143,7 +143,7 @@ def small_product(left: Array, right: Array) -> Array:
     CuPy broadcasts through tables of pointers, which take up to a dozen launches to build. A copy takes one.
     """
     xp = namespace(left)
-    if xp.gpu_shapes:
+    if xp.gpu_shapes and left.shape[:-2] != right.shape[:-2]:
         lead = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         left, right = (xp.broadcast_to(operand, (*lead, *operand.shape[-2:])) for operand in (left, right))
     return left @ right

@@ -57,7 +57,8 @@ def row_totals(table: Array) -> Array:
     """``int64`` sums along the last axis of integers or booleans, with all of a GPU at work on even one long row."""
     xp = namespace(table)
     length = table.shape[-1]
-    table = xp.astype(table, xp.int8) if table.dtype == xp.bool else table  # the standard sums only numbers
+    if table.dtype == xp.bool:  # the standard sums only numbers
+        table = table.view(xp.int8) if xp.compiled else xp.astype(table, xp.int8)
     if not xp.gpu_shapes or length < _LONG_ROW:
         return xp.sum(table, axis=-1, dtype=xp.int64)
     whole = length - length % _PART_LENGTH

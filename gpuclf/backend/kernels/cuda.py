@@ -44,7 +44,7 @@ class Signature(NamedTuple):
 
 
 class _CudaFunction(BuiltinFunc):
-    """A function of ``prelude.cuh`` or ``teams.cuh``. By default its result has its argument's type, or is an integer."""
+    """A function of ``prelude.cuh`` or ``teams.cuh``. By default its result has its argument's type, or int64."""
 
     def __init__(self, name: str, result: Any = None) -> None:
         self.name = name

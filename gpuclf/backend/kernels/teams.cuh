@@ -44,6 +44,23 @@ template <class T> __device__ inline T team_min(T value) {
   return team_reduce(value, [](T a, T b) { return a < b ? a : b; });
 }
 
+// Since Ampere, a warp finds the greatest of 32-bit words in one instruction. An integer takes two: one for each half.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+__device__ inline long long warp_max(long long value) {
+  int high = __reduce_max_sync(WHOLE_WARP, int(value >> 32));
+  unsigned low = __reduce_max_sync(WHOLE_WARP, int(value >> 32) == high ? unsigned(value) : 0u);
+  return (unsigned long long)high << 32 | low;
+}
+
+__device__ inline long long team_max(long long value) {
+  value = warp_max(value);
+  if constexpr (WARPS > 1) value = warp_max(value_of_warp(value, threadIdx.x % WARPS));
+  return value;
+}
+
+__device__ inline long long team_min(long long value) { return ~team_max(~value); }
+#endif
+
 template <class T> __device__ inline T team_sum(T value) {
   return team_reduce(value, [](T a, T b) { return a + b; });
 }

@@ -10,6 +10,7 @@ from gpuclf.ops.random import uniform, uniform_draw
 from gpuclf.ops.scatter import scatter_sum
 
 _DRAWS_TOGETHER = 256  # by a CPU, in vector registers
+_GPU_DRAWS = 8  # of one thread
 _NO_ROW = 2**63 - 1
 
 
@@ -31,9 +32,10 @@ def count_draws(strata: Strata, holders: Array, ends: Array | None, rows: int) -
     bags = strata.key.shape[0]
     if xp.compiled and ends is None:
         counts = xp.zeros((bags, rows), dtype=xp.int64)
-        numbers = spans(xp, rows, cpu=rows)
-        together = min(_DRAWS_TOGETHER, numbers.length)
-        _count_draws[bags, numbers](strata, holders, numbers.n_spans > 1, counts, steps=5, scratch=together)
+        numbers = spans(xp, rows, cpu=rows, gpu=_GPU_DRAWS)
+        shares_bag = numbers.n_spans > 1
+        room = 0 if shares_bag else min(_DRAWS_TOGETHER, rows)
+        _count_draws[bags, numbers](strata, holders, shares_bag, counts, steps=5, scratch=room)
         return counts
     place, is_drawn = _list_draws(strata, holders, ends)
     place += xp.arange(0, bags * rows, rows, dtype=xp.int64)[:, None]
@@ -83,14 +85,30 @@ def _ticket(key: int, number: int, tickets: float) -> Any:
 
 
 @helper
-def _draw_rows(strata: Strata, bag: int, stratum: int, numbers: range, holders: Array, rows: Array) -> None:
-    """Fill the start of ``rows`` with a stratum's draws of these numbers."""
+def _count_shared(strata: Strata, bag: int, stratum: int, numbers: range, holders: Array, counts: Array) -> None:
+    """Count a stratum's draws of these numbers, while other items count its others."""
+    key = strata.key[bag, stratum]
+    first = strata.first[bag, stratum]
+    tickets = float64(strata.tickets[bag, stratum])
+    for number in numbers:
+        atomic_add(counts, bag, holders[first + _ticket(key, number, tickets)], 1)
+
+
+@helper
+def _count_alone(
+    strata: Strata, bag: int, stratum: int, numbers: range, holders: Array, counts: Array, rows: Array
+) -> None:
+    """As `_count_shared`, for an item that has the bag to itself. ``rows`` is room for some of its draws."""
     key = strata.key[bag, stratum]
     tickets = float64(strata.tickets[bag, stratum])
-    for place in range(numbers.stop - numbers.start):
-        rows[place] = _ticket(key, numbers.start + place, tickets)
-    for place in range(numbers.stop - numbers.start):  # by itself, this loop overlaps its cache misses
-        rows[place] = holders[strata.first[bag, stratum] + rows[place]]
+    for begin in range(numbers.start, numbers.stop, _DRAWS_TOGETHER):
+        count = min(_DRAWS_TOGETHER, numbers.stop - begin)
+        for place in range(count):
+            rows[place] = _ticket(key, begin + place, tickets)
+        for place in range(count):  # by itself, this loop overlaps its cache misses
+            rows[place] = holders[strata.first[bag, stratum] + rows[place]]
+        for place in range(count):
+            counts[bag, rows[place]] += 1
 
 
 @kernel
@@ -102,11 +120,7 @@ def _count_draws(
         quota = strata.quota[bag, stratum]
         for lap in range(0, quota, counts.shape[1]):
             stop = min(lap + own.stop, quota)
-            for begin in range(lap + own.start, stop, _DRAWS_TOGETHER):
-                end = min(begin + _DRAWS_TOGETHER, stop)
-                _draw_rows(strata, bag, stratum, range(begin, end), holders, scratch)
-                for place in range(end - begin):
-                    if shares_bag:
-                        atomic_add(counts, bag, scratch[place], 1)
-                    else:
-                        counts[bag, scratch[place]] += 1
+            if shares_bag:
+                _count_shared(strata, bag, stratum, range(lap + own.start, stop), holders, counts)
+            else:
+                _count_alone(strata, bag, stratum, range(lap + own.start, stop), holders, counts, scratch)

@@ -54,3 +54,24 @@ def test_a_team_of_any_size_gives_the_same_results(team, width, put, xp):
     assert_array_equal(to_host(sums), table.cumsum(axis=1))
     expected = [table.min(axis=1) / 2, table.max(axis=1) / 2, (table % 2).sum(axis=1), table.sum(axis=1)]
     assert_array_equal(to_host(found).T, expected)
+
+
+@kernel
+def extremes_of_rows(row, /, table, found):
+    least = table[row, 0]
+    most = least
+    for column in range(lane(), table.shape[1], lanes()):
+        least = min(least, table[row, column])
+        most = max(most, table[row, column])
+    found[row, 0] = team_min(least)
+    found[row, 1] = team_max(most)
+
+
+@pytest.mark.parametrize("team", [32, 128])
+def test_extremes_of_integers_heed_both_halves_and_the_sign(team, put, xp):
+    rng = np.random.default_rng(0)
+    high = rng.integers(-1, 2, (4, 150)) + np.array([[0], [-5], [2**31 - 2], [1 - 2**31]])
+    table = high << 32 | rng.integers(0, 2**32, high.shape)
+    found = xp.empty((4, 2), dtype=xp.int64)
+    extremes_of_rows[4](put(table), found, lanes=team)
+    assert_array_equal(to_host(found).T, [table.min(axis=1), table.max(axis=1)])

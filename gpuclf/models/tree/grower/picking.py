@@ -58,13 +58,13 @@ class Picker:
         limits = Limits(depth, self.max_depth, self.min_rows)
         if not xp.compiled:
             return _portable_pick(level, limits)
-        places = len(level.size)
+        places = level.size.shape[0]
         some_places = spans(xp, places, cpu=places, gpu=_GPU_SPAN)
         counts = None
         if some_places.length < places:
             counts = xp.empty(some_places.n_spans, dtype=xp.int64)
             _count_picks[some_places](level, limits, self.chunk_length, counts, lanes=_TEAM)
-        if self.room is None or len(self.room.size) <= places:
+        if self.room is None or self.room.size.shape[0] <= places:
             self.room = _make_room(xp, max(places + 1, _LEAST_ROOM), level.totals.shape[1])
         place = xp.empty(places + 1, dtype=xp.int64)
         _pick[some_places](level, limits, self.chunk_length, counts, place, self.room, self.total, lanes=_TEAM)

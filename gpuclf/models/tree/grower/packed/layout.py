@@ -46,8 +46,8 @@ class Packed(Layout):
         if rows.n_labels > MOST_LABELS or search.n_rows > MOST_ROWS:
             return False
         xp = namespace(total_weight)
-        is_light = int(xp.max(total_weight)) <= MOST_TOTAL and int(xp.max(rows.weights)) <= MOST_WEIGHT
-        return is_light and bool(xp.all(search.in_integers))
+        is_light = (xp.max(total_weight) <= MOST_TOTAL) & (xp.max(rows.weights) <= MOST_WEIGHT)
+        return bool(is_light & xp.all(search.in_integers))
 
     @classmethod
     def bytes_per_row(cls, xp: Namespace, size: RowSize) -> int:
