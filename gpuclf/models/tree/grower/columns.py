@@ -114,7 +114,7 @@ class PlainColumns(NamedTuple):
         return self._replace(
             values=xp.concat([self.values, values], axis=1),
             first=own.replace_in(xp.take(self.first, data_set, axis=0), first),
-            marks=self.marks.for_trees(data_set),
+            marks=self.marks.for_trees(data_set, own.features),
         )
 
     def features_with_missing(self) -> Array:

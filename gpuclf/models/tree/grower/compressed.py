@@ -71,7 +71,7 @@ class CompressedColumns(NamedTuple):
             places = spans(xp, rows, cpu=rows, gpu=_GPU_SPAN)
             _compress[order.shape[0], places](block.start, xp.astype(values, xp.float64, copy=False), order, columns)
 
-        order_columns(X, columns.has_missing, compress)
+        order_columns(X, columns.has_missing, compress, columns.marks.are_flags(features))
         return columns
 
     @classmethod
@@ -138,7 +138,7 @@ class CompressedColumns(NamedTuple):
             values=xp.concat([self.values, room]),
             common=xp.concat([self.common, common[:, 0]]),
             ranks=xp.concat([self.ranks, every_row]),
-            marks=self.marks.for_trees(data_set),
+            marks=self.marks.for_trees(data_set, own.features),
         )
         _move_runs[source.shape[0], spans(xp, self.longest, cpu=self.longest)](source, ranks, positions, columns)
         return columns

@@ -2,28 +2,36 @@
 
 Each row has some bits, its *marks*. A feature whose value is not the common one sets the bit of its own number, modulo
 the number of bits. A feature whose bit none of a node's rows has set offers that node no split.
+
+A *flag* is a feature that has only one other value, as a one-hot column does, and a bit to itself. So the bit gives a
+row's value, and a node reads all its flags from a word or two of each row.
 """
 
 from typing import Any, NamedTuple, Self
 
-from gpuclf.backend import Array, Namespace, helper, kernel, namespace
+from gpuclf.backend import Array, Namespace, helper, kernel, move, namespace
 from gpuclf.ops.rows import is_sparse
+from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.sparse import SparseRows
 
 _WORD_BITS = 6  # as a power of two
 _IN_WORD = (1 << _WORD_BITS) - 1
 _ROWS_SAMPLED = 32
 _FEW_FEATURES = 8  # leave too little to gain
-_MANY_FEATURES = 256  # take a dense X longer to mark than they save
+FEW_WORDS = 4
+_MANY_FEATURES = FEW_WORDS << _WORD_BITS  # more take a dense X longer to mark than they save
 
 
 class Marks(NamedTuple):
-    words: Array  # [D, n, a power of two]
+    words: Array  # [D, n, W], where W is a power of two
+    flags: Array  # [W] their bits
+    values: Array  # [d, 2] float64: each flag's common value and its other one
     are_made: bool
 
     @classmethod
-    def none(cls, xp: Namespace) -> Self:
-        return cls(xp.zeros((1, 1, 1), dtype=xp.int64), False)
+    def none(cls, xp: Namespace, words: int = 1) -> Self:
+        flags = xp.zeros(words, dtype=xp.int64)
+        return cls(flags[None, None, :], flags, xp.zeros((1, 2), dtype=xp.float64), False)
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -32,14 +40,49 @@ class Marks(NamedTuple):
         rows, features = X.shape[-2:]
         if xp.gpu_shapes or not (is_sparse(X) or (features <= _MANY_FEATURES and is_mostly_common(X))):
             return cls.none(xp)
-        marked = SparseRows.of(X if is_sparse(X) else xp.reshape(_medians(_some_rows(X)) != X, (-1, features)))
+        common, marked = _uncommon_values(X)
         wanted = min((features - 1) >> _WORD_BITS, marked.values.shape[0] // (2 * marked.n_rows))
-        words = xp.zeros((marked.n_rows, 1 << wanted.bit_length()), dtype=xp.int64)
-        _mark_rows[marked.n_rows](marked, words, steps=words.shape[1])
-        return cls(xp.reshape(words, (-1, rows, words.shape[1])), True)
+        width = 1 << wanted.bit_length()
+        words = xp.zeros((marked.n_rows, width), dtype=xp.int64)
+        _mark_rows[marked.n_rows](marked, words, steps=width)
+        marks = cls.none(xp, width)._replace(words=xp.reshape(words, (-1, rows, width)), are_made=True)
+        if width > FEW_WORDS or features > width << _WORD_BITS:
+            return marks
+        other = xp.astype(common, xp.float64)
+        other[marked.columns] = marked.values  # any one of each column's
+        strays = scatter_sum(marked.columns[marked.values != other[marked.columns]], None, features)
+        (flags,) = xp.nonzero((strays == 0) & ((other < common) | (other > common)))
+        return marks._replace(flags=_bits(flags, width), values=xp.stack([common, other], axis=1))
 
-    def for_trees(self, data_set: Array) -> Self:
-        return self._replace(words=namespace(data_set).take(self.words, data_set, axis=0)) if self.are_made else self
+    def are_flags(self, features: int) -> Array | None:
+        """``[d]``, if marks are made."""
+        if not self.are_made:
+            return None
+        word, bit = bit_of(namespace(self.flags).arange(features), self.flags.shape[0])
+        return (self.flags[word] >> bit) & 1 == 1
+
+    def for_trees(self, data_set: Array, categorical: Array) -> Self:
+        """Each tree has its own values of the ``categorical`` features, so these are not flags."""
+        if not self.are_made:
+            return self
+        xp = namespace(data_set)
+        flags = self.flags & ~_bits(move(categorical, xp), FEW_WORDS)[: self.flags.shape[0]]
+        return self._replace(words=xp.take(self.words, data_set, axis=0), flags=flags)
+
+
+def _uncommon_values(X: Any) -> tuple[Array, SparseRows]:
+    """The columns' common values, and the others in the rows of all data sets."""
+    xp = namespace(X)
+    if is_sparse(X):
+        return xp.zeros(X.shape[1], dtype=xp.float64), SparseRows.of(X)
+    common = _medians(_some_rows(X))
+    rows = xp.reshape(X, (-1, X.shape[2]))
+    marked = SparseRows.of(rows != common)
+    return common, marked._replace(values=xp.astype(rows[marked.entry_rows(), marked.columns], xp.float64, copy=False))
+
+
+def _bits(features: Array, words: int) -> Array:
+    return scatter_sum(features >> _WORD_BITS, 1 << (features & _IN_WORD), words)
 
 
 def is_mostly_common(X: Array) -> bool:
@@ -69,3 +112,16 @@ def _mark_rows(row: int, /, marked: SparseRows, words: Array) -> None:
 def bit_of(feature: int, words: int) -> Any:
     """A feature's word, and its bit in that."""
     return (feature >> _WORD_BITS) & (words - 1), feature & _IN_WORD
+
+
+@helper
+def is_flag(marks: Marks, feature: int) -> Any:
+    word, bit = bit_of(feature, marks.flags.shape[0])
+    return (marks.flags[word] >> bit) & 1 == 1
+
+
+@helper
+def mark_of(marks: Marks, data_set: int, row: int, feature: int) -> Any:
+    """A row's bit for a feature: 0 or 1."""
+    word, bit = bit_of(feature, marks.flags.shape[0])
+    return (marks.words[data_set, row, word] >> bit) & 1

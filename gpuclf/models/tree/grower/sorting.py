@@ -22,10 +22,13 @@ class SortedBlock(NamedTuple):
     has_missing: bool  # whether any block has
 
 
-def order_columns(X: Array, has_missing: bool, keep: Callable[[slice, Array, Array], R]) -> list[R]:
+def order_columns(
+    X: Array, has_missing: bool, keep: Callable[[slice, Array, Array], R], two_valued: Array | None = None
+) -> list[R]:
     """``keep(block, values, order)`` for each block of the D·d columns of ``X[D, n, d]``.
 
     Both arrays are ``[columns, n]``: the values with infinity for missing, and the rows in their ascending order.
+    Features that are known to be ``two_valued[d]`` are sorted as booleans, several times as fast.
     """
     xp = namespace(X)
     rows = X.shape[1]
@@ -35,6 +38,11 @@ def order_columns(X: Array, has_missing: bool, keep: Callable[[slice, Array, Arr
         values = xp.contiguous(columns[block, :])
         if has_missing:
             values = xp.where(xp.isnan(values), math.inf, values)
+        if two_valued is not None and xp.any(is_two := two_valued[xp.arange(block.start, block.stop) % X.shape[2]]):
+            order = xp.empty(values.shape, dtype=xp.int64)
+            order[is_two] = xp.argsort((values > xp.min(values, axis=1, keepdims=True))[is_two], axis=1, stable=True)
+            order[~is_two] = xp.argsort(values[~is_two], axis=1, stable=False)
+            return keep(block, values, order)
         order = xp.argsort(values[0, :] if values.shape[0] == 1 else values, axis=-1, stable=False)
         return keep(block, values, xp.reshape(order, values.shape))
 

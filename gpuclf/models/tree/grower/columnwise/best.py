@@ -13,15 +13,18 @@ from numpy import float64
 from gpuclf.backend import Array, helper, kernel
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_max, team_min
 from gpuclf.models.tree.grower.columnwise.buckets import sort_entries
+from gpuclf.models.tree.grower.columnwise.flags import offer_flag
 from gpuclf.models.tree.grower.columnwise.reading import (
     Listing,
     Reader,
     column_at,
+    coming_column,
     count_ranks_below,
     join_marks,
     list_samples,
     list_start,
     next_slot,
+    prefetch_next_node,
 )
 from gpuclf.models.tree.grower.columnwise.sides import (
     Offers,
@@ -40,6 +43,7 @@ from gpuclf.models.tree.grower.columnwise.sides import (
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, SQUARES, term_growth, weight_to_skip
+from gpuclf.models.tree.grower.marks import is_flag
 from gpuclf.models.tree.grower.packed.bounds import ROUNDING
 from gpuclf.models.tree.grower.thresholds import HALFWAY, threshold_between
 from gpuclf.models.tree.grower.words import label_of, rank_of, sample_of
@@ -57,23 +61,29 @@ def offer_best(
     slots = features.shape[1]
     for node in range(span.start // slots, (span.stop - 1) // slots + 1):
         begin, end = withhold_offers(node, slots, span, offers)
+        prefetch_next_node(reader, node)
         words = join_marks(reader, node, end - begin, scratch)
         to_beat = -inf
         slot = next_slot(features, node, range(begin, end), words, scratch)
         while slot < end and not is_perfect(reader, node, to_beat):
             following = next_slot(features, node, range(slot + 1, end), words, scratch)
-            column = column_at(reader, node, features[node, slot])
-            coming = column_at(reader, node, features[node, following if following < end else slot])
-            count, ascends = list_samples(reader, listing, node, column, coming, scratch)
-            if count > 0:
-                first = list_start(listing, scratch)
-                if not ascends and count > 1:
-                    sort_entries(scratch, first, count, scratch)
-                offer = node * slots + slot
-                score = _offer_from_list(
-                    reader, listing, node, column, range(first, first + count), to_beat, offers, offer, scratch
-                )
-                to_beat = -inf if reader.search.criterion == GAIN_RATIO else score
+            feature = features[node, slot]
+            offer = node * slots + slot
+            score = to_beat
+            if is_flag(reader.marks, feature):
+                score = offer_flag(reader, node, feature, False, to_beat, offers, offer, scratch)
+            else:
+                column = column_at(reader, node, feature)
+                coming = coming_column(reader, features, node, range(following, end), column)
+                count, ascends = list_samples(reader, listing, node, column, coming, scratch)
+                if count > 0:
+                    first = list_start(listing, scratch)
+                    if not ascends and count > 1:
+                        sort_entries(scratch, first, count, scratch)
+                    score = _offer_from_list(
+                        reader, listing, node, column, range(first, first + count), to_beat, offers, offer, scratch
+                    )
+            to_beat = -inf if reader.search.criterion == GAIN_RATIO else score
             slot = following
 
 

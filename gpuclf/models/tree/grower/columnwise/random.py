@@ -10,37 +10,36 @@ from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel
 from gpuclf.backend.kernels.primitives import prefetch
-from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sum, team_sync
+from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sum
+from gpuclf.models.tree.grower.columnwise.flags import offer_flag
 from gpuclf.models.tree.grower.columnwise.reading import (
     Reader,
     append,
     column_at,
+    coming_column,
     join_marks,
     list_samples,
     list_start,
     next_slot,
-    plain_value,
+    prefetch_next_node,
+    value_at,
 )
 from gpuclf.models.tree.grower.columnwise.sides import (
+    TILE,
     Offers,
-    add_sample,
+    add_picked,
     clear_near,
-    count_labels,
-    integer_terms,
-    is_allowed,
+    first_picked,
     is_perfect,
     pool_near,
-    score_in_floats,
-    score_of_terms,
+    score_side,
     set_sides,
-    weight_of,
     withhold_offers,
 )
 from gpuclf.models.tree.grower.compressed import value_of_rank
+from gpuclf.models.tree.grower.marks import is_flag
 from gpuclf.models.tree.grower.thresholds import random_fraction, threshold_between
 from gpuclf.models.tree.grower.words import rank_of, row_of, sample_of
-
-TILE = 256  # samples; no fewer than a team has lanes
 
 
 @kernel
@@ -49,14 +48,19 @@ def offer_at_random(span: range, /, reader: Reader, features: Array, offers: Off
     slots = features.shape[1]
     for node in range(span.start // slots, (span.stop - 1) // slots + 1):
         begin, end = withhold_offers(node, slots, span, offers)
+        prefetch_next_node(reader, node)
         words = join_marks(reader, node, end - begin, scratch)
         score = -inf
         slot = next_slot(features, node, range(begin, end), words, scratch)
         while slot < end and not is_perfect(reader, node, score):
             following = next_slot(features, node, range(slot + 1, end), words, scratch)
-            column = column_at(reader, node, features[node, slot])
-            coming = column_at(reader, node, features[node, following if following < end else slot])
-            score = _offer_at(reader, node, column, coming, features[node, slot], offers, node * slots + slot, scratch)
+            feature = features[node, slot]
+            if is_flag(reader.marks, feature):
+                score = offer_flag(reader, node, feature, True, -inf, offers, node * slots + slot, scratch)
+            else:
+                column = column_at(reader, node, feature)
+                coming = coming_column(reader, features, node, range(following, end), column)
+                score = _offer_at(reader, node, column, coming, feature, offers, node * slots + slot, scratch)
             slot = following
 
 
@@ -90,7 +94,7 @@ def _offer_at(
         size, weight = _total_side(
             reader, column, range(first, first + count), threshold, missing_left, is_left, scratch
         )
-        score = _score_side(reader, node, size, weight, scratch)
+        score = score_side(reader, node, size, weight, scratch)
         if score > best and lane() == 0:
             offers.score[offer] = score
             offers.threshold[offer] = threshold
@@ -109,7 +113,7 @@ def _read(reader: Reader, column: int, place: int, scratch: Array) -> Any:
         value = value_of_rank(reader.listing.columns, column, rank_of(scratch[place]))
     if reader.plain is not None:
         sample = place
-        value = plain_value(reader.plain, column, row_of(reader.samples.tags[sample]))
+        value = value_at(reader, column, row_of(reader.samples.tags[sample]))
     return sample, value
 
 
@@ -140,7 +144,7 @@ def _total_side(
     Its samples are first picked out, a tile at a time, into the scratch that follows the totals.
     """
     clear_near(reader, scratch)
-    picked = count_labels(reader) * lanes()
+    picked = first_picked(reader)
     size = 0
     weight = 0
     for tile in range(places.start, places.stop, TILE):
@@ -151,21 +155,7 @@ def _total_side(
             sample, value = _read(reader, column, place if lanes() == 1 else min(place, stop - 1), scratch)
             goes_left = (not value > threshold) if missing_left else value <= threshold
             end = append(sample, (place < stop) & (goes_left == is_left), end, scratch)
-        team_sync()
-        for place in range(picked + lane(), end, lanes()):
-            weight += add_sample(reader.samples, scratch[place], scratch)
-        team_sync()
+        weight += add_picked(reader, end, scratch)
         size += end - picked
     pool_near(reader, scratch)
     return size, team_sum(weight)
-
-
-@helper
-def _score_side(reader: Reader, node: int, size: int, weight: int, scratch: Array) -> Any:
-    criterion = reader.search.criterion
-    if not is_allowed(reader, node, size, weight):
-        return -inf
-    if reader.search.in_integers[reader.nodes.tree[node]]:
-        near_terms, far_terms = integer_terms(reader, node, criterion, scratch)
-        return score_of_terms(reader, near_terms, weight, far_terms, weight_of(reader, node) - weight, criterion)
-    return score_in_floats(reader, node, weight, criterion, scratch)

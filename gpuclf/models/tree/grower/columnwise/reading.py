@@ -12,13 +12,15 @@ from gpuclf.backend import Array, helper
 from gpuclf.backend.kernels.primitives import prefetch
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
 from gpuclf.models.tree.grower.columns import PlainColumns
-from gpuclf.models.tree.grower.compressed import CompressedColumns, rank_at
-from gpuclf.models.tree.grower.marks import Marks, bit_of
+from gpuclf.models.tree.grower.compressed import CompressedColumns, rank_at, value_of_rank
+from gpuclf.models.tree.grower.marks import FEW_WORDS, Marks, bit_of, is_flag
 from gpuclf.models.tree.grower.records import NO_FEATURE, PickedNodes, SplitSearch
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.words import low_half, pair, rank_of, row_of, with_sample
 
 _WORDS_FOR_A_SLOT = 64  # of marks, which take about as long to join as one feature to read
+_LINE = 8  # words in a line of the cache
+_MOST_FETCHED = 2048  # samples of the next node; the rest would leave the cache again
 
 
 class Listing(NamedTuple):
@@ -37,6 +39,7 @@ class Reader(NamedTuple):
     search: SplitSearch
     nodes: PickedNodes
     samples: NumberedSamples  # numbered by their places, so that a node's lie together. Their rows ascend
+    lines: NumberedSamples  # the same, in the shape that `prefetch` takes
     marks: Marks
     plain: PlainColumns | None
     listing: Listing | None
@@ -54,17 +57,41 @@ def column_at(reader: Reader, node: int, feature: int) -> Any:
 
 
 @helper
+def prefetch_next_node(reader: Reader, node: int) -> None:
+    """A level's samples outgrow the cache, and a CPU does not foresee their reads, which skip the leaves."""
+    following = min(node + 1, reader.nodes.start.shape[0] - 1)
+    start = reader.nodes.start[following]
+    for sample in range(start, start + min(reader.nodes.size[following], _MOST_FETCHED) + _LINE - 1, _LINE):
+        prefetch(reader.lines.tags, 0, sample)
+        prefetch(reader.lines.weights, 0, sample)
+
+
+@helper
 def join_marks(reader: Reader, node: int, slots: int, scratch: Array) -> Any:
-    """Put the marks of all a node's rows at the end of scratch, if that is worth it. Returns their words, or else 0."""
+    """Put the marks of all a node's rows at the end of scratch, if that is worth it. Returns their words, or else 0.
+
+    A flag that every row has is constant too, and so is left out.
+    """
     data_set = reader.search.data_set[reader.nodes.tree[node]]
     start = reader.nodes.start[node]
+    stop = start + reader.nodes.size[node]
     words = reader.marks.words.shape[2]
     if not reader.marks.are_made or reader.nodes.size[node] * words > _WORDS_FOR_A_SLOT * slots:
         return 0
     first = scratch.shape[0] - words
+    if words <= FEW_WORDS:  # each is joined in a register
+        for word in range(words):
+            in_some = 0
+            in_all = reader.marks.flags[word]
+            for sample in range(start, stop):
+                marks = reader.marks.words[data_set, row_of(reader.samples.tags[sample]), word]
+                in_some |= marks
+                in_all &= marks
+            scratch[first + word] = in_some & ~in_all
+        return words
     for word in range(words):
         scratch[first + word] = 0
-    for sample in range(start, start + reader.nodes.size[node]):
+    for sample in range(start, stop):
         row = row_of(reader.samples.tags[sample])
         for word in range(words):
             scratch[first + word] |= reader.marks.words[data_set, row, word]
@@ -90,8 +117,21 @@ def next_slot(features: Array, node: int, slots: range, words: int, scratch: Arr
 
 
 @helper
-def plain_value(columns: PlainColumns, column: int, row: int) -> Any:
-    return float64(columns.values[0, column + row * columns.step])
+def coming_column(reader: Reader, features: Array, node: int, slots: range, column: int) -> Any:
+    """The next column that some slots may read, or else the one given."""
+    slot = slots.start
+    while slot < slots.stop and (features[node, slot] == NO_FEATURE or is_flag(reader.marks, features[node, slot])):
+        slot += 1
+    return column_at(reader, node, features[node, slot]) if slot < slots.stop else column
+
+
+@helper
+def value_at(reader: Reader, column: int, row: int) -> Any:
+    if reader.plain is not None:
+        value = float64(reader.plain.values[0, column + row * reader.plain.step])
+    if reader.listing is not None:
+        value = value_of_rank(reader.listing.columns, column, rank_at(reader.listing.columns, column, row))
+    return value
 
 
 @helper

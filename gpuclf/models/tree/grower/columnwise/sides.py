@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numpy import float64
 
 from gpuclf.backend import Array, helper
-from gpuclf.backend.kernels.teams import lane, lanes, team_sum
+from gpuclf.backend.kernels.teams import lane, lanes, team_sum, team_sync
 from gpuclf.models.tree.grower.columnwise.reading import Reader
 from gpuclf.models.tree.grower.criteria import (
     SQUARES,
@@ -23,6 +23,8 @@ from gpuclf.models.tree.grower.criteria import (
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.thresholds import missing_left_by_default
 from gpuclf.models.tree.grower.words import label_of
+
+TILE = 256  # samples; no fewer than a team has lanes
 
 
 class Offers(NamedTuple):
@@ -140,3 +142,33 @@ def set_sides(reader: Reader, node: int, size: int, weight: int, is_left: bool, 
     offers.left_size[offer] = left_size
     offers.left_weight[offer] = weight if is_left else weight_of(reader, node) - weight
     offers.missing_left[offer] = missing_left_by_default(left_size, reader.nodes.size[node])
+
+
+@helper
+def score_side(reader: Reader, node: int, size: int, weight: int, scratch: Array) -> Any:
+    criterion = reader.search.criterion
+    if not is_allowed(reader, node, size, weight):
+        return -inf
+    if reader.search.in_integers[reader.nodes.tree[node]]:
+        near_terms, far_terms = integer_terms(reader, node, criterion, scratch)
+        return score_of_terms(reader, near_terms, weight, far_terms, weight_of(reader, node) - weight, criterion)
+    return score_in_floats(reader, node, weight, criterion, scratch)
+
+
+@helper
+def first_picked(reader: Reader) -> Any:
+    """Where a `TILE` of samples that are to be totalled may be appended in scratch."""
+    return count_labels(reader) * lanes()
+
+
+@helper
+def add_picked(reader: Reader, end: int, scratch: Array) -> Any:
+    """Add them to the totals, and return the weight of this lane's share."""
+    team_sync()
+    weight = 0
+    place = first_picked(reader) + lane()
+    while place < end:
+        weight += add_sample(reader.samples, scratch[place], scratch)
+        place += lanes()
+    team_sync()
+    return weight

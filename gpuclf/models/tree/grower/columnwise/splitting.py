@@ -20,9 +20,11 @@ from gpuclf.backend.kernels.teams import (
 from gpuclf.models.tree.grower.chunks import sizes_if_long
 from gpuclf.models.tree.grower.columnwise.best import offer_best
 from gpuclf.models.tree.grower.columnwise.buckets import room_to_sort
-from gpuclf.models.tree.grower.columnwise.random import TILE, offer_at_random
-from gpuclf.models.tree.grower.columnwise.reading import Reader, column_at, plain_value
+from gpuclf.models.tree.grower.columnwise.flags import find_sides_of_flag
+from gpuclf.models.tree.grower.columnwise.random import offer_at_random
+from gpuclf.models.tree.grower.columnwise.reading import Reader, column_at, prefetch_next_node, value_at
 from gpuclf.models.tree.grower.columnwise.sides import (
+    TILE,
     Offers,
     add_sample,
     clear_near,
@@ -33,12 +35,14 @@ from gpuclf.models.tree.grower.columnwise.sides import (
 )
 from gpuclf.models.tree.grower.compressed import count_at_most, rank_at
 from gpuclf.models.tree.grower.criteria import GAIN_RATIO, gain_ratio, node_score
+from gpuclf.models.tree.grower.marks import is_flag
 from gpuclf.models.tree.grower.records import NO_FEATURE, PickedNodes, Splits, SplitSearch, empty_splits
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
 from gpuclf.models.tree.grower.thresholds import set_no_split
 from gpuclf.models.tree.grower.words import row_of
 
 _MOST_TEAMS = 1 << 14  # about twice as many warps as a GPU runs at once
+_FEW_SAMPLES = 32  # whose values are fetched sooner than a bisection finds a threshold's rank
 _LARGE_TEAM = 256
 _LONG_TASK = 1 << 11  # samples, from which a task takes a large team
 
@@ -145,8 +149,12 @@ def _divide_nodes(
 ) -> None:
     """One item is a span of nodes."""
     for node in span:
+        prefetch_next_node(reader, node)
         if splits.feature[node] != NO_FEATURE:
-            _find_sides(reader, node, splits, sides)
+            if is_flag(reader.marks, splits.feature[node]):
+                find_sides_of_flag(reader, node, splits.feature[node], sides)
+            else:
+                _find_sides(reader, node, splits, sides)
             _divide(reader, node, splits, sides, out)
         team_sync()
         _total_left(reader, node, splits, out, scratch)
@@ -182,11 +190,7 @@ def _find_sides(reader: Reader, node: int, splits: Splits, sides: Array) -> None
     missing_left = splits.missing_left[node]
     first = reader.nodes.start[node] + lane()
     stop = reader.nodes.start[node] + reader.nodes.size[node]
-    if reader.plain is not None:
-        for sample in range(first, stop, lanes()):
-            value = plain_value(reader.plain, column, row_of(reader.samples.tags[sample]))
-            sides[sample] = (value <= threshold) | ((value != value) & missing_left)
-    if reader.listing is not None:
+    if reader.listing is not None and reader.nodes.size[node] > _FEW_SAMPLES:
         right = count_at_most(reader.listing.columns, column, threshold)
         left_again = reader.listing.columns.longest
         if missing_left and reader.listing.columns.has_missing:
@@ -194,6 +198,10 @@ def _find_sides(reader: Reader, node: int, splits: Splits, sides: Array) -> None
         for sample in range(first, stop, lanes()):
             rank = rank_at(reader.listing.columns, column, row_of(reader.samples.tags[sample]))
             sides[sample] = (rank < right) | (rank >= left_again)
+    else:
+        for sample in range(first, stop, lanes()):
+            value = value_at(reader, column, row_of(reader.samples.tags[sample]))
+            sides[sample] = (value <= threshold) | ((value != value) & missing_left)
 
 
 @helper

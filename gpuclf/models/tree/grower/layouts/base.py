@@ -94,6 +94,11 @@ class NumberedLayout(Layout):
         return NodeSamples(node, sample_of(self.any_list[place]), new_start, tree)
 
 
+def as_lines(samples: NumberedSamples) -> NumberedSamples:
+    """In the shape that `prefetch` takes."""
+    return NumberedSamples(*(field[None, :] for field in samples))
+
+
 def number_samples(rows: TreeRows) -> tuple[NumberedSamples, Array]:
     """Samples that keep the numbers ``tree · n + row``, and the numbers of those that are present."""
     xp = namespace(rows.weights)
@@ -119,8 +124,7 @@ class GeneralLayout(NumberedLayout):
         return best_splits(self.scan(nodes, features), self.values)
 
     def _scan_of(self, nodes: PickedNodes, features: Array, lists: SortedLists, has_missing: bool) -> Scan:
-        lines = NumberedSamples(*(field[None, :] for field in self.samples))
-        return Scan(self.search, nodes, features, has_missing, lists, self.samples, lines)
+        return Scan(self.search, nodes, features, has_missing, lists, self.samples, as_lines(self.samples))
 
 
 def chunk_total_bytes(xp: Namespace, size: RowSize) -> int:

@@ -10,7 +10,7 @@ from gpuclf.models.tree.grower.columns import PlainColumns
 from gpuclf.models.tree.grower.columnwise.reading import Listing, Reader
 from gpuclf.models.tree.grower.columnwise.splitting import divide_samples, find_splits
 from gpuclf.models.tree.grower.compressed import CompressedColumns
-from gpuclf.models.tree.grower.layouts.base import NumberedLayout, RowSize, number_samples
+from gpuclf.models.tree.grower.layouts.base import NumberedLayout, RowSize, as_lines, number_samples
 from gpuclf.models.tree.grower.records import NO_FEATURE, Children, Level, PickedNodes, Splits, SplitSearch
 from gpuclf.models.tree.grower.roots import TreeRows, root_level
 from gpuclf.models.tree.grower.scan.orderings import NumberedSamples
@@ -99,7 +99,9 @@ class Compressed(_Columnwise):
         return namespace(features).where(self.is_empty[features], NO_FEATURE, features)
 
     def _reader(self, nodes: PickedNodes) -> Reader:
-        return Reader(self.search, nodes, self.samples, self.listing.columns.marks, plain=None, listing=self.listing)
+        return Reader(
+            self.search, nodes, self.samples, as_lines(self.samples), self.listing.columns.marks, None, self.listing
+        )
 
 
 @dataclass
@@ -115,4 +117,4 @@ class Plain(_Columnwise):
         return cls(search, *_present_samples(rows), columns), root_level(rows)
 
     def _reader(self, nodes: PickedNodes) -> Reader:
-        return Reader(self.search, nodes, self.samples, self.columns.marks, plain=self.columns, listing=None)
+        return Reader(self.search, nodes, self.samples, as_lines(self.samples), self.columns.marks, self.columns, None)

@@ -14,6 +14,7 @@ from gpuclf.models.tree.grower.layouts.base import (
     GeneralLayout,
     NodeSamples,
     RowSize,
+    as_lines,
     chunk_total_bytes,
     number_samples,
 )
@@ -71,7 +72,7 @@ class Unsorted(GeneralLayout):
             return splits_at(self.scan(nodes, features), self.values, random_fractions(nodes.key, features))
         samples = NumberedSamples(*(field[self.numbers] for field in self.samples))
         columns = PlainColumns.view_of(self.columns)
-        reader = Reader(self.search, nodes, samples, columns.marks, columns, listing=None)
+        reader = Reader(self.search, nodes, samples, as_lines(samples), columns.marks, columns, listing=None)
         return find_splits(reader, features, at_random=True)
 
     def _sort_by_keys(self, nodes: PickedNodes, features: Array) -> SortedLists:
