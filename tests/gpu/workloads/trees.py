@@ -98,6 +98,7 @@ def a_level_of_several_spans(xp):
     return Picker(xp, WHOLE, min_rows=xp.asarray([4], dtype=xp.int32)).pick(level, 0)[:-1]
 
 
+@mock.patch("gpuclf.models.tree.grower.compressed._CELLS_FOR_A_PLACE", 0)  # as if X were far sparser
 def sparse_columns(xp):
     """Some are filtered and some looked up, with negative and missing values, and a team of each size."""
     X, y, weights = _table(2100, 70, np.float64)
@@ -128,3 +129,11 @@ def a_stump_on_more_rows_than_a_span(xp):
     X, y, _ = move(_table(1500, 2, np.float32), xp)
     forest = gpuclf.RandomForestClassifier(2, max_depth=2, random_state=3).fit(X, y)
     return forest.predict_proba(X)
+
+
+def one_hot_columns(xp):
+    """They are flags, which are split by the rows' marks."""
+    X, y, weights = _table(300, 3, np.float64)
+    X, y, weights = move((np.hstack([X, -np.eye(9)[(y + np.arange(300) % 7)]]), y, weights), xp)
+    trees = [gpuclf.DecisionTreeClassifier(splitter=way, max_depth=4, random_state=0) for way in ("best", "random")]
+    return [_arrays(tree.fit(X, y, weights), X) for tree in trees]

@@ -34,8 +34,10 @@ def csr_on(xp, X):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("weighted", [False, True])
-def test_a_tree_on_sparse_rows_is_the_one_that_array_code_grows_on_dense_ones(params, weighted, xp):
+@pytest.mark.parametrize(("weighted", "has_table"), [(False, False), (True, False), (True, True)])
+def test_sparse_rows_give_the_tree_that_array_code_grows_on_dense_ones(params, weighted, has_table, xp, monkeypatch):
+    if not has_table:  # of ranks, as in a far sparser X
+        monkeypatch.setattr("gpuclf.models.tree.grower.compressed._CELLS_FOR_A_PLACE", 0)
     X, y, weights = table(len(params))
     data = (y, weights if weighted else None)
     with override(kernels=False):

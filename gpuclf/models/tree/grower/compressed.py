@@ -25,6 +25,7 @@ from gpuclf.ops.scatter import put, repeat_numbers, scatter_sum
 from gpuclf.ops.sparse import SparseRows
 
 _GPU_SPAN = 16
+_CELLS_FOR_A_PLACE = 16  # up to which a sparse X gets a table of all its ranks
 
 
 class CompressedColumns(NamedTuple):
@@ -37,7 +38,7 @@ class CompressedColumns(NamedTuple):
     values: Array  # [places] float64, with NaN for missing
     common: Array  # [C] the rank of the common value
     # For looking up rows, there is one of these two.
-    ranks: Array | None  # [C, n] int32, if X is dense
+    ranks: Array | None  # [C, n] int32, unless X is very sparse
     by_row: Array | None  # [places] each column's pairs of a row and its rank, ascending. The common value's row is n
     longest: int  # the most places of a column
     has_missing: bool
@@ -93,16 +94,22 @@ class CompressedColumns(NamedTuple):
         values = values[order]
         first = starts[repeat_numbers(lengths, places.shape[0], xp.int64)]
         ranks = xp.maximum(first_of_equals(values) - first, 0)
-        pairs = put(ranks, order, pair(rows[order], ranks))  # in the order of the rows
-        by_row = pairs[low_half(xp.sort(pair(columns, places), stable=False))]
+        in_rows = put(ranks, order, ranks)  # in the order of the rows
+        common = in_rows[listed.shape[0] :]
+        table = by_row = None
+        if matrix.n_rows * matrix.n_features <= _CELLS_FOR_A_PLACE * places.shape[0]:
+            table = xp.repeat(xp.astype(common, xp.int32)[:, None], matrix.n_rows, axis=1)
+            table[columns[: listed.shape[0]], rows[: listed.shape[0]]] = in_rows[: listed.shape[0]]
+        else:
+            by_row = pair(rows, in_rows)[low_half(xp.sort(pair(columns, places), stable=False))]
         return cls(
             column_of=features[None, :],
             starts=starts[:-1],
             stops=starts[1:],
             entries=pair(ranks, rows[order] % matrix.n_rows),
             values=xp.where(xp.isinf(values), nan, values),
-            common=low_half(pairs[listed.shape[0] :]),
-            ranks=None,
+            common=common,
+            ranks=table,
             by_row=by_row,
             longest=int(xp.max(lengths)),
             has_missing=bool(xp.any(is_missing)),
