@@ -13,8 +13,10 @@ from gpuclf.models.tree.settings import TreeSettings
 from gpuclf.ops.rows import is_sparse
 
 # Keeping a feature sorted costs about this many times less per level than sorting it when it is drawn.
-_SORTING_COST = 10
+_GPU_SORTING_COST = 10
 _CPU_SORTING_COST = 5
+# A regression tree's float sums follow the order of its samples, so every device must choose alike for it.
+_REGRESSION_SORTING_COST = 3
 
 
 def layouts_for(batch: Batch, settings: TreeSettings) -> tuple[type[Layout], ...]:
@@ -30,9 +32,9 @@ def layouts_for(batch: Batch, settings: TreeSettings) -> tuple[type[Layout], ...
         return (Compressed,)
     if not settings.splitter.takes_best_splits:
         return (Plain,)
-    # A regression tree's float sums follow the order of its samples, so every device must choose alike for it.
     classifies_on_a_cpu = batch.classes is not None and not xp.gpu_shapes
-    if batch.n_features > (_CPU_SORTING_COST if classifies_on_a_cpu else _SORTING_COST) * settings.n_drawn:
+    sorting_cost = _CPU_SORTING_COST if classifies_on_a_cpu else _GPU_SORTING_COST
+    if batch.n_features > (_REGRESSION_SORTING_COST if batch.classes is None else sorting_cost) * settings.n_drawn:
         return (Compressed,)
     if classifies_on_a_cpu and (
         settings.orders_categories or batch.once(is_mostly_common, partial(is_mostly_common, batch.X))
