@@ -120,6 +120,13 @@ def features_that_are_looked_up(xp):
     return [_arrays(tree.fit(table, y), table) for table in (X, xp.astype(X, xp.float64))]
 
 
+def random_thresholds_on_sparse_columns_with_a_table_of_ranks(xp):
+    X, y, _ = _table(120, 6, np.float64)
+    X = gpuclf.to_device(sparse.csr_array(X * (np.abs(X) > 0.5)), xp)
+    model = gpuclf.DecisionTreeClassifier(splitter="random", max_depth=3, random_state=0)
+    return _arrays(model.fit(X, move(y, xp)), X)
+
+
 def a_root_of_more_chunks_than_a_group(xp):
     X, y, _ = move(_table(4200, 2, np.float64), xp)
     return _arrays(gpuclf.DecisionTreeClassifier(max_depth=1, random_state=7).fit(X, y), X[:10])

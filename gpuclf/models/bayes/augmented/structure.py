@@ -5,7 +5,7 @@ import math
 from gpuclf.backend import Array, namespace
 from gpuclf.core.batch import Batch
 from gpuclf.models.bayes.augmented.counting import ValueSlots, count_with_later
-from gpuclf.ops.classwise import safe_divide
+from gpuclf.ops.classwise import safe_divide, small_product
 
 # Informations that are equal on paper differ by rounding, and by device. Within this many nats, the first one wins.
 _TIE = 1e-10
@@ -25,14 +25,20 @@ def conditional_information(batch: Batch, codes: Array, places: Array, widths: t
         earlier = membership[sum(widths[: some.start]) : sum(widths[: some.stop]), some].T
         later = membership[sum(widths[: some.start + 1]) :, some.start + 1 :]
         joint = safe_divide(counts, total[..., None, None, None])  # p(a, b, k)
-        own = joint @ later  # p(a, k)
-        other = earlier @ joint  # p(b, k)
-        classes = other @ later  # p(k)
-        by_slot = earlier @ _p_log_p(joint) - _p_log_p(other)
-        pairs = xp.sum(by_slot @ later - earlier @ _p_log_p(own) + _p_log_p(classes), axis=2)
+        own = _by_feature(joint, later)  # p(a, k)
+        other = small_product(earlier, joint)  # p(b, k)
+        classes = _by_feature(other, later)  # p(k)
+        by_slot = small_product(earlier, _p_log_p(joint)) - _p_log_p(other)
+        pairs = xp.sum(_by_feature(by_slot, later) - small_product(earlier, _p_log_p(own)) + _p_log_p(classes), axis=2)
         information[:, :, some, some.start + 1 :] = xp.where(xp.any(classes > 0, axis=2), pairs, -math.inf)
     above_diagonal = xp.where(xp.arange(d)[:, None] < xp.arange(d), information, -math.inf)
     return xp.maximum(above_diagonal, above_diagonal.mT)
+
+
+def _by_feature(table: Array, membership: Array) -> Array:
+    """``table @ membership`` as one product, since CuPy takes many launches to broadcast an operand."""
+    xp = namespace(table)
+    return xp.reshape(xp.reshape(table, (-1, table.shape[-1])) @ membership, (*table.shape[:-1], membership.shape[1]))
 
 
 def _p_log_p(p: Array) -> Array:

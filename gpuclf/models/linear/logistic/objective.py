@@ -184,7 +184,7 @@ class Objective:
         count = coordinates.contrasts.shape[-1]
         classes = np.eye(self.batch.n_classes)
         one, other = class_pairs(len(classes), host)
-        gap = contrasts.mT @ move((classes[one] - classes[other]).T, xp)
+        gap = small_product(contrasts.mT, move((classes[one] - classes[other]).T, xp))
         penalty = xp.concat([coordinates.penalty] * count, axis=-1)
         return _HessianParts(
             couplings=xp.reshape(gap[..., :, None, :] * gap[..., None, :, :], (*gap.shape[:3], count * count, -1)),
