@@ -63,9 +63,10 @@ class KernelCache(caching.NullCache):
         return f"{self.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.nbc"
 
     def load_overload(self, types: Any, context: Any) -> Any:
+        name = self._file_name(types, context)
         for folder in folders():
             try:
-                stored = zlib.decompress((folder / self._file_name(types, context)).read_bytes())
+                stored = zlib.decompress((folder / name).read_bytes())
             except (OSError, zlib.error):
                 continue
             return compiler.CompileResult._rebuild(context, *pickle.loads(stored))

@@ -101,18 +101,17 @@ class RoundGrower:
         self.n_drawn = n_drawn
         self.trees = terms.table.shape[0]
         _, self.features, self.rows = bins.by_feature.shape
-        self.slot_words = bins.words
         self._make_room(min(max_leaves, _FIRST_ROOM))
 
     def _make_room(self, leaves: int) -> None:
         xp = self.xp
         self.leaves = leaves
         self.places = 2 * leaves - 1
-        self.tree_work = 3 * self.rows * (entries_in_a_row(self.bins) + 4) + 2 * leaves * self.slot_words
+        self.tree_work = 3 * self.rows * (entries_in_a_row(self.bins) + 4) + 2 * leaves * self.bins.words
         self.plan = _plan(xp, self.trees, self.rows, leaves, self.tree_work)
         if xp.compiled and not self.plan.takes_whole_trees:
             spare_slots = 0 if xp.gpu_shapes else self.plan.n_spans - 1
-            self.histograms = xp.empty((self.trees, leaves + spare_slots, self.slot_words), dtype=xp.int64)
+            self.histograms = xp.empty((self.trees, leaves + spare_slots, self.bins.words), dtype=xp.int64)
         if xp.compiled:
             growth = _empty_growth(xp, self.trees, leaves, self.features)
             self.space = Workspace(growth, empty_lists(self.present, self.trees, self.plan.n_spans, self.places))
@@ -157,7 +156,7 @@ class RoundGrower:
 
     def _grow_by_kernels(self, inputs: RoundInput) -> None:
         if self.plan.takes_whole_trees:
-            histograms = (self.leaves, self.slot_words)
+            histograms = (self.leaves, self.bins.words)
             lanes = WARP if self.trees >= _GPU_WARPS else _BLOCK_LANES
             grow_whole_trees[self.trees](inputs, self.space, steps=self.tree_work, scratch=histograms, lanes=lanes)
         else:
@@ -167,7 +166,7 @@ class RoundGrower:
         n_spans = self.plan.n_spans
         histograms = self.histograms
         share_slot = self.xp.gpu_shapes
-        search_work = 2 * self.slot_words / self.features
+        search_work = 2 * self.bins.words / self.features
         if share_slot:
             histograms[...] = 0
         for step in range(self.leaves):

@@ -38,7 +38,7 @@ def add_many_rounds(grower: RoundGrower, training: Training, active: Array, most
     n_boosters = training.rounds.shape[0]
     round_work = grower.tree_work * grower.trees // n_boosters
     inputs = RoundInput(grower.bins, grower.terms, training.derivatives.pairs, active, None)
-    histograms = (grower.leaves, grower.slot_words)
+    histograms = (grower.leaves, grower.bins.words)
     grown = []
     for rounds in slices(most, MOST_ITEM_WORK // round_work):
         count = rounds.stop - rounds.start

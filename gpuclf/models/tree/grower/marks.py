@@ -56,10 +56,7 @@ class Marks(NamedTuple):
 
     def are_flags(self, features: int) -> Array | None:
         """``[d]``, if marks are made."""
-        if not self.are_made:
-            return None
-        word, bit = bit_of(namespace(self.flags).arange(features), self.flags.shape[0])
-        return (self.flags[word] >> bit) & 1 == 1
+        return is_flag(self, namespace(self.flags).arange(features)) if self.are_made else None
 
     def for_trees(self, data_set: Array, categorical: Array) -> Self:
         """Each tree has its own values of the ``categorical`` features, so these are not flags."""
