@@ -98,7 +98,8 @@ def _helper(flat: Flat, in_team: bool) -> Any:
     if flat.function is add_rotate_xor:
         return _CudaFunction("add_rotate_xor", _cuda_types.Tuple([_INT64, _INT64]))
     if in_team and flat.function.__module__ == teams.__name__:
-        return _CudaFunction(flat.function.__name__)
+        counts = flat.function in (teams.team_count, teams.team_count_before)
+        return _CudaFunction(flat.function.__name__, _INT64 if counts else None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
         return jit.rawkernel(mode="numpy", device=True)(_function(flat, flat.definition, in_team))

@@ -65,18 +65,31 @@ template <class T> __device__ inline T team_sum(T value) {
   return team_reduce(value, [](T a, T b) { return a + b; });
 }
 
+// The sum over the warps before this one, of the value of each one's last lane.
+template <class T> __device__ inline T sum_of_earlier_warps(T value) {
+  if constexpr (WARPS == 1) return 0;
+  int warp = threadIdx.x % WARPS;
+  T total = value_of_warp(value, warp);
+  return butterfly<WARPS>(warp < threadIdx.x / WARP ? total : T(0), [](T a, T b) { return a + b; });
+}
+
 template <class T> __device__ inline T team_cumulative_sum(T value) {
 #pragma unroll
   for (int distance = 1; distance < WARP; distance *= 2) {
     T before = __shfl_up_sync(WHOLE_WARP, value, distance);
     if (threadIdx.x % WARP >= distance) value += before;
   }
-  if constexpr (WARPS > 1) {
-    int warp = threadIdx.x % WARPS;
-    T total = value_of_warp(value, warp);
-    value += butterfly<WARPS>(warp < threadIdx.x / WARP ? total : T(0), [](T a, T b) { return a + b; });
-  }
-  return value;
+  return value + sum_of_earlier_warps(value);
+}
+
+__device__ inline long long team_count(bool flag) {
+  if constexpr (WARPS == 1) return __popc(__ballot_sync(WHOLE_WARP, flag));
+  else return team_sum(int(flag));
+}
+
+__device__ inline long long team_count_before(bool flag) {
+  unsigned votes = __ballot_sync(WHOLE_WARP, flag);
+  return __popc(votes & ((1u << threadIdx.x % WARP) - 1)) + sum_of_earlier_warps(__popc(votes));
 }
 
 template <class T> __device__ inline T team_last(T value) {

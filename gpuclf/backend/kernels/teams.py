@@ -56,6 +56,18 @@ def team_cumulative_sum(value: Any) -> Any:
 
 
 @helper
+def team_count(flag: bool) -> int:
+    """How many lanes have the flag. For a warp this is one vote, where a sum takes five shuffles."""
+    return 1 if flag else 0
+
+
+@helper
+def team_count_before(flag: bool) -> int:
+    """How many of the lanes before this one have the flag."""
+    return 0
+
+
+@helper
 def team_last(value: Any) -> Any:
     """The last lane's value."""
     return value

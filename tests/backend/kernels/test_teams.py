@@ -8,6 +8,8 @@ from gpuclf.backend import kernel, to_host
 from gpuclf.backend.kernels.teams import (
     lane,
     lanes,
+    team_count,
+    team_count_before,
     team_cumulative_sum,
     team_last,
     team_max,
@@ -54,6 +56,27 @@ def test_a_team_of_any_size_gives_the_same_results(team, width, put, xp):
     assert_array_equal(to_host(sums), table.cumsum(axis=1))
     expected = [table.min(axis=1) / 2, table.max(axis=1) / 2, (table % 2).sum(axis=1), table.sum(axis=1)]
     assert_array_equal(to_host(found).T, expected)
+
+
+@kernel
+def list_positives(row, /, table, lists):
+    count = 0
+    for start in range(0, table.shape[1], lanes()):
+        column = start + lane()
+        is_positive = column < table.shape[1] and table[row, column] > 0
+        slot = count + team_count_before(is_positive)
+        if is_positive:
+            lists[row, slot] = column
+        count += team_count(is_positive)
+
+
+@pytest.mark.parametrize("team", [1, 32, 128])
+def test_a_team_lists_the_flagged_elements_in_order(team, put, xp):
+    table = np.random.default_rng(0).integers(-3, 4, (3, 300)) + np.array([[0], [-9], [9]])
+    lists = xp.full(table.shape, -1)
+    list_positives[3](put(table), lists, lanes=team)
+    for row, listed in zip(table, to_host(lists), strict=True):
+        assert_array_equal(listed[listed >= 0], np.flatnonzero(row > 0))
 
 
 @kernel
