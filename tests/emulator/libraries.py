@@ -183,6 +183,7 @@ def _eigh(matrices, triangle="L", with_vectors=True):
 
     _workspace = cupy.empty(SOLVER_BYTES * (matrices.size // matrices.shape[-1] ** 2), dtype=np.uint8)
     values, vectors = _solver(partial(np.linalg.eigh, UPLO=triangle), matrices.copy())
+    _view(vectors)[..., ::2] *= -1  # cuSOLVER's signs are not LAPACK's
     return values, _upload(_view(vectors).mT).swapaxes(-2, -1)  # stored by columns, as CuPy's are
 
 

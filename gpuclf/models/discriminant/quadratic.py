@@ -16,9 +16,11 @@ from gpuclf.models.discriminant.descriptions import DISCRIMINANT
 from gpuclf.models.discriminant.shrinkage import SHRINKAGE, shrink
 from gpuclf.ops.classwise import safe_divide, safe_log
 from gpuclf.ops.elementwise import multiply_add
-from gpuclf.ops.linalg.whitening import whiten, whiten_definite
+from gpuclf.ops.linalg.whitening import eigh, whiten, whiten_definite
 from gpuclf.ops.moments import OUT_OF_RANGE, Form, Moments, class_moments
 from gpuclf.ops.rows import NARROW
+
+_LARGE_SHARE = 0.6  # of an axis's largest entry. Entries often tie for the largest, and rounding would then choose
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
     scalings_ : array of shape (n_classes, n_features)
         The variances along each class's principal axes, largest first.
     rotations_ : array of shape (n_classes, n_features, n_features)
-        Those axes, as columns.
+        Those axes, as columns, with the same signs on every device.
     $common_attributes
 
     Examples
@@ -188,10 +190,12 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
 
     def _principal_axes(self) -> tuple[Array, Array]:
         xp = namespace(self.means_)
-        # The library's solver, since gpuclf's Jacobi kernel gives the axes other signs. Class by class, since
-        # cuSOLVER's solver for a stack is made for narrow matrices.
-        values, vectors = zip(*map(xp.linalg.eigh, xp.unstack(self.covariance_)), strict=True)
-        return xp.flip(xp.stack(values), axis=-1), xp.flip(xp.stack(vectors), axis=-1)
+        values, vectors = eigh(self.covariance_)
+        # Solvers differ on signs, so make each axis's first large entry positive.
+        sizes = xp.abs(vectors)
+        is_large = xp.astype(sizes > xp.max(sizes, axis=1, keepdims=True) * _LARGE_SHARE, xp.int8)
+        leading = xp.take_along_axis(vectors, xp.argmax(is_large, axis=1, keepdims=True), axis=1)
+        return xp.flip(values, axis=-1), xp.flip(xp.where(leading < 0, -vectors, vectors), axis=-1)
 
     @fitted_attribute
     def scalings_(self) -> Array:
