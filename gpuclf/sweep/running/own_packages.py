@@ -6,6 +6,7 @@ of a module may have changed since it was imported, on the disk or in memory, so
 
 import sys
 import sysconfig
+from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,7 +24,17 @@ def find_own_packages() -> list[str]:
     own -= {name.partition(".")[0] for name, file in files.items() if file.suffix != ".py" or _is_installed(file)}
     # Some are loaded as Python starts, so a worker has them too.
     own -= {"sitecustomize", "usercustomize"}
-    return [name for name in own if name in loaded and loaded[name].__name__ == name]
+    own = {name for name in own if name in loaded and loaded[name].__name__ == name}
+    if places := {files[name].parents[hasattr(loaded[name], "__path__")] for name in own.intersection(files)}:
+        own -= _recorded_in(places)
+    return list(own)
+
+
+def _recorded_in(folders: set[Path]) -> set[str]:
+    """The top-level modules that an installer has put in these folders, as ``pip install --target`` does."""
+    found = metadata.distributions(path=list(map(str, folders)))
+    lines = (line for distribution in found for line in (distribution.read_text("RECORD") or "").splitlines())
+    return {line.partition(",")[0].partition("/")[0].removesuffix(".py") for line in lines}
 
 
 def _is_installed(file: Path) -> bool:
