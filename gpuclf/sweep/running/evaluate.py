@@ -31,6 +31,7 @@ from gpuclf.sweep.study.sources.streams import Sample
 from gpuclf.sweep.study.sources.tables import TableCell
 
 ANSWER_BYTES = 96  # the most for one candidate, test row and class, while they are scored
+_STATUS_NAMES = np.array([Status(code).name.lower() for code in range(len(Status))], dtype=object)
 
 
 @dataclass
@@ -201,41 +202,48 @@ def _test_candidates(
             outcome.candidate_scores[score][at] = np.where(failed, np.nan, values)
 
 
+def _as_lists(table: np.ndarray, absent: np.ndarray | None = None) -> pa.Array:
+    """A list for each row of the table."""
+    starts = np.arange(0, table.size + 1, table.shape[1], dtype=np.int32)
+    return pa.ListArray.from_arrays(starts, table.ravel(), mask=None if absent is None else pa.array(absent))
+
+
 def as_rows(study: Study, name: str, numbers: np.ndarray, outcome: Outcome, device: str) -> pa.Table:
     """The outcome of the data sets with these numbers, as rows of results or patches of them."""
     spec = study.spec
     grid = spec.grids[name]
     count = len(numbers)
     cells, replicates = np.divmod(numbers, spec.replicates)
+    cells, cell_of = np.unique(cells, return_inverse=True)
+    of_cells = cell_columns([spec.cells[cell] for cell in cells])
+    if drawn := [opened.test_problem for cell in cells if isinstance(opened := study.open_cells[cell], ProblemCell)]:
+        of_cells["bayes_accuracy"] = tuple(problem.bayes_accuracy() for problem in drawn)
+    schema = row_schema(spec)
     won = outcome.winner >= 0
     is_patch = study.earlier_winners(numbers, name) >= 0
     columns = {
-        **cell_columns([spec.cells[cell] for cell in cells]),
+        **{key: pa.array(values, schema.field(key).type).take(cell_of) for key, values in of_cells.items()},
         "replicate": replicates,
-        "model": [name] * count,
-        "params": [grid.labels[winner] if winner >= 0 else "{}" for winner in outcome.winner],
+        "model": pa.repeat(name, count),
+        "params": np.array([*grid.labels, "{}"], dtype=object)[outcome.winner],
         "val_score": np.where(won, outcome.val_scores[np.arange(count), outcome.winner], np.nan),
         "n_tied": outcome.n_tied,
         "at_grid_edge": won & grid.at_edge[outcome.winner],
         "n_clipped": pa.array(outcome.scores["n_clipped"], pa.int64(), from_pandas=True),  # which makes NaN null
         "seconds": np.full(count, outcome.seconds / count),
-        "device": [device] * count,
-        "status": pa.array([Status(status).name.lower() for status in outcome.status], mask=is_patch),
+        "device": pa.repeat(device, count),
+        "status": pa.array(_STATUS_NAMES[outcome.status], pa.string(), mask=is_patch),
         "error": outcome.errors,
-        listed("val_score"): list(outcome.val_scores),
-        listed("error"): [errors.tolist() if errors.any() else None for errors in outcome.candidate_errors],
+        listed("val_score"): _as_lists(outcome.val_scores),
+        listed("error"): _as_lists(outcome.candidate_errors, ~outcome.candidate_errors.any(axis=1)),
     }
-    drawn = [opened.test_problem for cell in cells if isinstance(opened := study.open_cells[cell], ProblemCell)]
-    if drawn:
-        columns["bayes_accuracy"] = [problem.bayes_accuracy() for problem in drawn]
     label = spec.cells[cells[0]].problem
     standard = [score for score in MEASURED if spec.can_score(label, STANDARD[score])]
     for score in [*standard, *study.scores_to_add(numbers, name)]:
         columns[score] = outcome.scores[score]
         columns[error_column(score)] = outcome.score_errors.get(score)
-        columns[listed(score)] = list(outcome.candidate_scores[score]) if spec.select.test_candidates else None
-    schema = row_schema(spec)
-    blank = [None] * count
+        columns[listed(score)] = _as_lists(outcome.candidate_scores[score]) if spec.select.test_candidates else None
+    blank = pa.nulls(count)
     return pa.Table.from_arrays(
         [blank if columns.get(key) is None else columns[key] for key in schema.names], schema=schema
     )
