@@ -69,13 +69,22 @@ def _substitute(factors: Array, system: int, vectors: Array) -> None:
             vectors[system, column] -= factors[system, row, column] * value
 
 
-@kernel
-def _solve_each(system: int, /, matrices: Array, least: float, factors: Array, vectors: Array, solved: Array) -> None:
-    """A matrix's eigenvalues are all above ``least`` if and only if ``matrix − least I`` is definite."""
+@helper
+def solve_if_definite(matrices: Array, system: int, least: float, factors: Array, vectors: Array) -> bool:
+    """Replace a vector by the solution, if the matrix's eigenvalues are all above ``least``, and say whether they are.
+
+    They are if and only if ``matrix − least I`` is definite.
+    """
     definite = _factorise(matrices, system, least, factors)
     if definite:
         _factorise(matrices, system, 0.0, factors)
         _substitute(factors, system, vectors)
+    return definite
+
+
+@kernel
+def _solve_each(system: int, /, matrices: Array, least: float, factors: Array, vectors: Array, solved: Array) -> None:
+    definite = solve_if_definite(matrices, system, least, factors, vectors)
     if lane() == 0:
         solved[system] = definite
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numpy import sqrt
 
 from gpuclf.backend import Array, helper, kernel, namespace
-from gpuclf.ops.linalg.cholesky import solve_definite, suits_cholesky
+from gpuclf.ops.linalg.cholesky import solve_definite, solve_if_definite, suits_cholesky
 from gpuclf.ops.linalg.jacobi import diagonalise, jacobi_steps, suits_jacobi
 from gpuclf.ops.linalg.whitening import ROUNDING, eigh
 
@@ -32,9 +32,9 @@ def newton_step(systems: NewtonSystems) -> Array:
     count = math.prod(lead)
     stack = NewtonSystems(*(xp.reshape(field, (count, *field.shape[-2:])) for field in systems))
     if xp.gpu_shapes and suits_jacobi(stack.hessian):  # one launch, and no wait to learn which Hessians are definite
-        scaled, vectors = xp.empty((2, count, size, size), dtype=xp.float64)
+        damped, work = xp.empty((2, count, size, size), dtype=xp.float64)
         step = xp.empty((count, size), dtype=xp.float64)
-        _step_of_each[count](stack, scaled, vectors, step, steps=jacobi_steps(size))
+        _step_of_each[count](stack, damped, work, step, steps=jacobi_steps(size))
     else:
         scale = 1 / xp.sqrt(xp.maximum(xp.linalg.diagonal(stack.hessian), 1.0))
         damped = stack.hessian * scale[:, None, :] * scale[..., None] + stack.damping * xp.eye(size, dtype=xp.float64)
@@ -67,26 +67,36 @@ def _scale_of(systems: NewtonSystems, item: int, unknown: int) -> float:
     return 1 / sqrt(max(systems.hessian[item, unknown, unknown], 1.0))
 
 
-@kernel
-def _step_of_each(item: int, /, systems: NewtonSystems, scaled: Array, vectors: Array, step: Array) -> None:
-    """One item is one system, which is solved along each of its eigenvectors."""
+@helper
+def _step_where_curved(systems: NewtonSystems, item: int, damped: Array, vectors: Array, step: Array) -> None:
+    """`_solve_where_curved` for one system, along each of its eigenvectors."""
     size = step.shape[1]
-    for row in range(size):
-        step[item, row] = 0.0
-        for column in range(row + 1):
-            scale = _scale_of(systems, item, row) * _scale_of(systems, item, column)
-            scaled[item, row, column] = systems.hessian[item, row, column] * scale
-    diagonalise(scaled, vectors, item)
-    damping = systems.damping[item, 0, 0]
+    diagonalise(damped, vectors, item)
     largest = 1.0
     for direction in range(size):
-        largest = max(largest, scaled[item, direction, direction] + damping)
+        step[item, direction] = 0.0
+        largest = max(largest, damped[item, direction, direction])
     for direction in range(size):
-        curvature = scaled[item, direction, direction] + damping
+        curvature = damped[item, direction, direction]
         if curvature > ROUNDING * largest:
             slope = 0.0
             for row in range(size):
-                vectors[item, row, direction] *= _scale_of(systems, item, row)
-                slope += systems.gradient[item, 0, row] * vectors[item, row, direction]
+                slope += systems.gradient[item, 0, row] * _scale_of(systems, item, row) * vectors[item, row, direction]
             for row in range(size):
-                step[item, row] -= slope / curvature * vectors[item, row, direction]
+                step[item, row] += slope / curvature * vectors[item, row, direction]
+
+
+@kernel
+def _step_of_each(item: int, /, systems: NewtonSystems, damped: Array, work: Array, step: Array) -> None:
+    """One item is one system."""
+    size = step.shape[1]
+    for row in range(size):
+        step[item, row] = systems.gradient[item, 0, row] * _scale_of(systems, item, row)
+        for column in range(row + 1):
+            scale = _scale_of(systems, item, row) * _scale_of(systems, item, column)
+            damped[item, row, column] = systems.hessian[item, row, column] * scale
+        damped[item, row, row] += systems.damping[item, 0, 0]
+    if not solve_if_definite(damped, item, _SAFELY_CURVED, work, step):
+        _step_where_curved(systems, item, damped, work, step)
+    for row in range(size):
+        step[item, row] *= -_scale_of(systems, item, row)
