@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gpuclf.backend import Array, batch_size, map_blocks, move, namespace, to_host
+from gpuclf.backend import Array, Namespace, batch_size, fused, map_blocks, move, namespace, to_host
 from gpuclf.backend.devices import csr_matrix_of
 from gpuclf.core.batch import Batch, Fitted, Path, Status
 from gpuclf.models.neighbors.geometry import Geometry
@@ -42,12 +42,15 @@ class Candidate(NamedTuple):
 Scheme: TypeAlias = int | Candidate
 
 
+@fused
+def _ratio_to(xp: Namespace, distances: Array, nearest: Array) -> Array:
+    return xp.where(distances == 0, 1.0, nearest / distances)
+
+
 @np.errstate(invalid="ignore")
 def inverse_power(distances: Array, power: int) -> Array:
     """Weights ``1 / distance**power`` for lists ``[..., k, q]``. Exact matches, if any, share the whole vote."""
-    xp = namespace(distances)
-    # Relative to the nearest neighbour, so that nothing overflows.
-    ratio = xp.where(distances == 0, 1.0, distances[..., :1, :] / distances)
+    ratio = _ratio_to(distances, distances[..., :1, :])  # relative, so that nothing overflows
     return ratio if power == 1 else ratio * ratio
 
 

@@ -7,6 +7,9 @@ Queries go in leaf order, so the last queries' k-th totals give a good first gue
 guess is too small, the walk starts again with a larger one. If it is too large, the list fills up, is truncated
 to its first k, and the last of those becomes the bound.
 
+On a GPU a team walks as one thread would, and its lanes share the points of each leaf and the entries of the list.
+With a list for each thread, the lists would overflow the caches.
+
 A walk keeps no stack. Its state is the next node to visit and a *trail*, in which bit i is set while the sibling of
 that node's i-th ancestor is still to be visited. Bit 0 is for the node's own sibling. The root's sibling is node 0.
 """
@@ -17,7 +20,7 @@ from typing import NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, helper, kernel, namespace, spans
-from gpuclf.backend.kernels.teams import WARP
+from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_count, team_count_before, team_sync
 from gpuclf.models.neighbors.search.distances import FAR, NEAR, ROOT_SLACK, Neighbors, pair_total, precedes, root, term
 from gpuclf.models.neighbors.search.kdtree import (
     LOWEST_ROW,
@@ -29,12 +32,13 @@ from gpuclf.models.neighbors.search.kdtree import (
     negated_high_at,
     tilted,
 )
-from gpuclf.models.neighbors.search.sorting import Lists, distribute, shell_sort, stride_of
+from gpuclf.models.neighbors.search.sorting import Lists, sort_list
 
 _WALK_OVER = 0  # the root's sibling
 
-_GPU_ITEMS = 1 << 18  # enough to fill a GPU; only with more queries than this does an item take several
-_MOST_GPU_QUERIES = 8  # of one item
+_GPU_ITEMS = 1 << 15  # enough to fill a GPU; only with more queries than this does an item take several
+_MOST_GPU_QUERIES = 32  # of one item
+_MOST_IN_A_TEAM = 2048  # neighbours. A team's sort takes a time that grows as their square
 
 _MOST_FEATURES_TO_GUESS = 4  # past this, radii vary too much between queries for a guess to pay
 _GUESS_DEVIATIONS = 1.7  # a guess aims at k points and this many standard deviations more
@@ -128,13 +132,19 @@ def _list_leaf(
 ) -> int:
     """Add a leaf's points within ``reach`` to the list at ``start``, and return its new length."""
     features, squared = measure_of(search.measure)
-    for place in range(first_point, first_point + search.tree.leaf_size):
-        total = pair_total(search.queries, query, search.tree.points, place * features, features, squared)
-        row = search.tree.rows[first_row - first_point + place]
-        # Every point is written. One that is not wanted is not counted, so the next takes its slot.
-        search.lists.totals[start + count * stride_of(search.lists)] = total
-        search.lists.rows[start + count * stride_of(search.lists)] = row
-        count += (total <= reach) & (row < search.tree.no_row)
+    size = search.tree.leaf_size
+    for first in range(0, size, lanes()):
+        place = min(first + lane(), size - 1)
+        point = (first_point + place) * features
+        total = pair_total(search.queries, query, search.tree.points, point, features, squared)
+        row = search.tree.rows[first_row + place]
+        is_wanted = (total <= reach) & (row < search.tree.no_row) & (first + lane() < size)
+        slot = start + count + team_count_before(is_wanted)
+        # A lone thread writes every point. One that is not wanted is not counted, so the next takes its slot.
+        if search.lists.keys is None or is_wanted:
+            search.lists.totals[slot] = total
+            search.lists.rows[slot] = row
+        count += team_count(is_wanted)
     return count
 
 
@@ -208,13 +218,13 @@ def _search_query(
     bound = guess
     bound_row = search.tree.no_row
     while node != _WALK_OVER:
+        team_sync()
         node, trail, count = _walk(search, query, owner, bound, bound_row, node, trail, start, count)
         if count >= search.k or bound >= FAR:
-            disorder = distribute(search.lists, start, spare, count)
+            sort_list(search.lists, start, spare, count, search.tree.no_row, squared)
             start, spare = spare, start
-            shell_sort(search.lists, start, count, disorder, squared)
             count = min(count, search.k)
-        kth = start + (search.k - 1) * stride_of(search.lists)
+        kth = start + search.k - 1
         if count == search.k and (bound_row != search.tree.no_row or search.lists.totals[kth] <= bound):
             bound = search.lists.totals[kth]
             bound_row = search.lists.rows[kth]
@@ -227,32 +237,30 @@ def _search_query(
 
 
 @kernel
-def _search_spans(data_set: int, member: int, span: range, phase: int, /, search: TreeSearch, found: Neighbors) -> None:
-    """A span's queries are dealt out to ``stride`` items, whose lists interleave. So a warp's loads are neighbours."""
+def _search_spans(data_set: int, member: int, span: range, /, search: TreeSearch, found: Neighbors) -> None:
     features, squared = measure_of(search.measure)
     q = found.rows.shape[3]
     askers = search.homes.shape[1]
-    stride = stride_of(search.lists)
     owner = data_set * search.tree.owners + min(member, search.tree.owners - 1)
     asker = min(member, askers - 1)
-    group = (data_set * found.rows.shape[1] + member) * search.n_spans + span.start // search.span_length
-    list_words = (search.capacity + search.tree.leaf_size) * stride
-    start = 2 * group * list_words + phase
+    item = (data_set * found.rows.shape[1] + member) * search.n_spans + span.start // search.span_length
+    list_words = search.capacity + search.tree.leaf_size
+    start = 2 * item * list_words
     spare = start + list_words
     count = 0
     usual = FAR  # a running mean of the last bounds, which starts afresh where they fall sharply
-    for place in range(span.start + phase, span.stop, stride):
+    for place in span:
         query = ((data_set * askers + asker) * q + place) * features
         # If the query repeats the last one, its answer is still listed.
-        last = query - stride * features
-        if place < span.start + stride or pair_total(search.queries, query, search.queries, last, features, False) > 0:
+        last = query - features
+        if place == span.start or pair_total(search.queries, query, search.queries, last, features, False) > 0:
             guess = min(usual * search.margin, FAR) if search.guessing else FAR
             home = search.homes[data_set, asker, place]
             start, spare, count, bound = _search_query(search, query, owner, home, guess, start, spare)
             usual = (usual + bound) / 2 if usual < 2 * bound else bound
-        for slot in range(search.k):
-            total = search.lists.totals[start + slot * stride] if slot < count else FAR
-            row = search.lists.rows[start + slot * stride] if slot < count else search.tree.no_row
+        for slot in range(lane(), search.k, lanes()):
+            total = search.lists.totals[start + slot] if slot < count else FAR
+            row = search.lists.rows[start + slot] if slot < count else search.tree.no_row
             found.distances[data_set, member, slot, place] = root(total, squared)
             found.rows[data_set, member, slot, place] = row
 
@@ -262,10 +270,10 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
     xp = namespace(queries)
     sets, askers, q, features = queries.shape
     members = max(askers, tree.rows.shape[1])
-    stride = WARP if xp.gpu_shapes else 1
+    team = WARP if xp.gpu_shapes and k <= _MOST_IN_A_TEAM else 1
     in_a_gpu_item = min(max(sets * members * q // _GPU_ITEMS, 1), _MOST_GPU_QUERIES)
-    groups = spans(xp, q, cpu=256, gpu=WARP * in_a_gpu_item)  # only an item's first query has no guess
-    items = sets * members * groups.n_spans * stride
+    groups = spans(xp, q, cpu=256, gpu=in_a_gpu_item)  # only an item's first query has no guess
+    items = sets * members * groups.n_spans
     capacity = 2 * k + _SPARE_SLOTS
     # The number of points within a radius varies by about its square root, and grows as the radius to the power d.
     margin = (1 + _GUESS_DEVIATIONS / math.sqrt(k)) ** ((2 if squared else 1) / features)
@@ -281,7 +289,7 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
             leaf_size=tree.leaf_size,
             no_row=n,
         ),
-        lists=Lists.empty(xp, 2 * items * (capacity + tree.leaf_size), stride),
+        lists=Lists.empty(xp, 2 * items * (capacity + tree.leaf_size), for_teams=team > 1),
         measure=Measure.of(features, squared),
         k=k,
         capacity=capacity,
@@ -292,7 +300,7 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
     )
     found = Neighbors.empty(xp, (sets, members, k, q))
     measured = min((k + tree.leaf_size) << features, n)  # each feature about doubles the points that a walk meets
-    _search_spans[sets, members, groups, stride](search, found, steps=(20 * k + measured * features) / stride)
+    _search_spans[sets, members, groups](search, found, steps=20 * k + measured * features, lanes=team)
     return found
 
 

@@ -136,7 +136,7 @@ def leaves_listed(monkeypatch, points, present, queries):
     monkeypatch.setattr(kdsearch, "pair_total", lambda *args: counted.append(1) or pair_total(*args))
     body = kdsearch._search_spans.function
     every_query = range(len(queries))
-    monkeypatch.setattr(kdsearch._search_spans, "launch", lambda grid, *args, steps: body(0, 0, every_query, 0, *args))
+    monkeypatch.setattr(kdsearch._search_spans, "launch", lambda grid, *args, **_: body(0, 0, every_query, *args))
     search(space_of(points[None], present[None, None]), queries[None, None], 5, "tree", leaf_size=16)
     return len(counted) / 16 / len(queries)
 
