@@ -9,13 +9,14 @@ import math
 from typing import NamedTuple
 
 from tests.emulator.counting import Operation, Product, Sort, Traced
+from tests.emulator.warps.records import SMS
 
 CYCLES_A_SECOND = 1.98e9
-SMS = 132
 DRAM_BYTES_A_SECOND = 3.0e12
 L2_BYTES_A_SECOND = 5.5e12
 L2_BYTES = 50e6
 L2_CYCLES = 281
+SPILLS_A_SECOND = 7e9  # sectors that go to DRAM and come back, one at a time
 ATOMICS_A_CYCLE = 64
 FLOPS_A_SECOND = 50e12  # in cuBLAS
 
@@ -24,9 +25,6 @@ ISSUED_A_CYCLE = 4
 FLOAT64_LANES = 64
 GEFORCE_FLOAT64_LANES = 2
 L2_SECTORS_A_CYCLE = 2
-MOST_WARPS = 64
-MOST_BLOCKS = 32
-SHARED_BYTES = 228 << 10  # of which the system takes 1 KiB for each block
 
 LAUNCH_SECONDS = 2e-6  # the least that a launch takes the device
 WAIT_SECONDS = 10e-6
@@ -46,9 +44,7 @@ class Limit(NamedTuple):
 
 def _resident_warps(launch: Traced) -> int:
     """In one SM, which takes only whole blocks."""
-    block_warps = math.ceil(launch.block_threads / _WARP)
-    by_warps = min(MOST_WARPS, launch.resources.resident_warps) // block_warps
-    return block_warps * min(MOST_BLOCKS, by_warps, SHARED_BYTES // (launch.resources.shared_bytes + 1024))
+    return math.ceil(launch.block_threads / _WARP) * launch.resources.resident_blocks(launch.block_threads)
 
 
 def _kernel_limits(launch: Traced, copies: float, float64_lanes: int) -> list[Limit]:
@@ -65,6 +61,7 @@ def _kernel_limits(launch: Traced, copies: float, float64_lanes: int) -> list[Li
         Limit(each * (warps.lines + warps.shared_cycles), "L1"),
         Limit(max(l2_bytes / L2_BYTES_A_SECOND, each * warps.l2_sectors / L2_SECTORS_A_CYCLE), "L2"),
         Limit(max(touched_bytes - L2_BYTES, 0) / DRAM_BYTES_A_SECOND, "DRAM"),
+        Limit(copies * warps.spilled_sectors / SPILLS_A_SECOND, "spills"),
         Limit(copies * warps.atomics / ATOMICS_A_CYCLE / CYCLES_A_SECOND, "atomics"),
     ]
 

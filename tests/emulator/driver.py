@@ -69,6 +69,11 @@ def share_of_memory(share):
         _memory_bytes = MEMORY_BYTES
 
 
+def share():
+    """Of a whole GPU, that the work in hand has."""
+    return _memory_bytes / MEMORY_BYTES
+
+
 # A string names a function of driver.cpp.
 _RUNTIME = {
     "getDeviceCount": "count_devices",

@@ -23,6 +23,10 @@ CHASE = """
   for (int step = in[thread + 1]; step > 0; step--) place = in[place];
   out[thread] = place;
 """
+REWRITE = """
+  for (int turn = 0; turn < choice; turn++)
+    for (int sector = own; sector < 2048; sector += blockDim.x) out[4 * sector] += 1;
+"""
 GRID = """
   int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
   int within = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -100,6 +104,12 @@ def test_consecutive_words_share_sectors(stride, sectors):
     assert (warps.threads, warps.requests) == (32768, 2048)
     assert (warps.sectors, warps.least_sectors) == (2048 * sectors, 2048 * 8)
     assert warps.work == 32 * warps.issued
+
+
+def test_what_blocks_write_spills_only_if_many_share_the_caches():
+    alone, crowded = (traced(REWRITE, 3, np.ones(8192), (blocks,), (128,)) for blocks in (1, 2112))
+    assert alone.spilled_sectors == 0
+    assert crowded.spilled_sectors > 2112 * 2048
 
 
 def test_one_long_lane_holds_its_warp():

@@ -126,9 +126,13 @@ static void add(Counts& total, const Counts& one, double times) {
 }
 
 // Divides the blocks into `samples` equal ranges, and traces one of each, at random, to stand for its range.
-extern "C" bool trace_grid(const Program* program, const Launch* launch, u64 samples, u64 seed, Counts* total) {
+// An SM runs `at_once` blocks together.
+extern "C" bool trace_grid(const Program* program, const Launch* launch, u64 samples, u64 at_once, u64 seed,
+                           Counts* total) {
   std::mt19937_64 random(seed);
-  std::fill(std::begin(l1), std::end(l1), 0);
+  l1.slots.assign(L1_SECTORS / at_once, 0);
+  l2.slots.assign(L2_SECTORS_OF_AN_SM / at_once, 0);
+  written.slots.assign(1 << 16, 0);
   local_memory.resize(volume(launch->block) * program->local_bytes);
   const u64 blocks = volume(launch->grid);
   for (u64 sample = 0; sample < samples; sample++) {

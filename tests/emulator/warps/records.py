@@ -3,6 +3,13 @@
 import math
 from typing import NamedTuple
 
+SMS = 132
+
+# Of one SM.
+MOST_WARPS = 64
+MOST_BLOCKS = 32
+SHARED_BYTES = 228 << 10  # of which the system takes 1 KiB for each block
+
 
 class Resources(NamedTuple):
     """What ptxas reports of a kernel for ``sm_90``."""
@@ -17,6 +24,11 @@ class Resources(NamedTuple):
         """How many an SM has registers for. Each of its 4 quarters has 512 for a lane, and gives them out in eights."""
         return 4 * (512 // (8 * math.ceil(self.registers / 8)))
 
+    def resident_blocks(self, block_threads):
+        """How many an SM runs at once, by their warps, registers and shared memory."""
+        by_warps = min(MOST_WARPS, self.resident_warps) // math.ceil(block_threads / 32)
+        return min(MOST_BLOCKS, by_warps, SHARED_BYTES // (self.shared_bytes + 1024))
+
 
 class WarpCounts(NamedTuple):
     """Sums over a launch's warps, and at the end two maxima. ``timing.h`` has the same fields."""
@@ -30,6 +42,7 @@ class WarpCounts(NamedTuple):
     least_sectors: float = 0  # that could hold the bytes of each request
     lines: float = 0  # of 128 bytes, that the requests touch
     l2_sectors: float = 0  # that pass L1
+    spilled_sectors: float = 0  # that a block wrote, and used again after they had left its share of L2
     atomics: float = 0  # of threads, in global memory
     shared_cycles: float = 0  # for which shared memory, local arrays and shuffles hold L1
     barriers: float = 0  # that warps wait at

@@ -1,21 +1,30 @@
 // Counts a warp's use of memory, and the cycles that it would take with the GPU to its own block.
 // docs/dev/gpu-testing.md has the sources of the constants. program.h comes before this file.
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-constexpr int L1_CYCLES = 40, L2_CYCLES = 281, SHARED_CYCLES = 29, BRANCH_CYCLES = 10;
+constexpr int L1_CYCLES = 40, L2_CYCLES = 281, DRAM_CYCLES = 600, SHARED_CYCLES = 29, BRANCH_CYCLES = 10;
 constexpr int BARRIER_CYCLES = 26, BARRIER_CYCLES_A_WARP = 2;
 constexpr int ISSUED_A_CYCLE = 4, FLOAT64_LANES = 64;  // in one SM
-constexpr int L1_SECTOR_BITS = 13, BANKS = 32;
+constexpr int L1_SECTORS = 8192, L2_SECTORS_OF_AN_SM = 6000, BANKS = 32;
 
 // records.py has the same fields, and says what they mean.
 struct Counts {
-  double threads, work, issued, float64, requests, sectors, least_sectors, lines, l2_sectors, atomics, shared_cycles;
-  double barriers, warp_cycles;
+  double threads, work, issued, float64, requests, sectors, least_sectors, lines, l2_sectors, spilled_sectors, atomics;
+  double shared_cycles, barriers, warp_cycles;
   double span, span_cycles;
 };
 
-static u64 l1[1 << L1_SECTOR_BITS];  // the sectors that are cached, each in one possible slot
+// Some sectors, each of which has one possible slot.
+struct Cache {
+  std::vector<u64> slots;
+  u64& slot_of(u64 sector) { return slots[(sector * 0x9E3779B97F4A7C15 >> 32) * slots.size() >> 32]; }
+  bool misses(u64 sector) { return std::exchange(slot_of(sector), sector) != sector; }
+};
+
+// A block has its share of L1, and of L2 for what it has written. What it only reads, other blocks may read too.
+static Cache l1, l2, written;
 alignas(128) static char shared_memory[48 << 10];
 static std::vector<char> local_memory;
 
@@ -35,11 +44,13 @@ static int keep_distinct(u64* values, int count, int shift) {
 static Request global_request(const Step& step, u64* places, int lanes, Counts& counts) {
   int words = keep_distinct(places, lanes, 0);
   int sectors = keep_distinct(places, words, 5);
-  int misses = 0;
+  int misses = 0, spills = 0;
   for (int i = 0; i < sectors && step.role != ATOMIC; i++) {
-    u64& slot = l1[places[i] * 0x9E3779B97F4A7C15 >> (64 - L1_SECTOR_BITS)];
-    misses += slot != places[i];
-    slot = places[i];
+    bool missed = l1.misses(places[i]);
+    misses += missed;
+    if (step.role == LOAD && !missed) continue;
+    bool was_written = step.role == LOAD ? written.slot_of(places[i]) == places[i] : !written.misses(places[i]);
+    if (was_written || step.role != LOAD) spills += l2.misses(places[i]) && was_written;
   }
   int lines = keep_distinct(places, sectors, 2);
   counts.requests++;
@@ -47,8 +58,9 @@ static Request global_request(const Step& step, u64* places, int lanes, Counts& 
   counts.least_sectors += (words * step.bytes + 31) / 32;
   counts.lines += lines;
   counts.l2_sectors += step.role == LOAD ? misses : sectors;  // stores are written through
+  counts.spilled_sectors += spills;
   counts.atomics += step.role == ATOMIC ? lanes : 0;
-  return {(misses || step.role == ATOMIC ? L2_CYCLES : L1_CYCLES) + lines - 1, lines};
+  return {(spills ? DRAM_CYCLES : misses || step.role == ATOMIC ? L2_CYCLES : L1_CYCLES) + lines - 1, lines};
 }
 
 // A bank serves one word of 4 bytes a cycle. Lanes share a word that they load, but take turns at an atomic.

@@ -1,13 +1,14 @@
 """Tracing one launch."""
 
 import ctypes
+import math
 from functools import cache
 from pathlib import Path
 
 from tests import compiler
-from tests.emulator import threads
+from tests.emulator import driver, threads
 from tests.emulator.warps import nvrtc, ptx, translation
-from tests.emulator.warps.records import WarpCounts
+from tests.emulator.warps.records import SMS, WarpCounts
 
 _OPTIONS = ("-O1", "-fno-strict-aliasing", "-march=x86-64-v3")
 
@@ -22,7 +23,7 @@ def _trace_grid():
     code = _after_threads_header("program.h", "timing.h", "lockstep.cpp")
     function = ctypes.PyDLL(compiler.shared_library(code, *_OPTIONS, "-O2")).trace_grid
     word = ctypes.c_uint64
-    function.argtypes = [ctypes.c_void_p, ctypes.POINTER(threads.Launch), word, word, ctypes.c_void_p]
+    function.argtypes = [ctypes.c_void_p, ctypes.POINTER(threads.Launch), word, word, word, ctypes.c_void_p]
     function.restype = ctypes.c_bool
     return function
 
@@ -48,6 +49,7 @@ def trace(kernel, launch, samples, seed):
         )
     counts = (ctypes.c_double * len(WarpCounts._fields))()
     samples = launch.blocks if kernel.threads_wait else min(samples, launch.blocks)
-    if not _trace_grid()(program, launch, samples, seed, counts):
+    at_once = min(resources.resident_blocks(launch.block_threads), math.ceil(launch.blocks / (SMS * driver.share())))
+    if not _trace_grid()(program, launch, samples, at_once, seed, counts):
         raise threads.parted(kernel.name)
     return resources, WarpCounts(*counts)
