@@ -2,15 +2,17 @@
 
     python -m benchmarks.gpu_check [--device emulated] [STEP ...]
 
-Runs the suite on the device, compares CPU and GPU sweeps row by row, runs the benchmarks, and times the jobs of
-``python -m benchmarks counts``. These steps share ten minutes, not counting the time in which kernels compile, and one
-that is named alone has all ten. The last step, which needs no GPU and has no limit, sets the modelled times beside the
-measured ones. ``--device emulated`` rehearses with no GPU, on fewer tests and smaller data.
+Runs the suite on the device, compares CPU and GPU sweeps row by row, runs the kernels under ``compute-sanitizer``, runs
+the benchmarks, and times the jobs of ``python -m benchmarks counts``. These steps share ten minutes, not counting the
+time in which kernels compile, and one that is named alone has all ten. The last step, which needs no GPU and has no
+limit, sets the modelled times beside the measured ones. ``--device emulated`` rehearses with no GPU, on fewer tests and
+smaller data.
 """
 
 import argparse
 import math
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -38,7 +40,7 @@ EXACT = 1e-9
 CLOSE = 1e-3
 # The steps share these seconds in these proportions, and what one leaves goes to those after it.
 SECONDS = 580
-SHARES = {"suite": 5, "sweeps": 1, "benchmarks": 3, "jobs": 2}
+SHARES = {"suite": 5, "sweeps": 1, "sanitizer": 3, "benchmarks": 3, "jobs": 2}
 STEPS = [*SHARES, "model"]
 STUDIES = ["reference", "contenders"]
 FIGURES = ROOT / "build" / "gpu-check.json"
@@ -85,7 +87,9 @@ def run_step(arguments: list[str], limit: float) -> tuple[str, float]:
     with subprocess.Popen([sys.executable, *arguments], cwd=ROOT) as process:
         while process.poll() is None:
             if spent >= limit:
-                process.kill()
+                for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    with suppress(psutil.NoSuchProcess):  # workers would go on using the GPU in the next step
+                        member.kill()
                 return "TIMED OUT", spent
             before = _cache_changes()
             start = time.monotonic()
@@ -107,6 +111,7 @@ def _commands(device: str) -> dict[str, list[str]]:
     return {
         "suite": ["-m", "pytest", "-q", "--tb=short", "-n", str(workers), *tests, *on_device],
         "sweeps": ["-m", "benchmarks.gpu_check", "--sweeps-only", *on_device],
+        "sanitizer": ["-m", "tests.gpu.sanitizing"],
         "benchmarks": ["-m", "benchmarks", "--quick", *on_device],
         "jobs": [*counts, "--time-on", device],
         "model": [*counts, "--processes", str(counters), "--kernels", "3"],
@@ -138,6 +143,9 @@ def main() -> int:
     for place, name in enumerate(steps):
         if name == "model" and (need := emulator.missing()):
             print(f"\nNo times are modelled, since the emulator needs {need}.")
+            continue
+        if name == "sanitizer" and (emulated or not shutil.which("compute-sanitizer")):
+            print("\nNo kernel is sanitised, since that needs a GPU and the CUDA toolkit's compute-sanitizer.")
             continue
         limit = math.inf
         if name in SHARES and not emulated:

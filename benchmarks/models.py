@@ -151,6 +151,7 @@ CPU_JOBS = {
 }
 
 HUNDRED = {**FULL_FOREST, "n_estimators": 100}
+ON_CUPY = {"scikit-learn on CuPy": 2}
 GPU_JOBS = {
     "gpu-forest": [
         Job("Forest fit, 1,000,000 × 2, 100 trees", "RandomForestClassifier", HUNDRED, norway, 10**6, 10**5, "fit", {},
@@ -170,9 +171,13 @@ GPU_JOBS = {
             {"XGBoost on the GPU": 1}),
     ],
     "gpu-linear": [
-        Job(f"{name} fit, 10,000,000 × 16", name, {}, partial(czech, extra_features=14), 10**7, 10**5, "fit",
-            {"scikit-learn on CuPy": 2})
-        for name in ("LogisticRegression", "LinearDiscriminantAnalysis", "GaussianNB")
+        Job(f"{name} fit, {rows:,} × 16", name, {}, partial(czech, extra_features=14), rows, 10**5, "fit", targets)
+        for name, rows, targets in (
+            ("LogisticRegression", 10**7, ON_CUPY),
+            ("GaussianNB", 10**7, ON_CUPY),
+            ("LinearDiscriminantAnalysis", 10**7, {}),  # cuSOLVER refuses scikit-learn's SVD of so many rows
+            ("LinearDiscriminantAnalysis", 4 * 10**6, ON_CUPY),
+        )
     ],
 }
 # fmt: on

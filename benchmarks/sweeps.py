@@ -1,5 +1,6 @@
 """Sweeps against the same study on other cores and in scikit-learn, and a path against one fit."""
 
+import statistics
 import time
 import warnings
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import gpuclf
 from benchmarks import data, peers
 from benchmarks.table import REHEARSAL, Options, Row, at_most
-from benchmarks.timing import Timing, Work, measure, watch
+from benchmarks.timing import Timing, Work, clock, measure, watch
 from gpuclf.backend import Namespace, host, override, thread_count
 from gpuclf.core.batch import Path
 from gpuclf.sweep.study.reading import bundled_study, read_study
@@ -83,16 +84,18 @@ def _study(name: str, options: Options, replicates: int) -> dict[str, Any]:
     return study | {"data": SMALL_DATA} if options.shrink == REHEARSAL else study
 
 
-def _time_sweep(study: dict[str, Any], xp: Namespace) -> Timing:
+def _time_sweep(study: dict[str, Any], xp: Namespace, repeats: int = 1) -> Timing:
     """With the kernels compiled. Any worker processes start anew, within the time."""
     sweep = partial(gpuclf.run_sweep, study, device=xp, progress=False)
+    if xp.is_cupy:  # where larger batches take other kernels, and the whole is short enough to repeat
+        return watch(sweep, xp)._replace(seconds=statistics.median(clock(sweep, xp)[0] for _ in range(repeats)))
     sweep(replicates=1, processes=False)
     return watch(sweep, xp, long=True)
 
 
 def _own_rows(study: dict[str, Any], title: str, options: Options, gpu_target: float) -> list[Row]:
     """The sweep on the device, against all the host's cores for a GPU, and against one core for a CPU."""
-    ours = _time_sweep(study, options.xp)
+    ours = _time_sweep(study, options.xp, options.repeats)
     table = ours.result.to_pandas()
     first = Row(title, "gpuclf", ours, f"{table['accuracy'].mean():.4f}", wrong="failed" in set(table["status"]))
     if options.xp.is_cupy:
