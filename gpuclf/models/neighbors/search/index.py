@@ -20,7 +20,7 @@ _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full s
 _FEW_FEATURES = 4
 _DENSE_CELLS = 12  # sparse rows are searched as dense ones, which is quicker, if that takes so few cells an entry
 _PAIRS_WORTH_AN_INDEX = 200_000  # of a query and a row: tiles take about as long for these as to set up
-_GPU_LEAF_SIZE = 64  # at least, so that a leaf has a point for each lane of a team
+_GPU_LEAF_SIZE = 128  # at least, since a team measures a few points a lane as quickly as one box
 # On a GPU, each query of each member also needs these bytes:
 _LIST_SLOT_BYTES = 48  # for each slot of its list: a total, a row and a bucket, twice
 _TILE_BYTES = 4096  # for its products with a tile of several hundred rows

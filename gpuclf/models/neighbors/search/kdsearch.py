@@ -38,7 +38,7 @@ _WALK_OVER = 0  # the root's sibling
 
 _GPU_ITEMS = 1 << 15  # enough to fill a GPU; only with more queries than this does an item take several
 _MOST_GPU_QUERIES = 32  # of one item
-_MOST_IN_A_TEAM = 2048  # neighbours. A team's sort takes a time that grows as their square
+_MOST_IN_A_TEAM = 1400  # neighbours. A team's sort takes a time that grows as their square
 
 _MOST_FEATURES_TO_GUESS = 4  # past this, radii vary too much between queries for a guess to pay
 _GUESS_DEVIATIONS = 1.7  # a guess aims at k points and this many standard deviations more
