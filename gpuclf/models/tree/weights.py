@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from gpuclf.backend import Array, namespace
+import numpy as np
+
+from gpuclf.backend import Array, move, namespace
 from gpuclf.models.tree.grower.criteria import MOST_SMALL_TOTAL
 from gpuclf.ops.fixed_point import to_fixed_point
 from gpuclf.ops.scatter import row_totals
@@ -12,7 +14,9 @@ FIXED_POINT_BITS = 60  # a tree's total then fits in int64, with room for roundi
 # only up to this, or up to so much for each row.
 _SMALL_TOTAL = 1 << 22
 _SMALL_PER_ROW = 8
-_PAST_ANY_SMALL = 2.0**62  # caps a weight, so that a product cannot overflow
+_PAST_ANY_SMALL = 2.0**62  # caps a weight, so that a sum cannot overflow
+_ROUGH_BITS = 30  # of each weight, in the total that decides their scale
+_POWERS_OF_TWO = 1 << np.arange(_ROUGH_BITS, 63)
 
 
 class IntegerWeights(NamedTuple):
@@ -34,14 +38,26 @@ def as_integers(weights: Array, population: Array) -> IntegerWeights:
         return IntegerWeights(weights, xp.ones(total.shape, dtype=xp.float64), total, total <= small)
     heaviest = xp.max(weights, axis=1, keepdims=True)
     relative = weights / xp.where(heaviest > 0, heaviest, 1.0)
-    total = xp.sum(relative, axis=1, keepdims=True)
-    scale = 2.0 ** (FIXED_POINT_BITS - xp.ceil(xp.log2(xp.maximum(total, 1.0))))
-    sum_is_small = xp.minimum(heaviest, _PAST_ANY_SMALL) * total <= xp.astype(small, xp.float64)[:, None] + 0.5
-    whole = (heaviest == xp.floor(heaviest)) & sum_is_small
+    scale = _scale_for(relative)
+    whole = heaviest == xp.floor(heaviest)
     if bool(xp.any(whole)):
+        total = xp.sum(xp.minimum(weights, _PAST_ANY_SMALL), axis=1, keepdims=True)
+        whole = whole & (total <= xp.astype(small, xp.float64)[:, None])
         whole = whole & xp.all(weights == xp.floor(weights), axis=1, keepdims=True)
         relative = xp.where(whole, weights, relative)
     scale = xp.where(whole, 1.0, scale)
     counts = to_fixed_point(relative, scale)
     unit = xp.where(whole, 1.0, heaviest / scale)
     return IntegerWeights(counts, unit[:, 0], row_totals(counts), whole[:, 0])
+
+
+def _scale_for(relative: Array) -> Array:
+    """``[T, 1]``: the power of two that brings the sum of weights of at most 1 up to 2⁶⁰ at most.
+
+    It is found in integers. On a GPU, a sum of floats, a logarithm or a power may differ in its last bit.
+    """
+    xp = namespace(relative)
+    powers = move(_POWERS_OF_TWO, xp)
+    rough_total = row_totals(to_fixed_point(relative, 2.0**_ROUGH_BITS))
+    power = xp.take(powers, xp.searchsorted(powers, rough_total))
+    return 2.0 ** (FIXED_POINT_BITS + _ROUGH_BITS) / xp.astype(power, xp.float64)[:, None]
