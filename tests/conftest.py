@@ -35,6 +35,7 @@ ESSENTIAL = (
     "models/svm/solver/",
     "models/test_ties",
     "models/tree/grower/",
+    "models/tree/test_weights",
     "ops/",
     "problems/",
     "selection/",

@@ -17,3 +17,11 @@ def gather(table: Array, index: Array) -> Array:
     """``table.flat[index]``, in the shape of the index."""
     xp = namespace(table)
     return xp.reshape(table, (-1,))[index]
+
+
+def order_lines(values: Array) -> Array:
+    """``[G · N]``: the flat places of ``values[G, N]`` in a stable sort of each line."""
+    xp = namespace(values)
+    order = xp.argsort(xp.reshape(values, (-1,)), stable=True)  # a GPU has a radix sort for one long vector only
+    lines, size = values.shape
+    return order if lines == 1 else order[xp.argsort(xp.astype(order // size, xp.int32), stable=True)]

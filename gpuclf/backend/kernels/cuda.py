@@ -143,7 +143,9 @@ _notice = _Notice()
 
 
 def _compile_kernel(signature: Signature) -> Any:
-    compiled = cupy.RawKernel(module_source(signature), signature.flat.function.__name__, OPTIONS)
+    function = signature.flat.function
+    options = OPTIONS + getattr(function, "gpu_options", ())
+    compiled = cupy.RawKernel(module_source(signature), function.__name__, options)
     compiled.compile(log_stream=_notice)
     return compiled
 

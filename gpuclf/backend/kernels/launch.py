@@ -220,3 +220,13 @@ def _even_shares(items: int, work: np.ndarray, parts: int) -> list[slice]:
 def kernel(function: Callable[..., None]) -> Kernel:
     """Make a function a kernel."""
     return Kernel(function)
+
+
+def with_registers(most: int) -> Callable[[Kernel], Kernel]:
+    """Limit the registers of a kernel's threads on a GPU. More of them then run at once, but the rest is spilled."""
+
+    def limit(limited: Kernel) -> Kernel:
+        limited.function.__dict__["gpu_options"] = (f"--maxrregcount={most}",)
+        return limited
+
+    return limit

@@ -61,10 +61,10 @@ class RowDraws:
     batch: Batch
     bootstrap: bool
     quota: Array | None  # [G, Z] draws; None to keep every row
-    order: Array  # [G, n] present rows, stratum by stratum
+    order: Array  # the present rows of one member after another, stratum by stratum
     first: Array  # [G, Z] the cumulative weight before each stratum
     totals: Array  # [G, Z] the weight of each stratum
-    ends: Array | None  # [G · n] cumulative weights along `order`; None if every row weighs 1
+    ends: Array | None  # cumulative weights along `order`; None if every row weighs 1
 
     @classmethod
     def of(cls, batch: Batch, model: Any) -> Self:
@@ -77,8 +77,13 @@ class RowDraws:
         strata = batch.n_classes if balanced else 1
         labels = batch.of_members(batch.y, xp.arange(members, dtype=xp.int64)) if balanced else xp.asarray(0)
         stratum = xp.where(present, labels, strata)
-        order = xp.argsort(xp.astype(stratum, xp.int16 if strata < 2**15 else xp.int64), axis=1, stable=True)
         place = stratum + xp.arange(members, dtype=xp.int64)[:, None] * (strata + 1)
+        # Places in the flat table of weights. A spare one ends the list, for an empty stratum to read.
+        (listed,) = xp.nonzero(xp.reshape(present, (-1,)))
+        if balanced:
+            narrow = xp.astype(xp.reshape(place, (-1,)), xp.int16 if members * (strata + 1) < 2**15 else xp.int64)
+            listed = listed[xp.argsort(narrow[listed], stable=True)]
+        listed = xp.concat([listed, xp.asarray([members * rows - 1])])
 
         def by_stratum(values: Array | None) -> Array:
             return xp.reshape(scatter_sum(place, values, members * (strata + 1)), (members, -1))[:, :-1]
@@ -88,27 +93,24 @@ class RowDraws:
         if heaviest is None or bool(xp.all((weights == heaviest) | ~present)):
             totals = sizes
             ends = None
-            first = xp.cumulative_sum(sizes, axis=1) - sizes + xp.arange(members, dtype=xp.int64)[:, None] * rows
         else:
             integers = xp.astype(xp.ceil(weights / xp.where(heaviest > 0, heaviest, 1.0) * _HEAVIEST), xp.int64)
             totals = by_stratum(integers) if balanced else row_totals(integers)[:, None]
-            ends = xp.cumulative_sum(xp.reshape(xp.take_along_axis(integers, order, axis=1), (-1,)))
-            first = xp.reshape(xp.cumulative_sum(xp.reshape(totals, (-1,))), totals.shape) - totals
+            ends = xp.cumulative_sum(xp.reshape(integers, (-1,))[listed])
+        first = xp.reshape(xp.cumulative_sum(xp.reshape(totals, (-1,))), totals.shape) - totals
         keeps_all = not model.bootstrap and model.max_samples is None
         quota = None if keeps_all else _quota(batch, model, sizes)
-        return cls(batch, model.bootstrap, quota, order, first, totals, ends)
+        return cls(batch, model.bootstrap, quota, listed % rows, first, totals, ends)
 
     def weights(self, member: Array, keys: Array) -> Array:
         """``[T, n]`` for bags with these keys: how often each row was drawn, or without replacement its own weight."""
-        xp = self.batch.xp
-        rows = self.batch.n_rows
         if not self.bootstrap:
             return self._subset(member, keys)
-        return count_draws(self._strata(member, keys), xp.reshape(self.order, (-1,)), self.ends, rows)
+        return count_draws(self._strata(member, keys), self.order, self.ends, self.batch.n_rows)
 
     def tallies(self, member: Array, keys: Array) -> tuple[Array, Array]:
         """The `weights` of bags that are drawn with replacement, in the short form of `tally_draws`."""
-        return tally_draws(self._strata(member, keys), self.batch.xp.reshape(self.order, (-1,)), self.ends)
+        return tally_draws(self._strata(member, keys), self.order, self.ends)
 
     def _strata(self, member: Array, keys: Array) -> Strata:
         xp = self.batch.xp

@@ -151,11 +151,14 @@ def _fit_block(plan: _FitPlan, block: slice) -> _GrownBlock:
         given = given * xp.astype(bag < move(needed, xp)[data_set], given.dtype)[:, None]
     weights = as_integers(given, population)
 
-    data = TreeData(plan.columns, batch.of_members(batch.y, member), weights, seeds, batch.n_classes)
+    first_member = block.start // trees_each
+    targets = batch.of_members(batch.y, xp.arange(first_member, -(-block.stop // trees_each), dtype=xp.int64))
+    data = TreeData(plan.columns, targets, member - first_member, weights, seeds, batch.n_classes)
     search = _split_search(plan, data_set, population, weights)
     orders = None
     if settings.orders_categories:
-        orders, own_columns = order_categories(batch, plan.columns, data_set, data.targets, weights.counts)
+        own_targets = batch.of_members(batch.y, member)
+        orders, own_columns = order_categories(batch, plan.columns, data_set, own_targets, weights.counts)
         data = data._replace(columns=own_columns)
         search = search._replace(data_set=tree - block.start)
     stops = stops_for(settings.stop_rules, data_set, population)

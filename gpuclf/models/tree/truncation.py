@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from numpy import int64
 
@@ -15,6 +17,7 @@ from gpuclf.ops.scatter import scatter_sum
 from gpuclf.ops.segments import gather, lay_end_to_end
 
 _CPU_NODES = 1 << 15  # in one item, roughly
+_GPU_ITEMS = 4096
 _TEAM = 128
 
 
@@ -23,12 +26,14 @@ def truncate(nodes: Nodes, trees: int, stops: Stops, criterion: str, max_leaves:
     xp = namespace(nodes.tree)
     truncations = max((rule.shape[1] for rule in stops if rule is not None), default=1)
     # Nodes are the last axis at first, since array code is slow along a short one.
-    stop = xp.broadcast_to(nodes.is_leaf, (truncations, nodes.n_nodes))
+    reasons = []
     if stops.max_depth is not None:
-        stop = stop | (nodes.depth >= at_nodes(stops.max_depth, nodes.tree).T)
+        reasons.append(nodes.depth >= at_nodes(stops.max_depth, nodes.tree).T)
     if stops.min_rows is not None:
-        stop = stop | (nodes.size < at_nodes(stops.min_rows, nodes.tree).T)
-    stop = stop.T
+        reasons.append(nodes.size < at_nodes(stops.min_rows, nodes.tree).T)
+    if max_leaves or stops.ccp_alpha is not None or not reasons:  # otherwise nothing asks whether a leaf stops
+        reasons.append(nodes.is_leaf)
+    stop = xp.broadcast_to(reduce(or_, reasons), (truncations, nodes.n_nodes)).T
     if max_leaves or any(rule is not None for rule in (stops.min_impurity, stops.min_decrease, stops.ccp_alpha)):
         impurity = nodes.impurity(criterion)
         risk, decrease = nodes.risk(impurity, xp.arange(trees, dtype=xp.int64))
@@ -79,7 +84,8 @@ def first_stops(stop: Array, nodes: PackedNodes, layers: Sequence[slice]) -> Arr
         ends = xp.empty((count, truncations), dtype=xp.int32)
         trees = layers[0].stop
         each = count // trees
-        grid = (spans(xp, trees, cpu=-(-_CPU_NODES // each)), spans(xp, truncations, cpu=16, gpu=8))
+        some_trees = spans(xp, trees, cpu=-(-_CPU_NODES // each), gpu=-(-trees // _GPU_ITEMS))
+        grid = (some_trees, spans(xp, truncations, cpu=16, gpu=8))
         _hand_down[grid](xp.contiguous(stop.T), nodes, ends, steps=each, lanes=_TEAM)
         return ends
     own = xp.arange(count, dtype=xp.int32)[:, None]

@@ -35,6 +35,7 @@ class _Descent(NamedTuple):
     roots: Array  # [T]
     nodes: PackedNodes
     orders: CategoryOrders | None  # with positions [T, slots]
+    multiway: bool | None  # None if no split is, so that the step is compiled without them
 
 
 def descend(
@@ -46,7 +47,7 @@ def descend(
     With ``orders``, each tree reads a category as its position.
     """
     xp = namespace(X)
-    descent = _Descent(X, table, roots, nodes, orders)
+    descent = _Descent(X, table, roots, nodes, orders, multiway or None)
     if not xp.compiled:
         return _portable_descent(descent)
     trees = roots.shape[0]
@@ -109,13 +110,13 @@ def _step(descent: _Descent, tree: int, table: int, row: int, node: int) -> Any:
     link = descent.nodes.link[node]
     feature = feature_of(link)
     value = float64(descent.X[table, row, feature])
-    if is_multiway(link):
-        return _branch_for(descent.nodes, node, value)
     is_missing = value != value
     if descent.orders is not None and descent.orders.first_slot[feature] < descent.orders.first_slot[feature + 1]:
         value = float64(_position_of(descent.orders, tree, feature, value))
         is_missing = value == UNSEEN
     goes_right = int64(value > descent.nodes.threshold[node]) | (int64(is_missing) & missing_side_of(link))
+    if descent.multiway is not None and is_multiway(link):
+        return _branch_for(descent.nodes, node, value)
     return first_child_of(link) + goes_right
 
 

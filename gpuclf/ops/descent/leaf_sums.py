@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 from numpy import int64
 
-from gpuclf.backend import Array, helper, kernel, namespace, spans
+from gpuclf.backend import Array, Spans, helper, kernel, namespace
 from gpuclf.ops.segments import gather
+
+_SPAN = 1 << 14  # rows, for which a CPU reads one tree's values while they are in the cache
 
 
 class Truncations(NamedTuple):
@@ -36,8 +38,10 @@ def sum_leaf_values(leaves: Array, values: Array, sums: LeafSums) -> Array:
     if not xp.compiled:
         return _portable_sums(leaves, values, sums, shape)
     out = xp.empty(shape, dtype=xp.float64)
-    # A long span reads one tree's values many times while they are in the cache.
-    _sum_leaf_values[*sums.n_trees.shape, spans(xp, rows, cpu=1 << 14)](leaves, values, sums, out, steps=2 * trees)
+    if xp.gpu_shapes:
+        _sum_leaves_of_row[*sums.n_trees.shape, rows](leaves, values, sums, out, steps=2 * trees)
+    else:
+        _sum_leaf_values[*sums.n_trees.shape, Spans(rows, _SPAN)](leaves, values, sums, out, steps=2 * trees)
     return out
 
 
@@ -60,6 +64,38 @@ def _portable_sums(leaves: Array, values: Array, sums: LeafSums, shape: tuple[in
 
 
 @kernel
+def _sum_leaves_of_row(
+    line: int, candidate: int, row: int, /, leaves: Array, values: Array, sums: LeafSums, out: Array
+) -> None:
+    """One item is one row in one sum. It keeps three labels' totals at a time, so that no read waits for a write."""
+    series = line if sums.series is None else sums.series[line]
+    start = 0.0 if sums.start is None else sums.start[line]
+    n_trees = sums.n_trees[line, candidate]
+    truncation = 0 if sums.truncations is None else sums.truncations.choice[candidate]
+    divisor = n_trees if sums.are_means else 1
+    labels = values.shape[1]
+    for label in range(0, labels, 3):
+        first = start
+        second = start
+        third = start
+        for tree in range(n_trees):
+            node = _end_of(sums, leaves[series, tree, row], truncation)
+            first += values[node, label]
+            second += values[node, label + 1] if label + 1 < labels else 0.0
+            third += values[node, label + 2] if label + 2 < labels else 0.0
+        out[line, candidate, label, row] = first / divisor
+        if label + 1 < labels:
+            out[line, candidate, label + 1, row] = second / divisor
+        if label + 2 < labels:
+            out[line, candidate, label + 2, row] = third / divisor
+
+
+@helper
+def _end_of(sums: LeafSums, leaf: Any, truncation: int) -> Any:
+    return int64(leaf if sums.truncations is None else sums.truncations.ends[leaf, truncation])
+
+
+@kernel
 def _sum_leaf_values(
     line: int, candidate: int, rows: range, /, leaves: Array, values: Array, sums: LeafSums, out: Array
 ) -> None:
@@ -67,17 +103,13 @@ def _sum_leaf_values(
     series = line if sums.series is None else sums.series[line]
     start = 0.0 if sums.start is None else sums.start[line]
     n_trees = sums.n_trees[line, candidate]
-    if sums.truncations is not None:
-        truncation = sums.truncations.choice[candidate]
+    truncation = 0 if sums.truncations is None else sums.truncations.choice[candidate]
     for label in range(values.shape[1]):
         for row in rows:
             out[line, candidate, label, row] = start
     for tree in range(n_trees):
         for row in rows:
-            node = int64(leaves[series, tree, row])
-            if sums.truncations is not None:
-                node = int64(sums.truncations.ends[node, truncation])
-            _add_value(values, node, out, line, candidate, row)
+            _add_value(values, _end_of(sums, leaves[series, tree, row], truncation), out, line, candidate, row)
     if sums.are_means:
         for label in range(values.shape[1]):
             for row in rows:

@@ -77,7 +77,7 @@ def categories_in_sets_and_in_branches(xp):
 
 
 def packed_trees_in_chunks(xp):
-    """Only very long nodes are divided into chunks, so the length is set here. The root is longer than a team."""
+    """Only very long nodes are divided into chunks, so the length is set here. One root is longer than a team."""
     X, y, weights = _table(900, 3, np.float64)
     X, y, weights = move((np.nan_to_num(X), y, weights), xp)
     trees = []
@@ -85,10 +85,11 @@ def packed_trees_in_chunks(xp):
         mock.patch("gpuclf.models.tree.fit.chunk_length", return_value=140),
         mock.patch("gpuclf.models.tree.grower.packed.layout._GPU_CHUNK", 140),
         mock.patch("gpuclf.models.tree.grower.packed.partition._FEW_SEGMENTS", 2),
+        mock.patch.multiple("gpuclf.models.tree.grower.packed.shares", _FEW_NODES=3, _WARPS=3, _MOST_FOR_A_THREAD=70),
     ):
         for table, criterion in product([X, xp.astype(X[:, :2], xp.float32)], ["gini", "entropy"]):
             tree = gpuclf.DecisionTreeClassifier(criterion=criterion, max_depth=4, random_state=4)
-            trees.append(_arrays(tree.fit(table, y, weights), table))
+            trees += [_arrays(tree.fit(table[:n], y[:n], weights[:n]), table) for n in (900, 60)]
     return trees
 
 

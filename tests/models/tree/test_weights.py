@@ -1,12 +1,10 @@
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclf.backend import move, to_host
 from gpuclf.models.tree.weights import as_integers
 
 
-@pytest.mark.essential
 def test_fractions_are_scaled_by_exactly_a_power_of_two_on_any_device(xp):
     """Equal weights on 2ᵏ rows have a sum on the very border between two scales."""
     population = 2 ** np.arange(11)

@@ -13,6 +13,7 @@ import numpy as np
 from gpuclf.backend import Array, block_size, helper, kernel, map_blocks, move, namespace
 from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_max, team_min
 from gpuclf.models.neighbors.search.distances import FAR, Space
+from gpuclf.ops.segments import order_lines
 
 _INFINITY = math.inf
 _CPU_SPAN_LEVELS = 11  # a CPU thread bounds the points under this many levels at once
@@ -153,16 +154,8 @@ def _subtree_boxes(points: Array, rows: Array, n: int, levels: int) -> Array:
     return xp.min(boxes, axis=1) if span_levels else boxes[:, 0, :]
 
 
-def _order_on_gpu(values: Array) -> Array:
-    """``[G · N]``: the flat places of ``values[G, N]`` in a stable sort of each line."""
-    xp = namespace(values)
-    order = xp.argsort(xp.reshape(values, (-1,)), stable=True)  # a GPU has a radix sort for one long vector only
-    lines, size = values.shape
-    return order if lines == 1 else order[xp.argsort(xp.astype(order // size, xp.int32), stable=True)]
-
-
 def _order_on_cpu(values: np.ndarray, lowest: np.ndarray, part: int) -> np.ndarray:
-    """`_order_on_gpu`, but exact only across the splits at multiples of ``part``.
+    """`order_lines`, but exact only across the splits at multiples of ``part``.
 
     NumPy sorts values several times as fast as it ranks them. So each key is a value's height above its line's
     ``lowest``, whose bits order as integers do, with its place written over the last few. If that loses the
@@ -204,7 +197,7 @@ def _arrange(points: Array, rows: Array, n: int, levels: int) -> tuple[Array, ..
     axis = xp.argmin(lows + box[:, negated_high_at(0) :: 2], axis=1)  # the widest feature
     values = points[subtree, :, axis]
     # Both keep duplicates in row order, so that a search finds the lowest rows together.
-    order = _order_on_gpu(values) if xp.gpu_shapes else _order_on_cpu(values, lows[subtree, axis], size // parts)
+    order = order_lines(values) if xp.gpu_shapes else _order_on_cpu(values, lows[subtree, axis], size // parts)
     order = xp.reshape(order, (subtrees * parts, size // parts))
     points = xp.reshape(points, (-1, features))
     rows = xp.reshape(rows, (-1,))

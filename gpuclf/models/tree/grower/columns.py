@@ -5,14 +5,15 @@ A value's *rank* is the number of smaller values in its column, or `MISSING_RANK
 
 from typing import NamedTuple, Self, TypeAlias
 
-from gpuclf.backend import Array, namespace
+from gpuclf.backend import Array, kernel, namespace, spans
 from gpuclf.models.tree.grower.compressed import CompressedColumns
 from gpuclf.models.tree.grower.marks import Marks
 from gpuclf.models.tree.grower.own_categories import OwnCategories
 from gpuclf.models.tree.grower.sorting import SortedBlock, sort_columns
-from gpuclf.models.tree.grower.words import MISSING_RANK, pair
+from gpuclf.models.tree.grower.words import MISSING_RANK, pair, rank_of, row_of
 from gpuclf.ops.scatter import put
 
+_CPU_ROWS = 1 << 14
 _NARROW = 2.0**100  # well within the range of float32
 
 
@@ -21,6 +22,7 @@ class SortedColumns(NamedTuple):
 
     values: Array  # [D, d, n] with infinity for missing, so that a rank is the place of its value
     entries: Array  # [D, d, n] each value's rank and row
+    other_ranks: Array | None  # [D, 2, n] int32: each entry's rank in the other feature, if there are two and no gaps
     has_missing: bool
 
     @classmethod
@@ -28,16 +30,16 @@ class SortedColumns(NamedTuple):
         """From ``X[D, n, d]``."""
         blocks, has_missing = sort_columns(X, lambda block: (block.values, pair(_ranks(block), block.rows)))
         values, entries = zip(*blocks, strict=True)
-        return cls(_joined(values, X), _joined(entries, X), has_missing)
+        joined = _joined(entries, X)
+        return cls(_joined(values, X), joined, _other_ranks(joined, has_missing), has_missing)
 
     def for_trees(self, data_set: Array, own: OwnCategories) -> Self:
         """The columns of T trees: those of their ``data_set[T]``, but for their own categorical ones."""
         xp = namespace(data_set)
         ordered = self.of(_as_rows(own, data_set, self.values))
-        return self._replace(
-            values=own.replace_in(xp.take(self.values, data_set, axis=0), ordered.values),
-            entries=own.replace_in(xp.take(self.entries, data_set, axis=0), ordered.entries),
-        )
+        values = own.replace_in(xp.take(self.values, data_set, axis=0), ordered.values)
+        entries = own.replace_in(xp.take(self.entries, data_set, axis=0), ordered.entries)
+        return self._replace(values=values, entries=entries, other_ranks=_other_ranks(entries, self.has_missing))
 
     def features_with_missing(self) -> Array:
         xp = namespace(self.values)
@@ -128,6 +130,33 @@ Columns: TypeAlias = SortedColumns | RankedColumns | PlainColumns | CompressedCo
 def _ranks(block: SortedBlock) -> Array:
     xp = namespace(block.ranks)
     return xp.where(xp.isinf(block.values), MISSING_RANK, block.ranks) if block.has_missing else block.ranks
+
+
+def _other_ranks(entries: Array, has_missing: bool) -> Array | None:
+    xp = namespace(entries)
+    sets, features, rows = entries.shape
+    if features != 2 or has_missing or not xp.compiled:
+        return None
+    grid = (sets, features, spans(xp, rows, cpu=_CPU_ROWS))
+    by_row, other_ranks = (xp.empty(entries.shape, dtype=xp.int32) for _ in range(2))
+    _rank_rows[grid](entries, by_row)
+    _read_other_ranks[grid](entries, by_row, other_ranks)
+    return other_ranks
+
+
+@kernel
+def _rank_rows(data_set: int, feature: int, places: range, /, entries: Array, by_row: Array) -> None:
+    """One item is a span of one column's entries."""
+    for place in places:
+        entry = entries[data_set, feature, place]
+        by_row[data_set, feature, row_of(entry)] = rank_of(entry)
+
+
+@kernel
+def _read_other_ranks(data_set: int, feature: int, places: range, /, entries: Array, by_row: Array, out: Array) -> None:
+    """One item is a span of one column's entries."""
+    for place in places:
+        out[data_set, feature, place] = by_row[data_set, 1 - feature, row_of(entries[data_set, feature, place])]
 
 
 def _joined(blocks: tuple[Array, ...], X: Array) -> Array:

@@ -1,5 +1,6 @@
 """Joining the nodes of the blocks of trees."""
 
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -61,11 +62,12 @@ def concat_records(parts: list[Any]) -> Any:
 
 
 def _concat(parts: list[Array]) -> Array:
-    """A CPU's threads share a long copy, most of whose time goes on touching fresh memory."""
+    """A CPU's threads share a long copy, most of whose time goes on touching fresh memory. A GPU copies plain bytes."""
     xp = namespace(parts[0])
-    if not xp.is_numpy or sum(part.nbytes for part in parts) < _LONG_COPY_BYTES:
+    if not xp.compiled or sum(part.nbytes for part in parts) < _LONG_COPY_BYTES * (1 if xp.is_numpy else len(parts)):
         return xp.concat(parts)
     ends = list(accumulate((part.shape[0] for part in parts), initial=0))
     whole = xp.empty((ends[-1], *parts[0].shape[1:]), dtype=parts[0].dtype)
-    parallel_map(lambda i: xp.copyto(whole[ends[i] : ends[i + 1]], parts[i]), range(len(parts)), blas=False)
+    share = partial(parallel_map, blas=False) if xp.is_numpy else map
+    list(share(lambda i: xp.copyto(whole[ends[i] : ends[i + 1]], parts[i]), range(len(parts))))
     return whole

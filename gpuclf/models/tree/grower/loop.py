@@ -31,7 +31,8 @@ class TreeData(NamedTuple):
     """What T trees are fitted on."""
 
     columns: Columns
-    targets: Array  # [T, n] class codes or float64 targets
+    targets: Array  # [G, n] class codes or float64 targets
+    member: Array  # [T] each tree's line of the targets
     weights: IntegerWeights  # whose counts growing overwrites
     seeds: Array  # [T]
     n_classes: int  # 1 for regression
@@ -49,7 +50,7 @@ def grow(
     for depth in count():
         targets = None
         if search.regression:
-            level, targets = centre_targets(layout, level, data.targets)
+            level, targets = centre_targets(layout, level, data.targets, data.member)
         if depth == deepest:
             break
 
@@ -75,8 +76,9 @@ def grow(
 
 def _start(search: SplitSearch, layouts: tuple[type[Layout], ...], data: TreeData) -> tuple[Layout, Level]:
     """The roots, in the first of the layouts that accepts the trees."""
-    labels = namespace(data.seeds).zeros_like(data.weights.counts) if search.regression else data.targets
-    rows = TreeRows(labels, data.weights.counts, data.seeds, data.n_classes)
+    xp = namespace(data.seeds)
+    labels = xp.zeros(data.targets.shape, dtype=xp.int64) if search.regression else data.targets
+    rows = TreeRows(labels, data.member, data.weights.counts, data.seeds, data.n_classes)
     kind = next(kind for kind in layouts if kind.accepts(search, data.columns, rows, data.weights.total))
     return kind.roots(search, data.columns, rows)
 

@@ -11,8 +11,8 @@ from gpuclf.models.tree.grower.records import Level, PickedNodes, take_nodes
 from gpuclf.models.tree.grower.words import high_half, low_half, pair
 from gpuclf.models.tree.stopping import NO_LIMIT, at_nodes
 
-_TEAM = 256
-_GPU_SPAN = 16 * _TEAM
+_TEAM = 1024
+_GPU_SPAN = 4 * _TEAM
 _LEAST_ROOM = 256  # nodes
 
 

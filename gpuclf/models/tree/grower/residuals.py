@@ -19,8 +19,8 @@ class NodeTargets(NamedTuple):
     variance: Array
 
 
-def centre_targets(layout: Layout, level: Level, targets: Array) -> tuple[Level, NodeTargets]:
-    """Each node's mean and variance of ``targets[T, n]``. The samples get their weighted residuals as their amounts.
+def centre_targets(layout: Layout, level: Level, targets: Array, member: Array) -> tuple[Level, NodeTargets]:
+    """Each node's mean and variance of ``targets[member[tree], n]``. Its samples' amounts become weighted residuals.
 
     Residuals are taken and scaled afresh in every node, so an outlier costs no precision once it is split off.
     """
@@ -31,7 +31,7 @@ def centre_targets(layout: Layout, level: Level, targets: Array) -> tuple[Level,
     node, number, start, _ = layout.samples_in(level.tree, level.start, level.size)
     if node.shape[0] == 0:
         return level, NodeTargets(xp.zeros(count, dtype=xp.float64), xp.zeros(count, dtype=xp.float64))
-    y = gather(targets, (level.tree * targets.shape[1])[node] + row_of(samples.tags[number]))
+    y = gather(targets, (member[level.tree] * targets.shape[1])[node] + row_of(samples.tags[number]))
     weight = level.totals[:, -1]
     share = xp.astype(samples.weights[number], xp.float64) / xp.astype(weight, xp.float64)[node]
     origin = y[xp.minimum(start, y.shape[0] - 1)]  # one of the node's own targets, so that equal ones cancel exactly

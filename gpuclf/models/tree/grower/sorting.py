@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from gpuclf.backend import Array, block_size, map_blocks, namespace
+from gpuclf.ops.segments import order_lines
 
 R = TypeVar("R")
 
@@ -43,7 +44,10 @@ def order_columns(
             order[is_two] = xp.argsort((values > xp.min(values, axis=1, keepdims=True))[is_two], axis=1, stable=True)
             order[~is_two] = xp.argsort(values[~is_two], axis=1, stable=False)
             return keep(block, values, order)
-        order = xp.argsort(values[0, :] if values.shape[0] == 1 else values, axis=-1, stable=False)
+        if xp.gpu_shapes:
+            order = order_lines(values) % rows
+        else:
+            order = xp.argsort(values[0, :] if values.shape[0] == 1 else values, axis=-1, stable=False)
         return keep(block, values, xp.reshape(order, values.shape))
 
     most = 1 if rows >= _LONG_COLUMN else block_size(xp, _SORT_BYTES * rows)

@@ -69,7 +69,7 @@ def store_levels(search: SplitSearch, levels: list[GrownLevel], unit: Array) -> 
         nodes = _store_by_arrays(search, levels, unit)
     if targets is not None:
         nodes = nodes._replace(value=targets.mean[:, None], variance=targets.variance)
-    if roots + int(xp.sum(xp.astype(nodes.packed.n_children, xp.int64))) == nodes.n_nodes:
+    if roots + int(xp.sum(nodes.packed.n_children, dtype=xp.int64)) == nodes.n_nodes:
         return nodes
     kept = xp.nonzero(nodes.depth != _VACANT)[0]
     nodes = map_arrays(lambda field: xp.take(field, kept, axis=0), nodes)

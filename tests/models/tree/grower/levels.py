@@ -83,7 +83,8 @@ def search_for(
 
 def tree_rows(rows, xp):
     trees = len(rows.weights)
-    return move(TreeRows(np.tile(rows.y, (trees, 1)), rows.weights.copy(), np.arange(trees), rows.classes), xp)
+    member = np.zeros(trees, dtype=np.int64)
+    return move(TreeRows(rows.y[None], member, rows.weights.copy(), np.arange(trees), rows.classes), xp)
 
 
 def is_accepted(kind, rows, **options):

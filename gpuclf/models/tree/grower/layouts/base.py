@@ -102,7 +102,8 @@ def as_lines(samples: NumberedSamples) -> NumberedSamples:
 def number_samples(rows: TreeRows) -> tuple[NumberedSamples, Array]:
     """Samples that keep the numbers ``tree · n + row``, and the numbers of those that are present."""
     xp = namespace(rows.weights)
-    tags = xp.reshape(pair(rows.labels, xp.arange(rows.weights.shape[1], dtype=xp.int64)), (-1,))
+    labels = xp.take(rows.labels, rows.member, axis=0)
+    tags = xp.reshape(pair(labels, xp.arange(rows.weights.shape[1], dtype=xp.int64)), (-1,))
     weights = xp.reshape(rows.weights, (-1,))
     return NumberedSamples(tags, weights, amounts=weights), xp.nonzero(weights > 0)[0]
 

@@ -78,7 +78,7 @@ class Presorted(GeneralLayout):
         own = PresortedSamples(lists, xp.empty(trees * n_rows, dtype=xp.int64), xp.reshape(rows.weights, (-1,)))
         numbers = xp.empty(trees * n_rows, dtype=xp.int32)
         _list_all_rows[trees, spans(xp, n_rows, cpu=1 << 14)](
-            search, columns, rows, own, numbers, steps=search.n_features
+            search, columns.entries, rows, own, numbers, steps=search.n_features
         )
         spare = PresortedSamples(*map(xp.empty_like, own))
         if int(xp.min(level.size)) < n_rows:
@@ -106,7 +106,7 @@ class Presorted(GeneralLayout):
         n_moving, boundary, settled, rotation = [xp.empty(nodes.n_nodes, dtype=xp.int64) for _ in range(4)]
         moves = _Moves(nodes.start, n_moving, splits.left_size, boundary, settled)
         _plan_moves[spans(xp, nodes.n_nodes, cpu=CPU_NODES)](
-            self.search, self.columns, self.lists, nodes, splits, children, moves, rotation, steps=20
+            self.search, self.columns.has_missing, self.lists, nodes, splits, children, moves, rotation, steps=20
         )
         if not final:
             self._move(nodes.chunks, splits, moves, rotation)
@@ -154,7 +154,7 @@ def _list_all_rows(
     span: range,
     /,
     search: SplitSearch,
-    columns: SortedColumns,
+    entries: Array,
     rows: TreeRows,
     samples: PresortedSamples,
     numbers: Array,
@@ -162,12 +162,13 @@ def _list_all_rows(
     """One item is a span of one tree's rows, and the same places of each of its lists."""
     data_set = search.data_set[tree]
     start = tree * search.n_rows  # a sample's number is this plus its row
+    member = rows.member[tree]
     for row in span:
-        samples.tags[start + row] = pair(rows.labels[tree, row], row)
+        samples.tags[start + row] = pair(rows.labels[member, row], row)
         numbers[start + row] = start + row if rows.weights[tree, row] > 0 else _ABSENT
     for feature in range(samples.lists.shape[0]):
         for place in span:  # a column's entry has the row in its low half, so adding the start makes that a number
-            samples.lists[feature, start + place] = columns.entries[data_set, feature, place] + start
+            samples.lists[feature, start + place] = entries[data_set, feature, place] + start
 
 
 @kernel
@@ -175,7 +176,7 @@ def _plan_moves(
     span: range,
     /,
     search: SplitSearch,
-    columns: SortedColumns,
+    has_missing: bool,
     lists: Array,
     nodes: PickedNodes,
     splits: Splits,
@@ -188,7 +189,7 @@ def _plan_moves(
     for node in span:
         feature = splits.feature[node]
         missing_first = 0
-        if columns.has_missing and splits.missing_left[node]:
+        if has_missing and splits.missing_left[node]:
             missing_first = count_missing(lists, feature, nodes.start[node], nodes.size[node])
         rotation[node] = missing_first
         moves.boundary[node] = nodes.start[node] + splits.left_size[node]

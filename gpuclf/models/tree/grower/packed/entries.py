@@ -4,6 +4,9 @@
 
 The lowest 14 bits are the row's *packed weight*. Three label totals fit in one word of *packed totals*, in fields of
 21 bits. So a sample's weight, shifted to its label's field, is all that there is to add up.
+
+The row serves only to find an entry's side of a split on another feature. If there is just one other, the entry has its
+rank in that feature instead, which tells the side with nothing to look up.
 """
 
 from typing import Any
@@ -35,7 +38,7 @@ def has_weight(packed_weight: Any) -> Any:
 
 
 @helper
-def pack_entry(rank: int, row: int, packed_weight: Any) -> Any:
+def pack_entry(rank: int, row: Any, packed_weight: Any) -> Any:
     return rank << _RANK_SHIFT | row << _ROW_SHIFT | packed_weight
 
 
@@ -64,7 +67,7 @@ def pack_totals(totals: Array) -> Any:
 
 @helper
 def unpack_totals(totals: int) -> Any:
-    return totals & MOST_TOTAL, (totals >> _FIELD_BITS) & MOST_TOTAL, totals >> 2 * _FIELD_BITS
+    return totals & MOST_TOTAL, (totals >> _FIELD_BITS) & MOST_TOTAL, (totals >> 2 * _FIELD_BITS) & MOST_TOTAL
 
 
 @helper

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from numpy import float64
 
 from gpuclf.backend import Array, helper, kernel, namespace, spans
-from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_max, team_min, team_sum
-from gpuclf.models.tree.grower.chunks import Chunks, chunk_places, past_last_chunk, short_spans, sizes_if_long
-from gpuclf.models.tree.grower.columns import SortedColumns
-from gpuclf.models.tree.grower.criteria import SQUARES
+from gpuclf.backend.kernels.launch import with_registers
+from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_max, team_min, team_sum, team_sync
+from gpuclf.models.tree.grower.chunks import WHOLE, Chunks, chunk_places, past_last_chunk, short_spans, sizes_if_long
 from gpuclf.models.tree.grower.packed.entries import pack_totals, packed_amount, packed_rank, unpack_totals
 from gpuclf.models.tree.grower.packed.prefetching import coming_node, prefetch_segment
+from gpuclf.models.tree.grower.packed.shares import Share, ShareLaunch, is_in_share, threads_and_warps
 from gpuclf.models.tree.grower.packed.walks import SPAN, PackedScan, branch_score, walk, walk_in_vectors
 from gpuclf.models.tree.grower.records import NO_FEATURE, Splits, empty_splits
 from gpuclf.models.tree.grower.scan.orderings import most_left_size
@@ -31,8 +31,8 @@ class _Parts(NamedTuple):
     best_score: Array  # [parts]
 
 
-def best_packed_splits(scan: PackedScan, columns: SortedColumns) -> Splits:
-    """Where an item is a whole node, one launch finds the splits. Otherwise the best of each node's parts wins."""
+def best_packed_splits(scan: PackedScan, values: Array) -> Splits:
+    """Given the columns' sorted ``values[D, d, n]``. Where items share a node, the best of its parts wins."""
     xp = namespace(scan.features)
     chunks = scan.nodes.chunks
     slots = scan.features.shape[1]
@@ -45,13 +45,19 @@ def best_packed_splits(scan: PackedScan, columns: SortedColumns) -> Splits:
             _total_chunks[chunks.n_chunks, slots](scan, totals, sizes=chunks.size, lanes=WARP)
         best = (xp.empty(count, dtype=dtype) for dtype in (xp.int64, xp.float64))
         parts = _Parts(some_slots.n_spans, some_slots.length, totals, *best)
-    in_vectors = True if scan.search.criterion == SQUARES and not xp.gpu_shapes else None
-    room, team = (SPAN, 1) if in_vectors else (0, WARP)
+    in_vectors = True if scan.by_entropy is None and not xp.gpu_shapes else None
+    room = SPAN if in_vectors else 0
     by_part = empty_splits(scan.nodes, count)
     sizes = sizes_if_long(chunks.size, scan.lists)
-    _scan_packed_parts[short_spans(chunks, count)](
-        scan, columns, parts, in_vectors, by_part, steps=some_slots.length, sizes=sizes, scratch=room, lanes=team
-    )
+    if xp.gpu_shapes:
+        launches = threads_and_warps(count, WHOLE)
+    else:
+        launches = [ShareLaunch(Share(0, WHOLE), short_spans(chunks, count), 1)]
+    steps = some_slots.length
+    for share, some_parts, team in launches:
+        _scan_packed_parts[some_parts](
+            scan, values, parts, share, in_vectors, by_part, steps=steps, sizes=sizes, scratch=room, lanes=team
+        )
     if parts is None:
         return by_part
     splits = empty_splits(scan.nodes)
@@ -72,24 +78,33 @@ def _total_chunks(chunk: int, slot: int, /, scan: PackedScan, totals: Array) -> 
         totals[slot, chunk] = team_sum(total)
 
 
+@with_registers(64)  # of about 100 that it would take, mostly for values that its inner loop does not use
 @kernel
 def _scan_packed_parts(
     span: range,
     /,
     scan: PackedScan,
-    columns: SortedColumns,
+    values: Array,
     parts: _Parts | None,
+    share: Share,
     in_vectors: bool | None,
     out: Splits,
     scratch: Array,
 ) -> None:
     """One item finds the best split in each of a span of parts. Without ``parts``, each is a whole node."""
     for part in span:
-        _scan_part(scan, part, parts, in_vectors, out, scratch)
-    if lane() == 0:
-        for part in span:  # by itself, this loop overlaps its cache misses
-            node = part if parts is None else scan.nodes.chunks.node[part // parts.per_chunk]
-            _set_threshold(scan, columns, node, out, part)
+        if is_in_share(scan.nodes.size[_node_of(scan, parts, part)], share):
+            _scan_part(scan, part, parts, in_vectors, out, scratch)
+    team_sync()
+    for part in range(span.start + lane(), span.stop, lanes()):  # by itself, this loop overlaps its cache misses
+        node = _node_of(scan, parts, part)
+        if is_in_share(scan.nodes.size[node], share):
+            _set_threshold(scan, values, node, out, part)
+
+
+@helper
+def _node_of(scan: PackedScan, parts: _Parts | None, part: int) -> Any:
+    return part if parts is None else scan.nodes.chunks.node[part // parts.per_chunk]
 
 
 @helper
@@ -109,9 +124,9 @@ def _scan_part(
         end_slot = min(first_slot + parts.slots, end_slot)
         node, begin, end = chunk_places(scan.nodes.chunks, chunk)
         end = min(end, most_left_size(scan.search, scan.nodes, node))
-    own_score = branch_score(scan.search, pack_totals(scan.nodes.totals[node]), 0)
+    own_score = branch_score(scan, pack_totals(scan.nodes.totals[node]))
     weight = scan.nodes.totals[node, scan.nodes.totals.shape[1] - 1]
-    perfect = float64(weight) if scan.search.criterion == SQUARES else 0.0  # the score of two pure sides
+    perfect = float64(weight) if scan.by_entropy is None else 0.0  # the score of two pure sides
     best_score = -inf
     best_slot = 0
     best_size = 0
@@ -155,7 +170,7 @@ def _set_totals(packed: int, totals: Array, line: int) -> None:
 
 
 @helper
-def _set_threshold(scan: PackedScan, columns: SortedColumns, node: int, out: Splits, part: int) -> None:
+def _set_threshold(scan: PackedScan, values: Array, node: int, out: Splits, part: int) -> None:
     feature = out.feature[part]
     left_size = out.left_size[part]
     if left_size == 0:
@@ -163,8 +178,8 @@ def _set_threshold(scan: PackedScan, columns: SortedColumns, node: int, out: Spl
     else:
         data_set = scan.search.data_set[scan.nodes.tree[node]]
         place = scan.nodes.start[node] + left_size
-        low = columns.values[data_set, feature, packed_rank(scan.lists[feature, place - 1])]
-        high = columns.values[data_set, feature, packed_rank(scan.lists[feature, place])]
+        low = values[data_set, feature, packed_rank(scan.lists[feature, place - 1])]
+        high = values[data_set, feature, packed_rank(scan.lists[feature, place])]
         out.threshold[part] = threshold_between(float64(low), float64(high), HALFWAY)
         out.missing_left[part] = missing_left_by_default(left_size, scan.nodes.size[node])
 

@@ -7,11 +7,18 @@ split's score, its left size and the packed totals on its left. The first wins a
 from math import inf
 from typing import Any, NamedTuple
 
-from numpy import float64, int64
+from numpy import float64, int32, int64
 
 from gpuclf.backend import Array, helper
-from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_max, team_min
-from gpuclf.models.tree.grower.criteria import integer_score, integer_term, squares_score, squares_term
+from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_cumulative_sum, team_last, team_max, team_min
+from gpuclf.models.tree.grower.criteria import (
+    ENTROPY,
+    SQUARES,
+    integer_score,
+    integer_term,
+    squares_score,
+    squares_term,
+)
 from gpuclf.models.tree.grower.packed.bounds import cannot_reach
 from gpuclf.models.tree.grower.packed.entries import (
     pack_totals,
@@ -22,6 +29,8 @@ from gpuclf.models.tree.grower.packed.entries import (
 )
 from gpuclf.models.tree.grower.records import PickedNodes, SplitSearch
 
+_RUN = 4  # consecutive places that a lane of a team takes in each round
+_WARP_BITS = 5
 _SPAN_BITS = 6
 SPAN = 1 << _SPAN_BITS
 _VECTOR = 8  # doubles in the widest register
@@ -35,46 +44,72 @@ class PackedScan(NamedTuple):
     nodes: PickedNodes
     features: Array  # [N, S]
     lists: Array  # [d, E]
+    by_entropy: bool | None  # None for Gini, so that each is compiled apart
 
 
 @helper
 def walk(scan: PackedScan, node: int, feature: int, places: range, before: int) -> Any:
-    """The best split after one of these places, given the packed totals before them. Each lane scores one at a time."""
+    """The best split after one of these places, given the packed totals before them.
+
+    In each round, the lanes add up their own runs of places, learn the totals before those, and walk along them.
+    """
+    entries = scan.lists[feature]
     start = scan.nodes.start[node]
-    min_rows = scan.search.min_rows[scan.nodes.tree[node]]
-    min_weight = scan.search.min_weight[scan.nodes.tree[node]]
+    min_rows = int32(scan.search.min_rows[scan.nodes.tree[node]])
+    min_weight = int32(scan.search.min_weight[scan.nodes.tree[node]])
     whole = pack_totals(scan.nodes.totals[node])
     running = before
     best_score = -inf
-    best_size = 0
+    best_size = int32(0)
     best_left = 0
-    for begin in range(places.start, places.stop, lanes()):
-        left_size = begin + lane() + 1
-        place = start + min(left_size, places.stop) - 1
-        entry = scan.lists[feature, place]
-        left = running + team_cumulative_sum(packed_amount(entry))
-        running = team_last(left)
-        differs = packed_rank(entry) < packed_rank(scan.lists[feature, place + 1])
-        if differs and left_size <= places.stop and left_size >= min_rows:
-            score = branch_score(scan.search, left, min_weight) + branch_score(scan.search, whole - left, min_weight)
-            if score > best_score:
+    begin = int32(places.start)
+    stop = int32(places.stop)
+    while begin < stop:
+        run = stop - begin
+        if lanes() > 1:
+            run = min((run + int32(WARP - 1)) >> int32(_WARP_BITS), int32(_RUN))
+        left_size = min(begin + int32(lane()) * run, stop)
+        last_size = min(left_size + run, stop)
+        place = start + left_size
+        own = 0
+        for step in range(_RUN if lanes() > 1 else 0):
+            own += packed_amount(entries[place + step] if step < last_size - left_size else 0)
+        left = running + team_cumulative_sum(own) - own
+        entry = entries[place]
+        while left_size < last_size:
+            left += packed_amount(entry)
+            left_size += int32(1)
+            following = entries[start + left_size]
+            score = branch_score(scan, left) + branch_score(scan, whole - left)
+            allowed = (packed_rank(entry) != packed_rank(following)) & (left_size >= min_rows)
+            allowed &= min(_weight_of(left), _weight_of(whole - left)) >= min_weight
+            if allowed & (score > best_score):
                 best_score = score
                 best_size = left_size
                 best_left = left
+            entry = following
+        running = team_last(left)
+        begin += run * int32(lanes())
     score = team_max(best_score)
-    left_size = team_min(best_size if best_score == score else places.stop)
-    return score, left_size, team_max(best_left if best_size == left_size else 0)
+    size = team_min(int64(best_size) if best_score == score else places.stop)
+    return score, size, team_max(best_left if best_size == size else 0)
 
 
 @helper
-def branch_score(search: SplitSearch, totals: int, min_weight: int) -> Any:
-    """From a branch's packed totals. It is -inf if the branch is too light."""
+def _weight_of(totals: int) -> Any:
     count0, count1, count2 = unpack_totals(totals)
-    weight = count0 + count1 + count2
-    terms = integer_term(count0, search.criterion, search.table)
-    terms += integer_term(count1, search.criterion, search.table)
-    terms += integer_term(count2, search.criterion, search.table)
-    return integer_score(terms, weight, search.criterion, search.table) if weight >= min_weight else -inf
+    return int32(count0) + int32(count1) + int32(count2)
+
+
+@helper
+def branch_score(scan: PackedScan, totals: int) -> Any:
+    """From a branch's packed totals."""
+    criterion = SQUARES if scan.by_entropy is None else ENTROPY
+    count0, count1, count2 = unpack_totals(totals)
+    terms = integer_term(count0, criterion, scan.search.table)
+    terms += integer_term(count1, criterion, scan.search.table)
+    terms += integer_term(count2, criterion, scan.search.table)
+    return integer_score(terms, _weight_of(totals), criterion, scan.search.table)
 
 
 @helper
