@@ -27,3 +27,8 @@ template <class T, int AXES, bool CONTIGUOUS, bool SMALL> struct CArray : Unchec
     return CArray<T, AXES - 1, CONTIGUOUS, SMALL>{Unchecked::_slicing(index)};
   }
 };
+
+// Rows stay in their arrays, where they are checked and compared.
+#undef keep_on_chip
+#define keep_on_chip(table, length) \
+  if (table.shape[1] > length) overrun(table.data, table.shape[1] - 1, length)

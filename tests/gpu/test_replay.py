@@ -174,7 +174,7 @@ def test_the_svms_step_is_caught_without_one_of_its_synchronisations(which, monk
         source = transpile(*launch)
         if source.name != "_optimise_sets":
             return source
-        start = re.search(r"__device__ void _take_step\w*\(", source.code).start()
+        start = re.search(r"__device__ .* _take_step\w*\(", source.code).start()
         call = list(re.compile(r"team_sync\(\);").finditer(source.code, start))[which]
         code = source.code[: call.start()] + source.code[call.end() :]
         return source._replace(code=code, module=source.module.replace(source.code, code))

@@ -82,5 +82,6 @@ __device__ inline STD::pair<long long, long long> add_rotate_xor(unsigned a, uns
 
 // The place of this thread's team in the launch.
 __device__ inline long long own_item() {
-  return ((unsigned long long)blockIdx.x * blockDim.x + threadIdx.x) / LANES;
+  if constexpr (LANES > 32) return blockIdx.x;  // the compiler then knows that all lanes have the same item
+  else return ((unsigned long long)blockIdx.x * blockDim.x + threadIdx.x) / LANES;
 }

@@ -96,3 +96,12 @@ template <class T> __device__ inline T team_last(T value) {
   if constexpr (WARPS == 1) return __shfl_sync(WHOLE_WARP, value, WARP - 1);
   else return value_of_warp(value, WARPS - 1);
 }
+
+// With a second axis of length 0, every row is the same one. It is a macro so that each call has memory of its own.
+template <class T> __device__ T element_of(T* data);
+#define keep_on_chip(table, length)                          \
+  if constexpr (WARPS > 1) {                                 \
+    __shared__ decltype(element_of(table.data)) row[length]; \
+    table.data = row;                                        \
+    table.shape[1] = 0;                                      \
+  }

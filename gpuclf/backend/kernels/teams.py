@@ -9,6 +9,7 @@ All lanes of a team must reach each ``team_`` call together. Only `team_sync` or
 
 from typing import Any
 
+from gpuclf.backend.arrays import Array
 from gpuclf.backend.kernels.flatten import helper
 
 WARP = 32
@@ -71,3 +72,12 @@ def team_count_before(flag: bool) -> int:
 def team_last(value: Any) -> Any:
     """The last lane's value."""
     return value
+
+
+@helper
+def keep_on_chip(table: Array, length: int) -> None:
+    """Let a thread block keep its row of ``table[items, at most length]`` in shared memory, which is quicker.
+
+    From here on, the team may use only that row, which holds anything at first and is lost when the item ends. Only a
+    kernel's own body may call this, with a constant length. Its rows must fit in 48 kB together.
+    """

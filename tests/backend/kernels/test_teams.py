@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from gpuclf.backend import kernel, to_host
 from gpuclf.backend.kernels.teams import (
+    keep_on_chip,
     lane,
     lanes,
     team_count,
@@ -98,3 +99,24 @@ def test_extremes_of_integers_heed_both_halves_and_the_sign(team, put, xp):
     found = xp.empty((4, 2), dtype=xp.int64)
     extremes_of_rows[4](put(table), found, lanes=team)
     assert_array_equal(to_host(found).T, [table.min(axis=1), table.max(axis=1)])
+
+
+@kernel
+def add_reversed(row, /, table, once, twice):
+    keep_on_chip(once, 200)
+    keep_on_chip(twice, 200)
+    width = table.shape[1]
+    for column in range(lane(), width, lanes()):
+        once[row, column] = table[row, column]
+        twice[row, column] = 2 * table[row, column]
+    team_sync()
+    for column in range(lane(), width, lanes()):
+        table[row, column] = once[row, column] + twice[row, width - 1 - column]
+
+
+@pytest.mark.parametrize("team", [1, 32, 128])
+def test_each_table_that_is_kept_on_chip_has_a_row_for_each_team(team, put):
+    table = np.random.default_rng(0).normal(size=(5, 150))
+    found, once, twice = (put(table.copy()) for _ in range(3))
+    add_reversed[5](found, once, twice, lanes=team)
+    assert_array_equal(to_host(found), table + 2 * table[:, ::-1])

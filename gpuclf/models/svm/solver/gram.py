@@ -11,7 +11,7 @@ from gpuclf.backend import Array, batch_size, block_size, map_blocks, namespace
 from gpuclf.models.svm.solver.distances import FEW_FEATURES
 from gpuclf.models.svm.solver.numbered import MeasureTable, SparsePoints
 from gpuclf.models.svm.solver.records import Lookup, Radial, Submatrices, Terms, WorkingSets
-from gpuclf.models.svm.solver.similarity import Lines, Similarity
+from gpuclf.models.svm.solver.similarity import Lines, Similarity, radial_of_points
 from gpuclf.models.svm.solver.sums import add_radial_terms, add_terms, sum_terms
 from gpuclf.ops.scatter import put
 
@@ -87,6 +87,18 @@ def measure_all(similarity: Similarity, points: Array) -> Array:
     return out
 
 
+def _skips_measures(similarity: Similarity, points: Array) -> bool:
+    """Whether values come straight from the points. A GPU computes a short distance faster than it stores one."""
+    return is_cheap(similarity, points) and namespace(points).gpu_shapes
+
+
+def _values(similarity: Similarity, left: Array, right: Array, lines: Lines, dtype: Any) -> Array:
+    """``[lines, b]`` similarities of some of the rows of ``left[G, a, d]`` to their groups' ``right[G, b, d]``."""
+    if _skips_measures(similarity, left):
+        return radial_of_points(left, right, lines, dtype)
+    return similarity.of_measures(similarity.measure(left, right), lines, dtype)
+
+
 def sums_of_one_matrix(similarity: Similarity, gamma: Array, points: Array, terms: Terms, targets: Array) -> Array:
     """`Gram.sums` for one ``gamma[1]`` and one group, whose ``points[1, r, d]`` are all in use. It needs no set-up."""
     xp = namespace(points)
@@ -94,8 +106,7 @@ def sums_of_one_matrix(similarity: Similarity, gamma: Array, points: Array, term
     lines = Lines(xp.arange(length), xp.broadcast_to(gamma, (length,)), xp.zeros(length, dtype=xp.bool))
 
     def sums(columns: slice) -> Array:
-        measures = similarity.measure(points, targets[:, columns, :])
-        return sum_terms(similarity.of_measures(measures, lines, xp.float64), terms)
+        return sum_terms(_values(similarity, points, targets[:, columns, :], lines, xp.float64), terms)
 
     return xp.concat(map_blocks(xp, sums, targets.shape[1], _tile_side(similarity, targets, length)), axis=1)
 
@@ -197,8 +208,7 @@ class Gram:
         lines = self.matrices.lines(matrix, source)
 
         def compute(columns: slice) -> None:
-            measures = self.similarity.measure(points, targets[:, columns, :])
-            use(columns, self.similarity.of_measures(measures, lines, self.matrices.dtype))
+            use(columns, _values(self.similarity, points, targets[:, columns, :], lines, self.matrices.dtype))
 
         height = max(keys.shape[0], points.shape[0] * points.shape[1])
         map_blocks(xp, compute, targets.shape[1], _tile_side(self.similarity, targets, height))
@@ -251,15 +261,20 @@ class CachedGram(Gram):
 
 
 class StoredGram(Gram):
-    """Whole matrices, made at once from the result of `measure_all`."""
+    """Whole matrices, made at once. The result of `measure_all` may be given."""
 
-    def __init__(self, similarity: Similarity, points: Array, matrices: Matrices, measures: Array) -> None:
+    def __init__(self, similarity: Similarity, points: Array, matrices: Matrices, measures: Array | None) -> None:
         super().__init__(similarity, points, matrices)
         xp = self.xp
         keys = xp.arange(matrices.group.shape[0] * self.length)
         matrix = keys // self.length
         source = xp.take(matrices.group, matrix) * self.length + keys % self.length
-        self.values = similarity.of_measures(measures, matrices.lines(matrix, source), matrices.dtype)  # [keys, r]
+        lines = matrices.lines(matrix, source)
+        if measures is None and _skips_measures(similarity, points):
+            self.values = radial_of_points(points, points, lines, matrices.dtype)  # [keys, r]
+        else:
+            measures = measure_all(similarity, points) if measures is None else measures
+            self.values = similarity.of_measures(measures, lines, matrices.dtype)
         self.offsets = matrices.of_problem * self.length
 
     @property

@@ -7,10 +7,11 @@ import itertools
 import math
 from typing import NamedTuple
 
-from gpuclf.backend import Array, Namespace, fused, namespace, progress
+from gpuclf.backend import Array, namespace, progress
 from gpuclf.models.svm.solver.gram import Gram
 from gpuclf.models.svm.solver.records import Duals, WorkingSets, chosen_first
 from gpuclf.models.svm.solver.smo import optimise_sets
+from gpuclf.models.svm.solver.teamwork import Queue
 from gpuclf.models.svm.solver.working_sets import Shortlists, choose_sets, empty_sets
 from gpuclf.models.svm.solver.workspace import Workspace
 from gpuclf.ops.classwise import safe_divide
@@ -46,38 +47,20 @@ def solve_duals(gram: Gram, limit: Array, stop: Stopping) -> tuple[Array, DualRe
     sets = empty_sets(duals)
     shortlists = Shortlists.like(duals)
     workspace = Workspace.like(sets, gram.computed_features, gram.matrices.dtype)
-    most_rounds = _MOST_ROUNDS + _MORE_ROUNDS_FOR_A_ROW * duals.n_present
+    queue = Queue(xp.arange(limit.shape[0]), limit.shape[0])
     between_checks = _ROUNDS_BETWEEN_WAITS if xp.gpu_shapes and not gram.waits else 1
 
     progress.expect("rounds", None)
-    for rounds in itertools.count():
+    for rounds in itertools.count(1):
         choose_sets(duals, sets, stop.tol, shortlists)
-        running = _goes_on(
-            duals.running, sets.highest, sets.lowest, stop.tol, duals.steps, duals.most_steps, rounds, most_rounds
-        )
-        duals = duals._replace(running=running)
-        if (rounds + 1) % between_checks == 0 and not bool(xp.any(running)):
-            break
-        changes = optimise_sets(duals, sets, gram.submatrices(sets, running), stop.tol, workspace)
+        if rounds % between_checks == 0:
+            queue = queue.renewed(duals)
+            if queue.running == 0:
+                break
+        changes = optimise_sets(duals, sets, gram.submatrices(sets, duals.running), stop.tol, workspace, queue)
         gram.add_to(duals.residual, changes)
         progress.advance("rounds")
     return duals.coef, _results(duals, sets, stop.tol)
-
-
-@fused
-def _goes_on(
-    xp: Namespace,
-    running: Array,
-    highest: Array,
-    lowest: Array,
-    tol: float,
-    steps: Array,
-    most_steps: Array,
-    rounds: int,
-    most_rounds: Array,
-) -> Array:
-    """libsvm's rule, that a problem is solved once its gap is under tol, and the limits."""
-    return running & (highest - lowest >= tol) & (steps < most_steps) & (rounds < most_rounds)
 
 
 def starting_duals(limit: Array, max_steps: int | None) -> Duals:
@@ -93,6 +76,7 @@ def starting_duals(limit: Array, max_steps: int | None) -> Duals:
         n_present=n_present,
         steps=xp.zeros(limit.shape[0], dtype=xp.int64),
         most_steps=by_default if max_steps is None else xp.full_like(n_present, max_steps),
+        rounds_left=_MOST_ROUNDS + _MORE_ROUNDS_FOR_A_ROW * n_present,
         running=xp.any(limit > 0, axis=1) & xp.any(limit < 0, axis=1),
     )
 

@@ -20,6 +20,7 @@ class Duals(NamedTuple):
     n_present: Array  # [T] int64
     steps: Array  # [T] int64: the SMO steps so far
     most_steps: Array  # [T] int64
+    rounds_left: Array  # [T] int64
     running: Array  # [T] bool; the stages skip the other problems
 
     def movable(self) -> tuple[Array, Array]:

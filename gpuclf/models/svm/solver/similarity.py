@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 from numpy import float32, float64
 
-from gpuclf.backend import Array, helper, kernel, namespace, spans
+from gpuclf.backend import Array, Spans, helper, kernel, namespace, spans
+from gpuclf.backend.kernels.teams import WARP, lane, lanes
 from gpuclf.models.svm.solver.distances import squared_distances
 from gpuclf.models.svm.solver.numbered import MeasureTable, SparsePoints, numbered_points
 from gpuclf.ops.exact_math import pade_exp
 from gpuclf.ops.sparse import SparseRows
 
 LINEAR = ("linear", "precomputed")  # the kernels whose decision values are linear in X
+_GPU_COLUMNS = 16 * WARP  # of one item, over which its set-up is spread
 _LEAST_EXPONENT = -40.0  # the end of the range of `pade_exp`
 
 
@@ -63,10 +65,11 @@ class Similarity(NamedTuple):
         measures = xp.reshape(measures, (-1, columns))
         if xp.compiled:
             out = xp.empty((lines.source.shape[0], columns), dtype=dtype)
-            grid = (out.shape[0], spans(xp, columns, cpu=4096))
             if self.radial:
-                _radial_values[grid](measures, lines, out, steps=2)
+                grid = (out.shape[0], spans(xp, columns, cpu=4096, gpu=_GPU_COLUMNS))
+                _radial_values[grid](measures, lines, out, steps=2, lanes=WARP)
             else:
+                grid = (out.shape[0], spans(xp, columns, cpu=4096))
                 _polynomial_values[grid](measures, lines, self.degree, self.coef0, self.degree.bit_length(), out)
             return out
         scaled = lines.gamma[:, None] * xp.take(measures, lines.source, axis=0)
@@ -95,8 +98,31 @@ def _radial_values(line: int, columns: range, /, distances: Array, lines: Lines,
     source = lines.source[line]
     gamma = lines.gamma[line]
     rounded = lines.rounded[line]
-    for column in columns:
+    for column in range(columns.start + lane(), columns.stop, lanes()):
         out[line, column] = radial_value(distances[source, column], gamma, rounded)
+
+
+@kernel
+def _radial_of_points(line: int, columns: range, /, left: Array, right: Array, lines: Lines, out: Array) -> None:
+    """One item is a span of one line, from a row of ``left[G, a, d]`` to the columns of ``right[G, d, b]``."""
+    group = lines.source[line] // left.shape[1]
+    row = lines.source[line] - group * left.shape[1]
+    gamma = lines.gamma[line]
+    rounded = lines.rounded[line]
+    for column in range(columns.start + lane(), columns.stop, lanes()):
+        distance = 0.0
+        for feature in range(left.shape[2]):
+            difference = left[group, row, feature] - right[group, feature, column]
+            distance += difference * difference
+        out[line, column] = radial_value(distance, gamma, rounded)
+
+
+def radial_of_points(left: Array, right: Array, lines: Lines, dtype: Any) -> Array:
+    """`Similarity.of_measures` for ``left[G, a, d]`` and ``right[G, b, d]``, with no table of their distances."""
+    out = namespace(left).empty((lines.source.shape[0], right.shape[1]), dtype=dtype)
+    grid = (out.shape[0], Spans(out.shape[1], _GPU_COLUMNS))
+    _radial_of_points[grid](left, right.mT, lines, out, steps=2 + left.shape[2] / 8, lanes=WARP)
+    return out
 
 
 @kernel

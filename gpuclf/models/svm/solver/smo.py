@@ -16,13 +16,25 @@ On a GPU a team takes each problem. Its lanes share the loops over the slots, an
 
 from typing import Any
 
-from numpy import absolute, float64, int32, int64, sqrt
+from numpy import absolute, float64, int32, int64
 
 from gpuclf.backend import Array, helper, kernel, namespace
-from gpuclf.backend.kernels.teams import lane, lanes, team_max, team_min, team_sync
+from gpuclf.backend.kernels.teams import keep_on_chip, lane, lanes, team_max, team_min, team_sync
 from gpuclf.models.svm.solver.records import Duals, Lookup, Submatrices, Terms, WorkingSets
-from gpuclf.models.svm.solver.teamwork import team_size
-from gpuclf.models.svm.solver.workspace import Workspace, cache_row, clear_changes, copy_in, copy_out
+from gpuclf.models.svm.solver.teamwork import Queue, team_size
+from gpuclf.models.svm.solver.working_sets import MOST_SLOTS
+from gpuclf.models.svm.solver.workspace import (
+    FETCHED_TOGETHER,
+    Workspace,
+    cache_row,
+    cached,
+    clear_changes,
+    copy_in,
+    copy_out,
+    fetch_row,
+    set_coef,
+    to_itself,
+)
 
 _GAP_LEFT = 0.1  # a round ends once this share of its gap is left
 _TOL_LEFT = 0.9  # or this share of tol
@@ -30,13 +42,14 @@ _MOST_STEPS = 4000  # of one round, which keeps a launch short
 _OVERSHOOT = 1.5
 _FLAT = 1e-13  # the least curvature, as a share of the riser's similarity to itself
 _FLATTEST = 1e-200  # and where that similarity is 0
+_LEAST_SQUARE = 1e-220  # of a difference: its gain has the grade 0, and a GPU divides 0 itself slowly
 _REACHED = 1e-12  # a coefficient that ends within this share of its size from a bound is on it
 
 # An argmax key has a grade in its high bits and a slot in its low bits, so the greatest key names the best slot.
-_SLOT_BITS = 10
+_SLOT_BITS = 32  # so that a GPU has each in a register
 _SLOT_MASK = 2**_SLOT_BITS - 1
 _TOP_GRADE = 2.0**30
-_TOP_KEY = 2**50
+_TOP_KEY = (int(_TOP_GRADE) + 1) << _SLOT_BITS
 
 # Grades drop their fractions. The 0.37s keep round numbers, such as a difference of 0 or a ratio of 1, away from the
 # edge between two grades, where a rounding error would decide.
@@ -52,103 +65,156 @@ def _argmax_key(grade: float, slot: int) -> Any:
 
 
 @helper
-def _extreme_slots(work: Workspace, problem: int, size: int, origin: float, scale: float) -> tuple[int, int]:
-    """The slot with the highest residual that can rise, and that with the lowest that can fall.
+def _with_slot(work: Workspace, team: int, slot: int, distance: float, highest: Any, lowest: Any) -> tuple[Any, Any]:
+    """The keys of the highest residual that can rise and of the lowest that can fall, after one more slot.
 
-    A residual's grade is its scaled distance from ``origin``, which must lie near both.
+    A residual's grade is its scaled ``distance`` from an origin, which must lie near both.
     """
-    highest = 0
-    lowest = _TOP_KEY
-    for slot in range(lane(), size, lanes()):
-        grade = (work.residual[problem, slot] - origin) * scale + _MIDDLE_GRADE
-        key = _argmax_key(min(max(grade, 1.0), _TOP_GRADE), slot)
-        coef = work.coef[problem, slot]
-        highest = max(highest, key if coef < work.high[problem, slot] else 0)
-        lowest = min(lowest, key if coef > work.low[problem, slot] else _TOP_KEY)
-    return team_max(highest) & _SLOT_MASK, team_min(lowest) & _SLOT_MASK
+    key = _argmax_key(min(max(distance + _MIDDLE_GRADE, 1.0), _TOP_GRADE), slot)
+    as_riser = key if work.rises[team, slot] else 0
+    as_faller = key if work.falls[team, slot] else _TOP_KEY
+    return max(highest, as_riser), min(lowest, as_faller)
 
 
 @helper
-def _curvature(work: Workspace, problem: int, riser: int, faller: int) -> float:
-    itself = work.diagonal[problem, riser]
-    between = work.cache[problem, work.row_start[problem, riser] + faller]
-    curvature = itself + work.diagonal[problem, faller] - 2.0 * float64(between)
+def _curvature(gram: Submatrices, work: Workspace, team: int, riser: int, faller: int) -> float:
+    itself = to_itself(gram, work, team, riser)
+    curvature = itself + to_itself(gram, work, team, faller) - 2.0 * cached(work, team, riser, faller)
     return max(curvature, _FLAT * absolute(itself) + _FLATTEST)
 
 
 @helper
-def _best_faller(work: Workspace, problem: int, size: int, riser: int, lowest: int) -> int:
+def _best_faller(gram: Submatrices, work: Workspace, team: int, size: int, riser: int, lowest: int) -> int:
     """The slot with the greatest gain. Gains are graded against that of the slot with the lowest residual."""
-    top = work.residual[problem, riser]
-    scale = sqrt(_GRADES_IN_GAIN * _curvature(work, problem, riser, lowest)) / (top - work.residual[problem, lowest])
+    top = work.residual[team, riser]
+    scale = 1.0 / (top - work.residual[team, lowest])
+    weight = _GRADES_IN_GAIN * _curvature(gram, work, team, riser, lowest)
     best = 0
     for slot in range(lane(), size, lanes()):
-        difference = max(top - work.residual[problem, slot], 0.0) * scale
-        gain = difference * difference / _curvature(work, problem, riser, slot)
-        key = _argmax_key(min(gain, _TOP_GRADE), slot)
-        best = max(best, key if work.coef[problem, slot] > work.low[problem, slot] else 0)
+        falls = work.falls[team, slot]
+        difference = (top - work.residual[team, slot]) * scale
+        square = max(difference * absolute(difference) * weight, _LEAST_SQUARE)
+        key = _argmax_key(min(square / _curvature(gram, work, team, riser, slot), _TOP_GRADE), slot)
+        best = max(best, key if falls else 0)
     return team_max(best) & _SLOT_MASK
 
 
 @helper
-def _take_step(work: Workspace, problem: int, size: int, riser: int, faller: int, stretch: float) -> None:
-    """Move the two coefficients by ``stretch`` times the best amount, within their bounds, and update the residuals."""
-    rising = work.coef[problem, riser]
-    falling = work.coef[problem, faller]
-    high = work.high[problem, riser]
-    low = work.low[problem, faller]
-    difference = work.residual[problem, riser] - work.residual[problem, faller]
-    amount = stretch * difference / _curvature(work, problem, riser, faller)
+def _take_step(
+    gram: Submatrices, work: Workspace, team: int, riser: int, faller: int, stretch: float
+) -> tuple[float, float]:
+    """Move the two coefficients by ``stretch`` times the best amount, within their bounds.
+
+    Returns that amount, and the residual that the riser will have.
+    """
+    rising = work.coef[team, riser]
+    falling = work.coef[team, faller]
+    riser_limit = work.limit[team, riser]
+    faller_limit = work.limit[team, faller]
+    high = max(riser_limit, 0.0)
+    low = min(faller_limit, 0.0)
+    top = work.residual[team, riser]
+    amount = stretch * (top - work.residual[team, faller]) / _curvature(gram, work, team, riser, faller)
     amount = min(amount, min(high - rising, falling - low))
     reach = amount + _REACHED * (amount + absolute(rising) + absolute(falling))
-    riser_row = work.row_start[problem, riser]
-    faller_row = work.row_start[problem, faller]
     team_sync()  # every lane has read the old values
     if lane() == 0:
-        work.coef[problem, riser] = high if high - rising <= reach else rising + amount
-        work.coef[problem, faller] = low if falling - low <= reach else falling - amount
-    for slot in range(lane(), size, lanes()):
-        change = float64(work.cache[problem, riser_row + slot]) - float64(work.cache[problem, faller_row + slot])
-        work.residual[problem, slot] -= amount * change
+        set_coef(work, team, riser, high if high - rising <= reach else rising + amount, riser_limit)
+        set_coef(work, team, faller, low if falling - low <= reach else falling - amount, faller_limit)
     team_sync()
+    return amount, top - amount * (cached(work, team, riser, riser) - cached(work, team, faller, riser))
 
 
-@kernel
-def _optimise_sets(
-    problem: int, /, duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float, work: Workspace
+@helper
+def _optimise_set(
+    problem: int,
+    duals: Duals,
+    sets: WorkingSets,
+    gram: Submatrices,
+    tol: float,
+    work: Workspace,
+    team: int,
+    unused: Array,
 ) -> None:
-    """One item is one round of one problem."""
-    clear_changes(work.changes, problem)
-    if not duals.running[problem]:
-        return
+    """One round of one problem."""
     size = sets.size[problem]
     origin = sets.highest[problem]
     gap = origin - sets.lowest[problem]
+    scale = _GRADES_IN_GAP / gap
     goal = max(_GAP_LEFT * gap, _TOL_LEFT * tol)
     most_steps = min(_MOST_STEPS, duals.most_steps[problem] - duals.steps[problem])
-    copy_in(duals, sets, gram, work, problem)
+    copy_in(duals, sets, gram, problem, work, team)
+
+    high_key = 0
+    low_key = _TOP_KEY
+    for slot in range(lane(), size, lanes()):
+        distance = (work.residual[team, slot] - origin) * scale
+        high_key, low_key = _with_slot(work, team, slot, distance, high_key, low_key)
 
     cache_end = 0
     steps = 0
     while steps < most_steps:
-        riser, lowest = _extreme_slots(work, problem, size, origin, _GRADES_IN_GAP / gap)
-        if not work.residual[problem, riser] - work.residual[problem, lowest] > goal:
+        riser = team_max(high_key) & _SLOT_MASK
+        lowest = team_min(low_key) & _SLOT_MASK
+        if not work.residual[team, riser] - work.residual[team, lowest] > goal:
             break
-        cache_end = cache_row(gram, work, problem, size, riser, cache_end)
-        faller = _best_faller(work, problem, size, riser, lowest)
-        cache_end = cache_row(gram, work, problem, size, faller, cache_end)
-        _take_step(work, problem, size, riser, faller, 1.0 if steps < size else _OVERSHOOT)
-        origin = work.residual[problem, riser]
+        cache_end = cache_row(gram, problem, work, team, size, riser, cache_end)
+        fetch_row(work, team, size, riser, unused)
+        faller = _best_faller(gram, work, team, size, riser, lowest)
+        cache_end = cache_row(gram, problem, work, team, size, faller, cache_end)
+        fetch_row(work, team, size, faller, unused)
+        amount, origin = _take_step(gram, work, team, riser, faller, 1.0 if steps < size else _OVERSHOOT)
+
+        high_key = 0
+        low_key = _TOP_KEY
+        riser_row = work.row_start[team, riser]
+        faller_row = work.row_start[team, faller]
+        for slot in range(lane(), size, lanes()):
+            change = float64(work.cache[team, riser_row + slot]) - float64(work.cache[team, faller_row + slot])
+            residual = work.residual[team, slot] - amount * change
+            high_key, low_key = _with_slot(work, team, slot, (residual - origin) * scale, high_key, low_key)
+            work.residual[team, slot] = residual
+        team_sync()
         steps += 1
 
-    count = copy_out(duals, sets, work, problem)
+    count = copy_out(duals, sets, problem, work, team)
     if lane() == 0:
         work.changes.count[problem] = count
         duals.steps[problem] += steps
         duals.running[problem] = count > 0
 
 
-def optimise_sets(duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float, work: Workspace) -> Terms:
+@kernel
+def _optimise_sets(
+    team: int,
+    /,
+    order: Array,
+    duals: Duals,
+    sets: WorkingSets,
+    gram: Submatrices,
+    tol: float,
+    work: Workspace,
+    scratch: Array,
+) -> None:
+    """One item is one team, which takes one problem, or several in turn."""
+    keep_on_chip(work.coef, MOST_SLOTS)
+    keep_on_chip(work.residual, MOST_SLOTS)
+    keep_on_chip(work.limit, MOST_SLOTS)
+    keep_on_chip(work.diagonal, MOST_SLOTS)
+    keep_on_chip(work.distances, MOST_SLOTS)
+    keep_on_chip(work.rises, MOST_SLOTS)
+    keep_on_chip(work.falls, MOST_SLOTS)
+    keep_on_chip(work.row_start, MOST_SLOTS)
+    for place in range(team, order.shape[0], work.coef.shape[0]):
+        problem = order[place]
+        clear_changes(work.changes, problem)
+        if duals.running[problem]:
+            _optimise_set(problem, duals, sets, gram, tol, work, team, scratch)
+
+
+def optimise_sets(
+    duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float, work: Workspace, queue: Queue
+) -> Terms:
     """Advance the coefficients and steps of the running problems, in place.
 
     Returns the rows of the Gram matrices that must be added to the residuals, which are left as they were. A problem
@@ -159,8 +225,11 @@ def optimise_sets(duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float
     if not xp.compiled:
         assert gram.lookup is not None
         return _optimise_portably(duals, sets, gram.lookup, tol)
-    team = team_size(problems, width)
-    _optimise_sets[problems](duals, sets, gram, tol, work, steps=400 * (width + 50), lanes=team)
+    teams = work.coef.shape[0]
+    steps = 400 * (width + 50) * problems / teams
+    pieces = width // FETCHED_TOGETHER + 1
+    team = team_size(queue.running, width)
+    _optimise_sets[teams](queue.order, duals, sets, gram, tol, work, steps=steps, scratch=pieces, lanes=team)
     return work.changes
 
 
@@ -209,8 +278,8 @@ def _optimise_portably(duals: Duals, sets: WorkingSets, gram: Lookup, tol: float
         riser_row = similarities(at(row_starts, riser))
         itself = at(diagonal, riser)
         curvature = xp.maximum(itself + diagonal - 2.0 * riser_row, _FLAT * xp.abs(itself) + _FLATTEST)
-        scale = xp.sqrt(_GRADES_IN_GAIN * at(curvature, lowest)) / xp.where(going, at(differences, lowest), 1.0)
-        gains = (xp.maximum(differences, 0.0) * scale) ** 2 / curvature
+        shares = xp.maximum(differences, 0.0) * (1.0 / xp.where(going, at(differences, lowest), 1.0))
+        gains = shares**2 * (_GRADES_IN_GAIN * at(curvature, lowest)) / curvature
         faller = xp.argmax(argmax_keys(gains, coef > low, 0), axis=1, keepdims=True)
 
         amount = at(differences / curvature, faller)

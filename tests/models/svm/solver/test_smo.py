@@ -53,7 +53,9 @@ class Round:
         workspace = Workspace.like(sets, gram.computed_features, xp.float64)
         workspace.changes.count[...] = 20  # as an earlier round might leave them
         xp.reshape(workspace.changes.weights, (2, -1))[:, :20] = 1.0
-        terms = optimise_sets(duals, sets, gram.submatrices(sets, duals.running), TOL, workspace)
+        terms = optimise_sets(
+            duals, sets, gram.submatrices(sets, duals.running), TOL, workspace, teamwork.Queue(xp.asarray([1, 0]), 2)
+        )
         terms = move(terms.without_gaps(), host)
         table = np.zeros(self.slots.shape)
         table[terms.owners(), terms.rows] = terms.weights

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuclf.backend import host, move
-from gpuclf.models.svm.solver import teamwork
+from gpuclf.backend import host, move, override
+from gpuclf.models.svm.solver import working_sets
 from gpuclf.models.svm.solver.loop import starting_duals
 from gpuclf.models.svm.solver.working_sets import MOST_KEPT, SHARDS, Shortlists, choose_sets, empty_sets
 
@@ -38,13 +38,14 @@ def described_set(duals, problem, last_set):
     return [row for row in dict.fromkeys(nominees + kept) if violates[row]], highest, lowest
 
 
-@pytest.mark.parametrize(("rows", "share_free", "gpu_problems"), [(30, 0.3, 0), (900, 0.3, 0), (900, 0.98, 100)])
-def test_sets_have_each_shards_extremes_and_the_free_rows(rows, share_free, gpu_problems, either, monkeypatch):
-    monkeypatch.setattr(teamwork, "_GPU_PROBLEMS", gpu_problems)  # so that a GPU takes each size of team
+@pytest.mark.parametrize(("rows", "share_free", "depth"), [(30, 0.3, 1), (900, 0.3, 24), (900, 0.3, 2), (900, 0.98, 1)])
+def test_sets_have_each_shards_extremes_and_the_free_rows(rows, share_free, depth, either, monkeypatch):
+    monkeypatch.setattr(working_sets, "_GPU_STRETCH", depth * SHARDS)
     duals = duals_on_their_way(rows, share_free)
     on_device = move(duals, either)
     sets = empty_sets(on_device)
-    shortlists = Shortlists.like(on_device)
+    with override(gpu_shapes=True):
+        shortlists = Shortlists.like(on_device)
     last_sets = [[], []]
     for _ in range(4):
         choose_sets(on_device, sets, TOL, shortlists)
