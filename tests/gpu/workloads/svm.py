@@ -8,7 +8,7 @@ from scipy import sparse
 
 import gpuclf
 from gpuclf.backend import move, override, to_device
-from gpuclf.models.svm.solver import working_sets, workspace
+from gpuclf.models.svm.solver import working_sets
 from tests.models.bundled import awkward_sparse_rows
 
 
@@ -32,12 +32,6 @@ def more_free_rows_than_a_set_keeps(xp):
 def several_stretches(xp):
     with mock.patch.object(working_sets, "_GPU_STRETCH", working_sets.SHARDS):
         return _fit(xp, 300, 2, max_iter=200)
-
-
-def problems_in_turns(xp):
-    X, y = move(gpuclf.flag("czech").sample(40, seed=0), xp)
-    with mock.patch.object(workspace, "MOST_TEAMS", 2):
-        return gpuclf.SVC().fit(X, y).dual_coef_
 
 
 def cached_and_computed_rows(xp):

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 import gpuclf
 from gpuclf.backend import move, override, to_host
 from gpuclf.core.batch import Batch, MemberSize, Path
-from gpuclf.models.svm.solver import teamwork, workspace
+from gpuclf.models.svm.solver import teamwork
 
 
 def noisy_rings(rows, features, shares=(0.5, 0.3, 0.2)):
@@ -37,14 +37,13 @@ def test_each_member_and_candidate_takes_the_steps_of_its_single_fit(features, p
         assert_allclose(decisions[0, member, candidate].T, alone.decision_function(X[:30]), atol=1e-8)
 
 
-def test_problems_that_take_turns_in_a_gpus_order_give_the_same_fit(xp, monkeypatch):
+def test_a_gpus_order_of_problems_and_size_of_teams_do_not_change_the_fit(xp, monkeypatch):
     X, y = move(noisy_rings(400, 2, shares=(0.4, 0.3, 0.2, 0.1)), xp)
-    side_by_side = gpuclf.SVC(C=5.0).fit(X, y)
-    monkeypatch.setattr(workspace, "MOST_TEAMS", 2)
+    usual = gpuclf.SVC(C=5.0).fit(X, y)
     monkeypatch.setattr(teamwork, "_GPU_PROBLEMS", 1)
     with override(gpu_shapes=True):
-        in_turns = gpuclf.SVC(C=5.0).fit(X, y)
-    assert_array_equal(to_host(in_turns.dual_coef_), to_host(side_by_side.dual_coef_))
+        reordered = gpuclf.SVC(C=5.0).fit(X, y)
+    assert_array_equal(to_host(reordered.dual_coef_), to_host(usual.dual_coef_))
 
 
 @pytest.mark.parametrize("features", [2, 20])

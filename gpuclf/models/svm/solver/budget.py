@@ -13,7 +13,6 @@ from gpuclf.backend import Array, Namespace, batch_size, block_size, slices
 from gpuclf.models.svm.solver.gram import LEAST_TILE_SIDE, CachedGram, Gram, Matrices, StoredGram, is_cheap
 from gpuclf.models.svm.solver.similarity import Similarity
 from gpuclf.models.svm.solver.working_sets import MOST_SLOTS
-from gpuclf.models.svm.solver.workspace import MOST_TEAMS
 
 _BLOCKS_IN_PART = 8  # on a CPU, small groups are joined up to this size, which keeps Python's share small
 
@@ -49,20 +48,17 @@ class GroupBudget:
         return batch_size(self.xp, self._measure_bytes) >= 2
 
     @property
-    def _team_bytes(self) -> int:
-        """A problem's cache of kernel values. Only a GPU gains from having as many problems at once as can fit."""
-        return (4 if self.all_rounded and self.xp.gpu_shapes else 8) * min(self.rows, MOST_SLOTS) ** 2
+    def _problem_bytes(self) -> int:
+        """Apart from a stored Gram matrix. Only a GPU gains from having as many problems at once as can fit."""
+        slots = min(self.rows, MOST_SLOTS)
+        cache = (4 if self.all_rounded and self.xp.gpu_shapes else 8) * slots**2
+        submatrix_and_tiles = 0 if self.stored else 8 * slots * (2 * slots + self.features + 2 * LEAST_TILE_SIDE)
+        return 8 * (13 * self.rows + 24 * slots) + cache + submatrix_and_tiles
 
     @property
-    def _problem_bytes(self) -> int:
-        """Apart from a stored Gram matrix."""
-        slots = min(self.rows, MOST_SLOTS)
-        submatrix_and_tiles = 0 if self.stored else 8 * slots * (2 * slots + self.features + 2 * LEAST_TILE_SIDE)
-        return 8 * (13 * self.rows + 24 * slots) + self._team_bytes + submatrix_and_tiles
-
-    def _one_pass_bytes(self, problem_bytes: int) -> int:
+    def _one_pass_bytes(self) -> int:
         """With stored matrices. The measures are freed before the problems start."""
-        in_turn = max(self._measure_bytes, self.problems * problem_bytes)
+        in_turn = max(self._measure_bytes, self.problems * self._problem_bytes)
         return self._point_bytes + self.matrices * self._matrix_bytes + in_turn
 
     def groups_in_part(self) -> int:
@@ -70,10 +66,8 @@ class GroupBudget:
         working = self._point_bytes + self.problems * self._problem_bytes
         if not self.stored:  # half of the budget is left for tiles, and a CPU would spend time on their padding
             return batch_size(xp, 2 * working) if xp.gpu_shapes else 1
-        if xp.gpu_shapes:  # many problems take turns with the caches
-            beside_caches = batch_size(xp, 1) - MOST_TEAMS * self._team_bytes
-            in_turns = beside_caches // self._one_pass_bytes(self._problem_bytes - self._team_bytes)
-            return max(batch_size(xp, self._one_pass_bytes(self._problem_bytes)), in_turns)
+        if xp.gpu_shapes:
+            return batch_size(xp, self._one_pass_bytes)
         touched = working + (1 + self.matrices) * self._measure_bytes
         return min(batch_size(xp, touched), block_size(xp, touched / _BLOCKS_IN_PART))
 
@@ -96,7 +90,7 @@ class GroupBudget:
         in_half_the_budget = batch_size(self.xp, 2 * self._problem_bytes)
         if not self.stored:
             return slices(len(matrix), in_half_the_budget)
-        if self._one_pass_bytes(self._problem_bytes) <= budget:
+        if self._one_pass_bytes <= budget:
             return [slice(0, len(matrix))]
         free = budget - self._measure_bytes  # the passes share the measures
         problems_of_a_matrix = int(np.bincount(matrix).max())

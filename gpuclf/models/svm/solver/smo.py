@@ -24,14 +24,12 @@ from gpuclf.models.svm.solver.records import Duals, Lookup, Submatrices, Terms, 
 from gpuclf.models.svm.solver.teamwork import Queue, team_size
 from gpuclf.models.svm.solver.working_sets import MOST_SLOTS
 from gpuclf.models.svm.solver.workspace import (
-    FETCHED_TOGETHER,
     Workspace,
     cache_row,
     cached,
     clear_changes,
     copy_in,
     copy_out,
-    fetch_row,
     set_coef,
     to_itself,
 )
@@ -65,119 +63,109 @@ def _argmax_key(grade: float, slot: int) -> Any:
 
 
 @helper
-def _with_slot(work: Workspace, team: int, slot: int, distance: float, highest: Any, lowest: Any) -> tuple[Any, Any]:
+def _with_slot(work: Workspace, problem: int, slot: int, distance: float, highest: Any, lowest: Any) -> tuple[Any, Any]:
     """The keys of the highest residual that can rise and of the lowest that can fall, after one more slot.
 
     A residual's grade is its scaled ``distance`` from an origin, which must lie near both.
     """
     key = _argmax_key(min(max(distance + _MIDDLE_GRADE, 1.0), _TOP_GRADE), slot)
-    as_riser = key if work.rises[team, slot] else 0
-    as_faller = key if work.falls[team, slot] else _TOP_KEY
+    as_riser = key if work.rises[problem, slot] else 0
+    as_faller = key if work.falls[problem, slot] else _TOP_KEY
     return max(highest, as_riser), min(lowest, as_faller)
 
 
 @helper
-def _curvature(gram: Submatrices, work: Workspace, team: int, riser: int, faller: int) -> float:
-    itself = to_itself(gram, work, team, riser)
-    curvature = itself + to_itself(gram, work, team, faller) - 2.0 * cached(work, team, riser, faller)
+def _curvature(gram: Submatrices, work: Workspace, problem: int, riser: int, faller: int) -> float:
+    itself = to_itself(gram, work, problem, riser)
+    curvature = itself + to_itself(gram, work, problem, faller) - 2.0 * cached(work, problem, riser, faller)
     return max(curvature, _FLAT * absolute(itself) + _FLATTEST)
 
 
 @helper
-def _best_faller(gram: Submatrices, work: Workspace, team: int, size: int, riser: int, lowest: int) -> int:
+def _best_faller(gram: Submatrices, work: Workspace, problem: int, size: int, riser: int, lowest: int) -> int:
     """The slot with the greatest gain. Gains are graded against that of the slot with the lowest residual."""
-    top = work.residual[team, riser]
-    scale = 1.0 / (top - work.residual[team, lowest])
-    weight = _GRADES_IN_GAIN * _curvature(gram, work, team, riser, lowest)
+    top = work.residual[problem, riser]
+    scale = 1.0 / (top - work.residual[problem, lowest])
+    weight = _GRADES_IN_GAIN * _curvature(gram, work, problem, riser, lowest)
     best = 0
     for slot in range(lane(), size, lanes()):
-        falls = work.falls[team, slot]
-        difference = (top - work.residual[team, slot]) * scale
+        falls = work.falls[problem, slot]
+        difference = (top - work.residual[problem, slot]) * scale
         square = max(difference * absolute(difference) * weight, _LEAST_SQUARE)
-        key = _argmax_key(min(square / _curvature(gram, work, team, riser, slot), _TOP_GRADE), slot)
+        key = _argmax_key(min(square / _curvature(gram, work, problem, riser, slot), _TOP_GRADE), slot)
         best = max(best, key if falls else 0)
     return team_max(best) & _SLOT_MASK
 
 
 @helper
 def _take_step(
-    gram: Submatrices, work: Workspace, team: int, riser: int, faller: int, stretch: float
+    gram: Submatrices, work: Workspace, problem: int, riser: int, faller: int, stretch: float
 ) -> tuple[float, float]:
     """Move the two coefficients by ``stretch`` times the best amount, within their bounds.
 
     Returns that amount, and the residual that the riser will have.
     """
-    rising = work.coef[team, riser]
-    falling = work.coef[team, faller]
-    riser_limit = work.limit[team, riser]
-    faller_limit = work.limit[team, faller]
+    rising = work.coef[problem, riser]
+    falling = work.coef[problem, faller]
+    riser_limit = work.limit[problem, riser]
+    faller_limit = work.limit[problem, faller]
     high = max(riser_limit, 0.0)
     low = min(faller_limit, 0.0)
-    top = work.residual[team, riser]
-    amount = stretch * (top - work.residual[team, faller]) / _curvature(gram, work, team, riser, faller)
+    top = work.residual[problem, riser]
+    amount = stretch * (top - work.residual[problem, faller]) / _curvature(gram, work, problem, riser, faller)
     amount = min(amount, min(high - rising, falling - low))
     reach = amount + _REACHED * (amount + absolute(rising) + absolute(falling))
     team_sync()  # every lane has read the old values
     if lane() == 0:
-        set_coef(work, team, riser, high if high - rising <= reach else rising + amount, riser_limit)
-        set_coef(work, team, faller, low if falling - low <= reach else falling - amount, faller_limit)
+        set_coef(work, problem, riser, high if high - rising <= reach else rising + amount, riser_limit)
+        set_coef(work, problem, faller, low if falling - low <= reach else falling - amount, faller_limit)
     team_sync()
-    return amount, top - amount * (cached(work, team, riser, riser) - cached(work, team, faller, riser))
+    return amount, top - amount * (cached(work, problem, riser, riser) - cached(work, problem, faller, riser))
 
 
 @helper
 def _optimise_set(
-    problem: int,
-    duals: Duals,
-    sets: WorkingSets,
-    gram: Submatrices,
-    tol: float,
-    work: Workspace,
-    team: int,
-    unused: Array,
+    duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float, work: Workspace, problem: int
 ) -> None:
-    """One round of one problem."""
     size = sets.size[problem]
     origin = sets.highest[problem]
     gap = origin - sets.lowest[problem]
     scale = _GRADES_IN_GAP / gap
     goal = max(_GAP_LEFT * gap, _TOL_LEFT * tol)
     most_steps = min(_MOST_STEPS, duals.most_steps[problem] - duals.steps[problem])
-    copy_in(duals, sets, gram, problem, work, team)
+    copy_in(duals, sets, gram, work, problem)
 
     high_key = 0
     low_key = _TOP_KEY
     for slot in range(lane(), size, lanes()):
-        distance = (work.residual[team, slot] - origin) * scale
-        high_key, low_key = _with_slot(work, team, slot, distance, high_key, low_key)
+        distance = (work.residual[problem, slot] - origin) * scale
+        high_key, low_key = _with_slot(work, problem, slot, distance, high_key, low_key)
 
     cache_end = 0
     steps = 0
     while steps < most_steps:
         riser = team_max(high_key) & _SLOT_MASK
         lowest = team_min(low_key) & _SLOT_MASK
-        if not work.residual[team, riser] - work.residual[team, lowest] > goal:
+        if not work.residual[problem, riser] - work.residual[problem, lowest] > goal:
             break
-        cache_end = cache_row(gram, problem, work, team, size, riser, cache_end)
-        fetch_row(work, team, size, riser, unused)
-        faller = _best_faller(gram, work, team, size, riser, lowest)
-        cache_end = cache_row(gram, problem, work, team, size, faller, cache_end)
-        fetch_row(work, team, size, faller, unused)
-        amount, origin = _take_step(gram, work, team, riser, faller, 1.0 if steps < size else _OVERSHOOT)
+        cache_end = cache_row(gram, work, problem, size, riser, cache_end)
+        faller = _best_faller(gram, work, problem, size, riser, lowest)
+        cache_end = cache_row(gram, work, problem, size, faller, cache_end)
+        amount, origin = _take_step(gram, work, problem, riser, faller, 1.0 if steps < size else _OVERSHOOT)
 
         high_key = 0
         low_key = _TOP_KEY
-        riser_row = work.row_start[team, riser]
-        faller_row = work.row_start[team, faller]
+        riser_row = work.row_start[problem, riser]
+        faller_row = work.row_start[problem, faller]
         for slot in range(lane(), size, lanes()):
-            change = float64(work.cache[team, riser_row + slot]) - float64(work.cache[team, faller_row + slot])
-            residual = work.residual[team, slot] - amount * change
-            high_key, low_key = _with_slot(work, team, slot, (residual - origin) * scale, high_key, low_key)
-            work.residual[team, slot] = residual
+            change = float64(work.cache[problem, riser_row + slot]) - float64(work.cache[problem, faller_row + slot])
+            residual = work.residual[problem, slot] - amount * change
+            high_key, low_key = _with_slot(work, problem, slot, (residual - origin) * scale, high_key, low_key)
+            work.residual[problem, slot] = residual
         team_sync()
         steps += 1
 
-    count = copy_out(duals, sets, problem, work, team)
+    count = copy_out(duals, sets, work, problem)
     if lane() == 0:
         work.changes.count[problem] = count
         duals.steps[problem] += steps
@@ -186,17 +174,9 @@ def _optimise_set(
 
 @kernel
 def _optimise_sets(
-    team: int,
-    /,
-    order: Array,
-    duals: Duals,
-    sets: WorkingSets,
-    gram: Submatrices,
-    tol: float,
-    work: Workspace,
-    scratch: Array,
+    place: int, /, order: Array, duals: Duals, sets: WorkingSets, gram: Submatrices, tol: float, work: Workspace
 ) -> None:
-    """One item is one team, which takes one problem, or several in turn."""
+    """One item is one round of one problem."""
     keep_on_chip(work.coef, MOST_SLOTS)
     keep_on_chip(work.residual, MOST_SLOTS)
     keep_on_chip(work.limit, MOST_SLOTS)
@@ -205,11 +185,10 @@ def _optimise_sets(
     keep_on_chip(work.rises, MOST_SLOTS)
     keep_on_chip(work.falls, MOST_SLOTS)
     keep_on_chip(work.row_start, MOST_SLOTS)
-    for place in range(team, order.shape[0], work.coef.shape[0]):
-        problem = order[place]
-        clear_changes(work.changes, problem)
-        if duals.running[problem]:
-            _optimise_set(problem, duals, sets, gram, tol, work, team, scratch)
+    problem = order[place]
+    clear_changes(work.changes, problem)
+    if duals.running[problem]:
+        _optimise_set(duals, sets, gram, tol, work, problem)
 
 
 def optimise_sets(
@@ -225,11 +204,8 @@ def optimise_sets(
     if not xp.compiled:
         assert gram.lookup is not None
         return _optimise_portably(duals, sets, gram.lookup, tol)
-    teams = work.coef.shape[0]
-    steps = 400 * (width + 50) * problems / teams
-    pieces = width // FETCHED_TOGETHER + 1
     team = team_size(queue.running, width)
-    _optimise_sets[teams](queue.order, duals, sets, gram, tol, work, steps=steps, scratch=pieces, lanes=team)
+    _optimise_sets[problems](queue.order, duals, sets, gram, tol, work, steps=400 * (width + 50), lanes=team)
     return work.changes
 
 

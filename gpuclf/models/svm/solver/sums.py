@@ -1,6 +1,6 @@
 """Weighted sums of a few rows of a matrix, for many problems at once."""
 
-from gpuclf.backend import Array, Spans, helper, kernel, namespace, spans
+from gpuclf.backend import Array, kernel, namespace, spans
 from gpuclf.models.svm.solver.distances import fill_distances
 from gpuclf.models.svm.solver.records import Radial, Terms
 from gpuclf.models.svm.solver.similarity import radial_value
@@ -34,31 +34,6 @@ def _add_terms(
             totals[problem, column] += weight * table[row, column]
 
 
-@helper
-def _term(table: Array, terms: Terms, offset: int, term: int, column: int) -> float:
-    return terms.weights[term] * table[offset + terms.rows[term], column]
-
-
-@kernel
-def _add_terms_by_column(
-    problem: int, column: int, /, table: Array, terms: Terms, offsets: Array | None, totals: Array
-) -> None:
-    """`_add_terms` for a GPU, whose threads each keep one total in a register."""
-    start = terms.start[problem]
-    count = terms.count[problem]
-    if count == 0:
-        return
-    offset = 0 if offsets is None else offsets[problem]
-    total = totals[problem, column]
-    for term in range(start, start + count - 3, 4):
-        one_half = _term(table, terms, offset, term, column) + _term(table, terms, offset, term + 1, column)
-        other_half = _term(table, terms, offset, term + 2, column) + _term(table, terms, offset, term + 3, column)
-        total += one_half + other_half
-    for term in range(start + count // 4 * 4, start + count):
-        total += _term(table, terms, offset, term, column)
-    totals[problem, column] = total
-
-
 def add_terms(totals: Array, table: Array, terms: Terms, offsets: Array | None = None) -> None:
     """Add to ``totals[T, c]``, in place, each problem's weighted sum of the rows of ``table[any, c]``.
 
@@ -70,8 +45,7 @@ def add_terms(totals: Array, table: Array, terms: Terms, offsets: Array | None =
     if entries == 0:
         return
     if xp.compiled:
-        add = _add_terms_by_column[problems, columns] if xp.gpu_shapes else _add_terms[problems, Spans(columns, 4096)]
-        add(table, terms, offsets, totals, steps=entries / problems / 8)
+        _add_terms[problems, spans(xp, columns, cpu=4096)](table, terms, offsets, totals, steps=entries / problems / 8)
         return
     ranks = xp.arange(max(int(xp.max(terms.count)), 1))
     counted = ranks < terms.count[:, None]

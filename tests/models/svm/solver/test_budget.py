@@ -6,8 +6,6 @@ import pytest
 import gpuclf
 from gpuclf.backend import host, override
 from gpuclf.core.batch import Batch, Path
-from gpuclf.models.svm.solver import budget as budgeting
-from gpuclf.models.svm.solver import workspace
 from gpuclf.models.svm.solver.budget import GroupBudget
 
 
@@ -23,10 +21,7 @@ def test_a_pass_takes_whole_matrices_if_they_fit(megabytes, ends):
 
 
 @pytest.mark.parametrize("C", [1.0, 1000.0], ids=["float32", "float64"])
-@pytest.mark.parametrize("teams", [2, 4096])
-def test_a_gpus_fuller_parts_stay_within_the_budget(C, teams, monkeypatch):
-    for module in (budgeting, workspace):
-        monkeypatch.setattr(module, "MOST_TEAMS", teams)
+def test_a_gpus_fuller_parts_stay_within_the_budget(C):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6, 700, 2))
     batch = Batch(X, rng.integers(0, 2, (1, 1, 700)), None, np.zeros((1, 1), dtype=np.int64), np.arange(2))
