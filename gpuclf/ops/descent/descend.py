@@ -162,9 +162,9 @@ def _descend_rows(tree: int, row: int, /, descent: _Descent, leaves: Array) -> N
     """One item is one row in one tree."""
     table = descent.table[tree]
     node = descent.roots[tree]
-    while True:
+    while descent.nodes.link[node] != 0:
         child = _step(descent, tree, table, row, node)
-        if child == _STAYS:
+        if descent.multiway is not None and child == _STAYS:
             break
         node = child
     leaves[tree, row] = node

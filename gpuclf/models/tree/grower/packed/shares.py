@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gpuclf.backend import Array, Spans, helper
 from gpuclf.backend.kernels.teams import WARP, lane, lanes, team_min
 
-_MOST_FOR_A_THREAD = 32  # samples
+_MOST_FOR_A_THREAD = 22  # samples. On an H100 anything from 16 to 32 is nearly as quick
 _FEW_NODES = 1 << 14  # for which a second launch does not pay
 _WARPS = 1 << 14  # among which uneven spans of nodes even out
 _LONGEST_SPAN = 32
