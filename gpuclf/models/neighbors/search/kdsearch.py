@@ -141,7 +141,7 @@ def _list_leaf(
         is_wanted = (total <= reach) & (row < search.tree.no_row) & (first + lane() < size)
         slot = start + count + team_count_before(is_wanted)
         # A lone thread writes every point. One that is not wanted is not counted, so the next takes its slot.
-        if search.lists.keys is None or is_wanted:
+        if search.lists.team is None or is_wanted:
             search.lists.totals[slot] = total
             search.lists.rows[slot] = row
         count += team_count(is_wanted)
@@ -289,7 +289,7 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
             leaf_size=tree.leaf_size,
             no_row=n,
         ),
-        lists=Lists.empty(xp, 2 * items * (capacity + tree.leaf_size), for_teams=team > 1),
+        lists=Lists.empty(xp, 2 * items * (capacity + tree.leaf_size), team),
         measure=Measure.of(features, squared),
         k=k,
         capacity=capacity,

@@ -23,13 +23,13 @@ class Lists(NamedTuple):
 
     totals: Array  # float64
     rows: Array  # int64
-    buckets: Array | None  # int64 counters, for lone threads
-    keys: Array | None  # int64, for teams
+    words: Array  # int64: a lone thread's counters of buckets, or a team's keys
+    team: int | None  # the lanes that share a list; None compiles in a lone thread's way
 
     @classmethod
-    def empty(cls, xp: Namespace, size: int, for_teams: bool) -> "Lists":
+    def empty(cls, xp: Namespace, size: int, team: int) -> "Lists":
         totals, rows, words = (xp.empty(size, dtype=dtype) for dtype in (xp.float64, xp.int64, xp.int64))
-        return cls(totals, rows, None, words) if for_teams else cls(totals, rows, words, None)
+        return cls(totals, rows, words, team if team > 1 else None)
 
 
 @helper
@@ -48,22 +48,22 @@ def _distribute(lists: Lists, source: int, target: int, count: int) -> int:
     scale = (size - 1) / (high - low + NEAR)
     start = min(source, target)
     for bucket in range(size):
-        lists.buckets[start + bucket] = 0
+        lists.words[start + bucket] = 0
     for slot in range(count):
         total = lists.totals[source + slot]
-        lists.buckets[start + int64((total - low) * scale)] += 1
+        lists.words[start + int64((total - low) * scale)] += 1
     fullest = 0
     filled = 0
     for bucket in range(size):
-        held = lists.buckets[start + bucket]
-        lists.buckets[start + bucket] = filled
+        held = lists.words[start + bucket]
+        lists.words[start + bucket] = filled
         filled += held
         fullest = max(fullest, held)
     for slot in range(count):
         total = lists.totals[source + slot]
         counter = start + int64((total - low) * scale)
-        place = target + lists.buckets[counter]
-        lists.buckets[counter] += 1
+        place = target + lists.words[counter]
+        lists.words[counter] += 1
         lists.totals[place] = total
         lists.rows[place] = lists.rows[source + slot]
     return fullest
@@ -78,13 +78,13 @@ def _rank(lists: Lists, source: int, target: int, count: int, n: int) -> None:
     per_unit = 1 / (team_max(high) + NEAR)
     steps = _LARGEST_KEY / n
     for slot in range(source + lane(), source + count, lanes()):
-        lists.keys[slot] = int64(lists.totals[slot] * per_unit * steps) * n + lists.rows[slot]
+        lists.words[slot] = int64(lists.totals[slot] * per_unit * steps) * n + lists.rows[slot]
     team_sync()
     for slot in range(source + lane(), source + count, lanes()):
-        key = lists.keys[slot]
+        key = lists.words[slot]
         rank = int32(0)
         for other in range(int32(count)):
-            rank += int32(lists.keys[source + other] < key)
+            rank += int32(lists.words[source + other] < key)
         lists.totals[target + rank] = lists.totals[slot]
         lists.rows[target + rank] = lists.rows[slot]
 
@@ -122,7 +122,7 @@ def _shell_sort(lists: Lists, start: int, count: int, disorder: int, squared: bo
 @helper
 def sort_list(lists: Lists, source: int, target: int, count: int, n: int, squared: bool) -> None:
     """Copy a list of rows below n to the adjacent place, nearest first."""
-    if lists.keys is None:
+    if lists.team is None:
         _shell_sort(lists, target, count, _distribute(lists, source, target, count), squared)
     else:
         team_sync()
