@@ -16,7 +16,7 @@ from gpuclf.backend import Array, helper
 from gpuclf.backend.kernels.primitives import add_pair, atomic_add, prefetch
 from gpuclf.backend.kernels.teams import lane, lanes, team_sum, team_sync
 from gpuclf.models.boosting.grower.records import Bins, RoundInput
-from gpuclf.models.boosting.grower.row_lists import RowLists
+from gpuclf.models.boosting.grower.row_lists import RowLists, row_at
 
 _ROWS_AHEAD = 16  # a small leaf's rows lie far apart, so a CPU asks for each this long before it reads it
 
@@ -52,13 +52,17 @@ def add_rows_atomically(
 ) -> None:
     """Two neighbouring lanes take a row, one for each word of its pair, so that their additions share a sector."""
     table = inputs.terms.table[tree]
-    for place in range(2 * lists.begin[tree, span, node] + lane(), 2 * lists.end[tree, span, node], lanes()):
-        row = int64(lists.rows[tree, place >> 1])
+    first = 2 * lists.begin[tree, span, node] + lane()
+    end = lists.end[tree, span, node]
+    row = row_at(lists, tree, first >> 1, end)
+    for place in range(first, 2 * end, lanes()):
+        next_row = row_at(lists, tree, (place + lanes()) >> 1, end)
         word = place & 1
         amount = inputs.pairs[tree, 2 * row + word]
         if amount != 0:
             for entry in range(entries_in_a_row(inputs.bins)):
                 atomic_add(histograms, slot, _word_of_entry(inputs, table, row, entry) + word, amount)
+        row = next_row
 
 
 @helper

@@ -47,6 +47,7 @@ _CPU_SPAN_ROWS = 1 << 14  # the fewest that repay a spare slot
 _GPU_SPAN_ROWS = 256
 _GPU_WARPS = 2048  # of these kernels, that a GPU holds at once
 _BLOCK_LANES = 128  # for items that are too few to fill a GPU with a warp each. A search takes at most 256, one a bin
+_ROWS_WORTH_A_BLOCK = 512  # in a tree. With a warp each, so many trees grow at once that they overflow L2
 
 
 class _Plan(NamedTuple):
@@ -109,6 +110,8 @@ class RoundGrower:
         self.places = 2 * leaves - 1
         self.tree_work = 3 * self.rows * (entries_in_a_row(self.bins) + 4) + 2 * leaves * self.bins.words
         self.plan = _plan(xp, self.trees, self.rows, leaves, self.tree_work)
+        suits_a_warp = self.trees >= _GPU_WARPS and self.rows < _ROWS_WORTH_A_BLOCK
+        self.lanes = _BLOCK_LANES if self.plan.takes_whole_trees and not suits_a_warp else WARP
         if xp.compiled and not self.plan.takes_whole_trees:
             spare_slots = 0 if xp.gpu_shapes else self.plan.n_spans - 1
             self.histograms = xp.empty((self.trees, leaves + spare_slots, self.bins.words), dtype=xp.int64)
@@ -138,7 +141,7 @@ class RoundGrower:
             return portable.finish_trees(self.terms, trees, boosters)
         out = self.new_trees(1, xp.empty)
         finish_trees[self.trees, self.plan.n_spans](
-            self.terms, self.space, boosters, out, steps=self.rows / self.plan.n_spans, lanes=WARP
+            self.terms, self.space, boosters, out, steps=self.rows / self.plan.n_spans, lanes=self.lanes
         )
         return out
 
@@ -157,8 +160,7 @@ class RoundGrower:
     def _grow_by_kernels(self, inputs: RoundInput) -> None:
         if self.plan.takes_whole_trees:
             histograms = (self.leaves, self.bins.words)
-            lanes = WARP if self.trees >= _GPU_WARPS else _BLOCK_LANES
-            grow_whole_trees[self.trees](inputs, self.space, steps=self.tree_work, scratch=histograms, lanes=lanes)
+            grow_whole_trees[self.trees](inputs, self.space, steps=self.tree_work, scratch=histograms, lanes=self.lanes)
         else:
             self._grow_step_by_step(inputs)
 

@@ -5,10 +5,10 @@ So that many threads can share one tree, its rows are divided once into S spans,
 
 from typing import Any, NamedTuple
 
-from numpy import int32, int64
+from numpy import int64
 
 from gpuclf.backend import Array, helper, namespace
-from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last
+from gpuclf.backend.kernels.teams import lane, lanes, team_count, team_count_before
 from gpuclf.models.boosting.grower.records import RoundInput, Splits, goes_right
 
 
@@ -42,6 +42,12 @@ def _set_list(lists: RowLists, tree: int, span: int, node: int, begin: Any, end:
 
 
 @helper
+def row_at(lists: RowLists, tree: int, place: int, end: int) -> Any:
+    """Or 0 from the end on. A loop asks for its next turn's row first, so that a GPU waits for two reads at once."""
+    return int64(lists.rows[tree, place]) if place < end else int64(0)
+
+
+@helper
 def list_root(lists: RowLists, tree: int, span: int) -> None:
     member = tree // (lists.rows.shape[0] // lists.present.shape[0])
     n_spans = lists.begin.shape[1]
@@ -65,17 +71,16 @@ def partition_rows(
     begin = lists.begin[tree, span, parent] + shift
     end = lists.end[tree, span, parent] + shift
     n_right = int64(0)
+    row = row_at(lists, tree, begin + lane() - shift, end - shift)
     for first in range(begin, end, lanes()):
         place = first + lane()
+        next_row = row_at(lists, tree, place + lanes() - shift, end - shift)
         has_row = lanes() == 1 or place < end  # a CPU's compiler would not see that it always has
-        row = int32(0)
-        right = int64(0)
+        right = has_row & goes_right(int64(inputs.bins.by_feature[table, feature, row]), last_left_bin, missing_left)
+        right_before = n_right + team_count_before(right)
         if has_row:
-            row = lists.rows[tree, place - shift]
-            right = int64(goes_right(int64(inputs.bins.by_feature[table, feature, row]), last_left_bin, missing_left))
-        n_right += team_cumulative_sum(int32(right))
-        if has_row:
-            lists.rows[tree, (end if right else place) - n_right] = row
-        n_right = team_last(n_right)
+            lists.rows[tree, (end - 1 if right else place) - right_before] = row
+        n_right += team_count(right)
+        row = next_row
     _set_list(lists, tree, span, left, begin, end - n_right)
     _set_list(lists, tree, span, left + 1, end - n_right, end)

@@ -10,7 +10,7 @@ from typing import Any
 from numpy import float64, int64
 
 from gpuclf.backend import Array, helper
-from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_max, team_min, team_sync
+from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_max, team_min, team_sync
 from gpuclf.models.boosting.grower.histograms import add_slot, omits_features, run_of, total_pair
 from gpuclf.models.boosting.grower.records import (
     MISSING_BIN,
@@ -53,6 +53,20 @@ def first_of_best(score: float, place: int) -> Any:
 
 
 @helper
+def _pair_before(histograms: Array, slot: int, words: range) -> Any:
+    """The sum of the pairs of the lanes before this one, whose own are at these words."""
+    gradient = int64(0)
+    hessian_and_count = int64(0)
+    if lanes() > 1:
+        word = words.start
+        while word < words.stop:
+            gradient += histograms[slot, word]
+            hessian_and_count += histograms[slot, word + 1]
+            word += 2
+    return team_cumulative_sum(gradient) - gradient, team_cumulative_sum(hessian_and_count) - hessian_and_count
+
+
+@helper
 def _scan_bins(
     inputs: RoundInput,
     growth: Growth,
@@ -63,7 +77,7 @@ def _scan_bins(
     gradient: int,
     hessian_and_count: int,
 ) -> None:
-    """Write the feature's best split in a node that has this pair. Each lane tries the splits after its own bins."""
+    """Write the feature's best split in a node that has this pair. Each lane takes some consecutive bins."""
     slot = growth.nodes.slot[tree, node]
     start, used = run_of(inputs, tree, feature)
     count_bits = inputs.terms.count_bits[tree]
@@ -74,28 +88,28 @@ def _scan_bins(
     missing_gradient = histograms[slot, start]
     missing_hessian_and_count = histograms[slot, start + 1]
     own_score = float64(gradient) * float64(gradient) / (float64(hessian_in(hessian_and_count, count_bits)) + l2)
-    unlisted_gradient = int64(0)  # of the rows that are in bin 0 but not in the histogram
-    unlisted = int64(0)
-    if omits_features(inputs):
+    share = used // lanes() + 1
+    first = lane() * share
+    end = min(first + share, used)
+    gradient_before, before = _pair_before(histograms, slot, range(start + 2 * first + 2, start + 2 * end + 2))
+    if omits_features(inputs):  # some rows are in bin 0 but not in the histogram
         listed_gradient, listed = total_pair(histograms, slot, start, used)
-        unlisted_gradient = gradient - listed_gradient
-        unlisted = hessian_and_count - listed
+        gradient_before += gradient - listed_gradient
+        before += hessian_and_count - listed
 
     best_score = own_score * LEAST_SCORE_RATIO
-    best_split = lane()  # missing_left * 256 + last_left_bin
+    best_split = first  # missing_left * 256 + last_left_bin, and so never that of another lane
     best_gradient = 0
     best_hessian_and_count = 0
     for missing_left in range(1 + int64(missing_hessian_and_count > 0)):
-        left_gradient = unlisted_gradient + missing_gradient * missing_left
-        left = unlisted + missing_hessian_and_count * missing_left
-        first = 0
-        while first < used and row_count_in(hessian_and_count - left, count_bits) >= least_rows:
-            own_bin = first + lane()
-            word = start + 2 * min(own_bin, used) + 2  # lanes past the used bins read the run's spare pair
-            left_gradient += team_cumulative_sum(histograms[slot, word])
-            left += team_cumulative_sum(histograms[slot, word + 1])
+        left_gradient = gradient_before + missing_gradient * missing_left
+        left = before + missing_hessian_and_count * missing_left
+        own_bin = first
+        while own_bin < end and row_count_in(hessian_and_count - left, count_bits) >= least_rows:
+            left_gradient += histograms[slot, start + 2 * own_bin + 2]
+            left += histograms[slot, start + 2 * own_bin + 3]
             right = hessian_and_count - left
-            if own_bin < used and fills_a_leaf(left, count_bits, least_rows, least_hessian):
+            if fills_a_leaf(left, count_bits, least_rows, least_hessian):
                 left_curvature = float64(hessian_in(left, count_bits)) + l2
                 right_curvature = float64(hessian_in(right, count_bits)) + l2
                 right_gradient = float64(gradient - left_gradient)
@@ -105,9 +119,7 @@ def _scan_bins(
                     best_split = missing_left * _BINS + own_bin
                     best_gradient = left_gradient
                     best_hessian_and_count = left
-            left_gradient = team_last(left_gradient)
-            left = team_last(left)
-            first += lanes()
+            own_bin += 1
 
     if best_split == first_of_best(best_score, best_split):
         left_is_larger = 2 * row_count_in(best_hessian_and_count, count_bits) > rows

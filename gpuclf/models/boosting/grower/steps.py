@@ -8,6 +8,7 @@ So either a stage is a launch, or one team takes a whole tree through all its st
 from typing import Any, NamedTuple
 
 from gpuclf.backend import Array, helper, kernel
+from gpuclf.backend.kernels.launch import with_registers
 from gpuclf.backend.kernels.teams import lane, lanes, team_sync
 from gpuclf.models.boosting.grower.histograms import add_rows_atomically, add_slot, entries_in_a_row, fill_slot, run_of
 from gpuclf.models.boosting.grower.leaves import add_children, pick_leaf, start_tree
@@ -65,6 +66,7 @@ def grow_whole_tree(inputs: RoundInput, space: Workspace, histograms: Array, tre
             team_sync()
 
 
+@with_registers(80)
 @kernel
 def grow_whole_trees(tree: int, /, inputs: RoundInput, space: Workspace, scratch: Array) -> None:
     """The tree's histograms are the scratch."""
