@@ -144,11 +144,17 @@ def _after_exp(fit: int, span: range, /, rows: LabelledRows, totals: Array, out:
     _derive_from_powers(fit, span, rows, totals, out)
 
 
-@kernel
-def _terms_of_row(fit: int, row: int, /, rows: LabelledRows, out: LossTerms) -> None:
+@helper
+def terms_of_row(fit: int, row: int, rows: LabelledRows, out: LossTerms) -> None:
+    """`loss_terms` for one row, whose scores are in ``out.errors``."""
     _shift_scores(fit, range(row, row + 1), rows, out)
     loss = out.losses[fit, row]
     for label in range(out.errors.shape[1]):
         out.errors[fit, label, row] = exp(out.errors[fit, label, row])
     _derive_from_powers(fit, range(row, row + 1), rows, out.losses, out)  # the loss's place holds the total
     out.losses[fit, row] = loss + log(out.losses[fit, row])
+
+
+@kernel
+def _terms_of_row(fit: int, row: int, /, rows: LabelledRows, out: LossTerms) -> None:
+    terms_of_row(fit, row, rows, out)

@@ -78,7 +78,8 @@ def test_a_job_whose_function_is_gone_fails():
 
 @pytest.mark.usefixtures("emulated")
 @pytest.mark.parametrize("name", ["network", "boosted"])
-def test_repeats_of_a_part_predict_the_launches_of_the_whole(name):
+def test_repeats_of_a_part_predict_the_launches_of_the_whole(name, monkeypatch):
+    monkeypatch.setattr("gpuclf.models.network.solver.epoch._EPOCHS_AT_ONCE", 1)  # as in the job at its full size
     job = JOBS[name].shrunk()
     predicted = summarise(job, measuring.count(job, samples=0).events, adds_a_launch=1).total.launches
     work = job.whole("cuda")

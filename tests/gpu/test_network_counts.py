@@ -11,15 +11,15 @@ from tests.emulator.counting import counted
 
 @pytest.fixture
 def count(emulated):
-    def count(sets=2, folds=4, candidates=2, epochs=3, batch_size=60, **params):
+    def count(sets=2, folds=4, candidates=2, epochs=3, patience=1, batch_size=60, hidden=(8, 8), **params):
         """For folds of 120 rows, which train on more than 60 whatever their number."""
         samples = [gpuclf.flag("czech").sample(120, seed=seed) for seed in range(sets)]
         X, y = (np.stack(arrays) for arrays in zip(*samples, strict=True))
         weights = (np.arange(120) % folds != np.arange(folds)[:, None]) * np.ones((sets, 1, 1))
         batch = Batch(*move((X, y[:, None], weights, np.arange(sets)[:, None]), emulated), np.arange(3))
-        params |= {"max_iter": epochs, "batch_size": batch_size, "n_iter_no_change": 1, "tol": 0.01}
+        params |= {"max_iter": epochs, "batch_size": batch_size, "tol": 0.01, "n_iter_no_change": patience}
         rates = np.geomspace(0.1, 1e-6, candidates)  # the slow ones stop first
-        path = Path.over([gpuclf.MLPClassifier((8, 8), learning_rate_init=rate, **params) for rate in rates])
+        path = Path.over([gpuclf.MLPClassifier(hidden, learning_rate_init=rate, **params) for rate in rates])
         with emulated.active(), counted() as counts:
             fitted = path.fit(batch)
         assert to_host(fitted.losses).shape[-1] == epochs
@@ -36,15 +36,17 @@ def test_counts_do_not_grow_with_data_sets_folds_or_candidates(params, count):
         assert (count(epochs=4, **more, **params) <= small).all(), more
 
 
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
-def test_a_step_launches_its_products_and_one_kernel_for_each_other_stage(activation, count):
-    launches, waits = count(batch_size=9, activation=activation) - count(batch_size=10, activation=activation)
-    assert waits == 0
-    # Eleven products, two activations each way, the softmax and Adam, for one more step in each of three epochs.
-    assert launches == 3 * (11 + 4 + 2)
+@pytest.mark.parametrize(
+    ("hidden", "activation", "expected"),
+    # A large network has eleven products, two activations each way, the softmax and Adam.
+    [((8, 8), "tanh", 2), ((190, 180), "relu", 11 + 4 + 2), ((190, 180), "tanh", 11 + 4 + 2)],
+)
+def test_the_launches_of_a_step(hidden, activation, expected, count):
+    more, fewer = (count(sets=1, batch_size=size, hidden=hidden, activation=activation) for size in (9, 10))
+    assert (more - fewer).tolist() == [3 * expected, 0]  # one more step in each of three epochs, and no wait
 
 
-def test_an_epoch_waits_once_and_adds_few_launches_to_its_steps(count):
-    launches, waits = count(epochs=3) - count(epochs=2)
+def test_short_epochs_share_their_preparation_and_their_wait(count):
+    launches, waits = count(epochs=16, patience=20) - count(epochs=8, patience=20)
     assert waits == 1
-    assert launches - 2 * 17 <= 60
+    assert launches - 8 * 2 * 2 <= 8 * 20

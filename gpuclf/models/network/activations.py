@@ -5,9 +5,13 @@ kernels, which write their result over the values.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gpuclf.backend import Array, Namespace, fused, kernel, namespace, spans
+from numpy import float32, tanh
+
+from gpuclf.backend import Array, Namespace, fused, helper, kernel, namespace, spans
+
+RELU, TANH, LOGISTIC, IDENTITY = range(4)
 
 
 class Biases(NamedTuple):
@@ -22,9 +26,34 @@ class Biases(NamedTuple):
 
 
 class Activation(NamedTuple):
+    code: int  # for kernels
     forward: Callable[[Array, Biases], Array]  # a = f(z + b), from z and b
     backward: Callable[[Array, Array], Array]  # the error times f′, from the error and a; never in the error's memory
     gain: float = 6.0  # initial weights are uniform within ±√(gain / (inputs + outputs)), after Glorot and Bengio
+
+
+@helper
+def activated(code: int, value: Any) -> Any:
+    """f of one number. The constants are ``float32``, which leaves either precision as it is."""
+    if code == RELU:
+        return max(value, float32(0))
+    if code == TANH:
+        return tanh(value)
+    if code == LOGISTIC:
+        return float32(0.5) + float32(0.5) * tanh(float32(0.5) * value)
+    return value
+
+
+@helper
+def through_activation(code: int, error: Any, value: Any) -> Any:
+    """One error times f′, given the value of f."""
+    if code == RELU:
+        return error if value > 0 else value  # which is 0
+    if code == TANH:
+        return error * (float32(1) - value * value)
+    if code == LOGISTIC:
+        return error * value * (float32(1) - value)
+    return error
 
 
 @kernel
@@ -86,8 +115,8 @@ def _identity_backward(errors: Array, values: Array) -> Array:
 
 
 ACTIVATIONS = {
-    "relu": Activation(_rectify, _rectify_backward),
-    "tanh": Activation(lambda z, biases: _tanh(z, biases.like(z)), _tanh_backward),
-    "logistic": Activation(lambda z, biases: _logistic(z, biases.like(z)), _logistic_backward, gain=2.0),
-    "identity": Activation(lambda z, biases: z + biases.like(z), _identity_backward),
+    "relu": Activation(RELU, _rectify, _rectify_backward),
+    "tanh": Activation(TANH, lambda z, biases: _tanh(z, biases.like(z)), _tanh_backward),
+    "logistic": Activation(LOGISTIC, lambda z, biases: _logistic(z, biases.like(z)), _logistic_backward, gain=2.0),
+    "identity": Activation(IDENTITY, lambda z, biases: z + biases.like(z), _identity_backward),
 }

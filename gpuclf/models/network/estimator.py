@@ -25,9 +25,9 @@ from gpuclf.core.rules import (
 from gpuclf.docstrings import documented
 from gpuclf.input.features import Accepts
 from gpuclf.models.network.activations import ACTIVATIONS
-from gpuclf.models.network.epoch import Schedule, step_bytes
 from gpuclf.models.network.fit import NetworkFit, fit_networks
 from gpuclf.models.network.layers import Architecture
+from gpuclf.models.network.solver.epoch import Schedule, step_bytes
 from gpuclf.ops.rows import is_sparse
 
 _USUAL_BATCH = 200

@@ -14,7 +14,7 @@ _WIDE = 128  # features, from which a CPU multiplies the transposed rows more qu
 
 
 class Minibatches(NamedTuple):
-    """One pass of N networks over their examples. Each is ``[steps, N, b]``."""
+    """Some passes of N networks over their examples, one after another. Each is ``[steps, N, b]``."""
 
     rows: Array
     labels: Array
@@ -47,23 +47,25 @@ class Examples(NamedTuple):
         rows, labels, weights = (xp.reshape(table, (-1, places.shape[0])) for table in (rows, labels, weights))
         return cls(rows, labels, weights, counts, batch_size)
 
-    def in_order(self, members: Array) -> Minibatches:
+    def in_order(self, members: Array, epochs: int = 1) -> Minibatches:
         """For networks of these ``members[N]``."""
-        return self._minibatches(members, namespace(members).arange(self.rows.shape[1]))
+        length = self.rows.shape[1]
+        return self._minibatches(members, namespace(members).arange(epochs * length)[None, :] % length)
 
-    def shuffled(self, members: Array, counts: Array, seeds: Array, epoch: int) -> Minibatches:
+    def shuffled(self, members: Array, counts: Array, seeds: Array, epochs: range) -> Minibatches:
         """In an order that depends only on each network's ``counts[N]`` of rows and ``seeds[N]``, and on the epoch."""
         xp = namespace(seeds)
         places = xp.arange(self.rows.shape[1])
-        draws = bits(bits(seeds, Offset.NETWORK_SHUFFLES.value + epoch)[:, None], places)
-        keys = _sort_keys(draws, places, counts[:, None])
-        return self._minibatches(members, xp.sort(keys, axis=1, stable=False))
+        first = Offset.NETWORK_SHUFFLES.value + epochs.start
+        streams = bits(seeds[:, None], xp.arange(first, first + len(epochs), dtype=xp.int64))
+        keys = _sort_keys(bits(streams[..., None], places), places, counts[:, None, None])
+        return self._minibatches(members, xp.sort(keys, axis=2, stable=False))
 
     def _minibatches(self, members: Array, keys: Array) -> Minibatches:
-        """``keys[N|1, length]`` have each example's place in their low bits."""
+        """``keys[N|1, ...]`` have each example's place in their low bits."""
         xp = namespace(members)
         length = self.rows.shape[1]
-        by_step = xp.permute_dims(xp.reshape(keys, (-1, length // self.batch_size, self.batch_size)), (1, 0, 2))
+        by_step = xp.permute_dims(xp.reshape(keys, (keys.shape[0], -1, self.batch_size)), (1, 0, 2))
         positions = xp.contiguous(_positions(by_step, members[:, None], length))
         return Minibatches(*(xp.reshape(table, (-1,))[positions] for table in (self.rows, self.labels, self.weights)))
 

@@ -14,12 +14,12 @@ from gpuclf.core.folds import member_holdout
 from gpuclf.core.maths.posterior import LogFit, member_status, refuse_overflow, scored_classes
 from gpuclf.core.maths.weighting import present_classes
 from gpuclf.models.network.activations import Biases
-from gpuclf.models.network.epoch import Networks, Schedule, Trainer
 from gpuclf.models.network.examples import Examples, dense_inputs
 from gpuclf.models.network.layers import Architecture, ForwardPass, Layer
+from gpuclf.models.network.solver.epoch import Networks, Schedule, Trainer
+from gpuclf.models.network.solver.training import train
 from gpuclf.models.network.sparse_inputs import sparse_queries
 from gpuclf.models.network.standardizing import Scaling, choose_scaling
-from gpuclf.models.network.training import train
 from gpuclf.ops.moments import OUT_OF_RANGE
 from gpuclf.ops.rows import is_sparse
 from gpuclf.ops.sparse import SparseRows

@@ -24,6 +24,13 @@ class Layer(NamedTuple):
     table: Array | None = None  # for `SparseInputs`, [N, any] whose lines start with the transposed weights
 
 
+class Gradient(NamedTuple):
+    """Of N networks."""
+
+    table: Array  # [N · parts, size]
+    parts: int | None = None  # consecutive lines that add up to a network's gradient; only Adam's kernel takes several
+
+
 @dataclass(frozen=True)
 class Architecture:
     """The shape of a network. Its parameters are one vector: each layer's weights, then each layer's biases."""
@@ -103,11 +110,13 @@ class ForwardPass:
 
 
 class Backpropagation:
-    """For N networks of one architecture, on b rows at a time. Each call may overwrite the last one's gradient."""
+    """For an epoch of that ``shape``, ``[steps, N, b]``. Each call may overwrite the last one's gradient."""
 
-    def __init__(self, products: Products, architecture: Architecture, networks: int, rows: int) -> None:
+    def __init__(self, products: Products, architecture: Architecture, shape: Shape) -> None:
         xp = products.xp
         self.xp = xp
+        self.shape = steps, networks, rows = shape
+        self._losses: list[Array] = [None] * steps
         shapes = architecture.value_shapes(networks, rows)
         self.forward = ForwardPass(products, architecture.activation, shapes)
         self.through_activation = ACTIVATIONS[architecture.activation].backward
@@ -122,10 +131,15 @@ class Backpropagation:
         memory = {shape: products.empty(shape) for shape in set(shapes[:-1])}  # shared, so that it stays in the cache
         self.hidden_errors = [products.into(memory[shape], transpose_left=True) for shape in shapes[:-1]]
 
-    def __call__(self, layers: list[Layer], inputs: Array | SparseInputs, targets: LabelledRows) -> tuple[Array, Array]:
-        """The gradient ``[N, size]`` of the weighted log loss on ``inputs[N, d, b]``, and each row's log loss."""
+    @property
+    def losses(self) -> Array:
+        """``[steps, N, b]``: each row's log loss, when its step was last taken."""
+        return self.xp.reshape(self.xp.concat(self._losses), self.shape)
+
+    def __call__(self, step: int, layers: list[Layer], inputs: Array | SparseInputs, targets: LabelledRows) -> Gradient:
+        """The gradient of the weighted log loss on ``inputs[N, d, b]``."""
         *values, scores = self.forward(layers, inputs)
-        losses, errors, _ = loss_terms(scores, targets)
+        self._losses[step], errors, _ = loss_terms(scores, targets)
         by_weight = []
         by_bias = []
         for layer in reversed(range(len(layers))):
@@ -135,6 +149,6 @@ class Backpropagation:
                 errors = self.hidden_errors[layer - 1](layers[layer].weights, errors)  # weightsᵀ @ errors
                 errors = self.through_activation(errors, values[layer])
         if self.xp.compiled:  # the products were written into their parts of the gradient
-            return self.gradient, losses
+            return Gradient(self.gradient)
         parts = [self.xp.reshape(part, (scores.shape[0], -1)) for part in by_weight[::-1] + by_bias[::-1]]
-        return self.xp.astype(self.xp.concat(parts, axis=1), self.gradient.dtype), losses
+        return Gradient(self.xp.astype(self.xp.concat(parts, axis=1), self.gradient.dtype))

@@ -1,4 +1,4 @@
-"""Networks on sparse rows, and in float32."""
+"""Networks on sparse rows, in float32, and with several spans and tiles."""
 
 import warnings
 
@@ -9,16 +9,20 @@ from gpuclf.backend import to_device
 from tests.models.bundled import awkward_sparse_rows
 
 
-def _fit(xp, is_sparse, **params):
-    X, y = awkward_sparse_rows(far=False, rows=24)
-    rows = to_device(sparse.csr_array(X) if is_sparse else X, xp)
-    model = gpuclf.MLPClassifier(5, batch_size=16, max_iter=2, standardize=True, random_state=0, **params)
+def _fit(xp, is_sparse, hidden=5, rows=24, batch_size=16, **params):
+    X, y = awkward_sparse_rows(far=False, rows=rows)
+    X = to_device(sparse.csr_array(X) if is_sparse else X, xp)
+    model = gpuclf.MLPClassifier(hidden, batch_size=batch_size, max_iter=2, standardize=True, random_state=0, **params)
     with warnings.catch_warnings(action="ignore"):  # of few epochs
-        return model.fit(rows, y).predict_proba(rows)
+        return model.fit(X, y).predict_proba(X)
 
 
 def sparse_rows(xp):
     return _fit(xp, True)
+
+
+def many_units_and_rows(xp):
+    return _fit(xp, False, hidden=(91, 6), rows=37, batch_size=37)
 
 
 def single_precision(xp):

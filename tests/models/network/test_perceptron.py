@@ -39,7 +39,7 @@ def oracle_from_the_same_start(model, X, y, weights=None):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(
     ("activation", "hidden"),
-    [("relu", (40, 35)), ("tanh", (4, 3, 5)), ("logistic", 7), ("identity", [3]), ("relu", ())],
+    [("relu", (40, 35)), ("tanh", (4, 3, 5)), ("logistic", 7), ("identity", [3]), ("relu", ()), ("relu", (190, 180))],
 )
 @recent_sklearn
 def test_every_step_is_scikit_learns(activation, hidden, classes, put):

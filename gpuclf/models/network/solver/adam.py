@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from numpy import sqrt
 
 from gpuclf.backend import Array, Namespace, helper, kernel, namespace, spans
+from gpuclf.models.network.layers import Gradient
 
 # The weights of a dead unit decay for ever, and a CPU multiplies subnormal numbers a hundred times more slowly. So
 # smaller numbers than these become 0, and a product of two others is still normal.
@@ -20,7 +21,7 @@ class AdamState(NamedTuple):
 
 
 class AdamSteps(NamedTuple):
-    """The settings for each step of an epoch."""
+    """The settings for each step of some epochs."""
 
     rates: Array  # [steps, N] from `corrected_rate`; 0 leaves a network as it is
     penalties: Array  # [steps, N] times a weight, the penalty's gradient
@@ -44,10 +45,10 @@ def corrected_rate(xp: Namespace, learning_rate: Array, time: Array, beta_1: flo
     return learning_rate * xp.sqrt(1 - beta_2**time) / (1 - beta_1**time)
 
 
-def adam_update(state: AdamState, gradient: Array, steps: AdamSteps, step: int) -> AdamState:
-    """The state after one step down ``gradient[N, size]`` and an L2 penalty. The kernel updates it in place."""
-    xp = namespace(gradient)
-    networks, size = gradient.shape
+def adam_update(state: AdamState, gradient: Gradient, steps: AdamSteps, step: int) -> AdamState:
+    """The state after one step down the gradient and an L2 penalty. The kernel updates it in place."""
+    xp = namespace(gradient.table)
+    networks, size = state.parameters.shape
     if xp.compiled:
         _adam_each[networks, spans(xp, size, cpu=4096)](state, gradient, steps, step)
         return state
@@ -58,7 +59,7 @@ def adam_update(state: AdamState, gradient: Array, steps: AdamSteps, step: int) 
     beta_1, rest_1, beta_2, rest_2, epsilon, least, least_square = xp.unstack(steps.constants)
     rate = steps.rates[step, :, None]
     penalty = steps.penalties[step, :, None]
-    slope = gradient + xp.where(xp.arange(size) < steps.n_weights, penalty * state.parameters, 0.0)
+    slope = gradient.table + xp.where(xp.arange(size) < steps.n_weights, penalty * state.parameters, 0.0)
     mean = flushed(beta_1 * state.mean + rest_1 * slope, least)
     square = flushed(beta_2 * state.square + rest_2 * slope * slope, least_square)
     parameters = flushed(state.parameters - rate * mean / (xp.sqrt(square) + epsilon), least)
@@ -72,8 +73,19 @@ def _flushed(value: Any, least: Any) -> Any:
     return zero if max(value, -value) < least else value
 
 
+@helper
+def _slope(gradient: Gradient, network: int, place: int) -> Any:
+    parts = 1 if gradient.parts is None else gradient.parts
+    slope = gradient.table[network * parts, place]
+    for part in range(1, parts):
+        slope += gradient.table[network * parts + part, place]
+    return slope
+
+
 @kernel
-def _adam_each(network: int, places: range, /, state: AdamState, gradient: Array, steps: AdamSteps, step: int) -> None:
+def _adam_each(
+    network: int, places: range, /, state: AdamState, gradient: Gradient, steps: AdamSteps, step: int
+) -> None:
     """One item is a span of one network's parameters."""
     beta_1 = steps.constants[0]
     rest_1 = steps.constants[1]
@@ -87,7 +99,7 @@ def _adam_each(network: int, places: range, /, state: AdamState, gradient: Array
     if rate > 0:
         for place in places:
             value = state.parameters[network, place]
-            slope = gradient[network, place]
+            slope = _slope(gradient, network, place)
             if place < steps.n_weights:
                 slope += penalty * value
             mean = _flushed(beta_1 * state.mean[network, place] + rest_1 * slope, least)

@@ -1,4 +1,4 @@
-"""One pass of N networks over their rows, a minibatch at a time."""
+"""Passes of N networks over their rows, a minibatch at a time."""
 
 import math
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ import numpy as np
 
 from gpuclf.backend import Array, Namespace, block_size, fused, namespace
 from gpuclf.backend.products import Products
-from gpuclf.models.network.adam import AdamState, AdamSteps, adam_constants, adam_update, corrected_rate
 from gpuclf.models.network.examples import Examples, gather_inputs
 from gpuclf.models.network.layers import Architecture, Backpropagation, ForwardPass
+from gpuclf.models.network.solver.adam import AdamState, AdamSteps, adam_constants, adam_update, corrected_rate
+from gpuclf.models.network.solver.small import SmallBackpropagation, gradient_bytes, is_small
 from gpuclf.models.network.sparse_inputs import SparseInputs, gather_sparse_inputs
 from gpuclf.models.network.standardizing import Scaling
 from gpuclf.ops.classwise import best_class, safe_divide
@@ -22,6 +23,11 @@ from gpuclf.ops.sparse import SparseRows
 
 _LARGEST_SQUARES = 1e60  # a network whose squared weights add up to more has diverged
 _GATHERING_BYTES = 64  # for one value of X: its copies on the way to a minibatch, and room for the step's own arrays
+# A GPU prepares several short epochs at once, within these limits. A network that has stopped trains on to their end.
+_EPOCHS_AT_ONCE = 8
+_STEPS_AT_ONCE = 128
+_ROWS_AT_ONCE = 1 << 23  # of all networks
+_PREPARED_BYTES = 128  # for each of those rows
 
 
 @dataclass(frozen=True)
@@ -68,26 +74,27 @@ class Trainer:
     X: Array | SparseRows  # [D·n, d]
     examples: Examples
     held_out: Examples | None  # for early stopping
-    _idle: list[Backpropagation] = field(default_factory=list)  # left by earlier epochs, on any thread
+    _idle: list[Backpropagation | SmallBackpropagation] = field(default_factory=list)  # left by any thread
 
-    @np.errstate(all="ignore")
-    def epoch(self, networks: Networks, state: AdamState, number: int) -> Epoch:
+    def epochs(self, networks: Networks, state: AdamState, numbers: range) -> Iterator[Epoch]:
         """A minibatch's loss is (Σ w · log loss + alpha/2 · |weights|²) / Σ w, and an epoch's their mean by rows.
 
-        The state may be updated in place.
+        The state may be updated in place, so each epoch's lasts only until the next.
         """
         xp = namespace(networks.seed)
         if self.schedule.shuffle:
-            rows, labels, weights = self.examples.shuffled(networks.member, networks.n_rows, networks.seed, number)
+            rows, labels, weights = self.examples.shuffled(networks.member, networks.n_rows, networks.seed, numbers)
         else:
-            rows, labels, weights = self.examples.in_order(networks.member)
+            rows, labels, weights = self.examples.in_order(networks.member, len(numbers))
         totals = xp.sum(weights, axis=2)  # [steps, N]
         shares = safe_divide(weights, totals[..., None])
         penalties = safe_divide(networks.alpha, totals)
-        betas = (self.schedule.beta_1, self.schedule.beta_2)
         n_rows = xp.astype(networks.n_rows, xp.float64)
+        each = self._steps_in_an_epoch
+        step_numbers = xp.arange(numbers.start * each, numbers.stop * each, dtype=xp.float64)[:, None]
+        betas = (self.schedule.beta_1, self.schedule.beta_2)
         sizes, rates = _sizes_and_rates(
-            self._step_numbers, n_rows, networks.learning_rate, float(rows.shape[2]), float(number), *betas
+            step_numbers, n_rows, networks.learning_rate, float(each), float(rows.shape[2]), *betas
         )
         steps = AdamSteps(
             rates=xp.astype(rates, self._dtype, copy=False),
@@ -99,29 +106,48 @@ class Trainer:
 
         backpropagate = self._take_backpropagation(rows.shape[1])
         layers = self.architecture.layers(state.parameters)
-        row_losses = []
-        for step, inputs in enumerate(self._inputs(rows, networks.scaling)):
-            # The last layer's biases are the last parameters.
-            targets = LabelledRows(labels[step, ...], shares[step, ...], state.parameters, networks.trained)
-            gradient, losses = backpropagate(layers, inputs, targets)
-            row_losses.append(losses)
-            state = adam_update(state, gradient, steps, step)
-            if not xp.compiled:  # the kernel updates the parameters in place, under the layers' views
-                layers = self.architecture.layers(state.parameters)
+        minibatches = self._inputs(rows, networks.scaling)
+        for first in range(0, rows.shape[0], each):
+            for step in range(first, first + each):
+                # The last layer's biases are the last parameters.
+                targets = LabelledRows(labels[step, ...], shares[step, ...], state.parameters, networks.trained)
+                gradient = backpropagate(step - first, layers, next(minibatches), targets)
+                state = adam_update(state, gradient, steps, step)
+                if not xp.compiled:  # the kernel updates the parameters in place, under the layers' views
+                    layers = self.architecture.layers(state.parameters)
+
+            own = (slice(first, first + each), ...)
+            log_losses = xp.sum(shares[own] * backpropagate.losses, axis=2)
+            summed = xp.sum(_summed_losses(sizes[own], log_losses, penalties[own], squares), axis=0)
+            squares = self._squared_weights(state)
+            loss = _mean_unless_diverged(summed, n_rows, xp.max(state.square, axis=1), squares)
+            if self.held_out is None:
+                yield Epoch(state, loss, -loss, loss)
+            else:
+                yield self._validated(networks, state, loss, self.held_out)
         self._idle.append(backpropagate)
 
-        log_losses = xp.sum(shares * xp.reshape(xp.concat(row_losses), shares.shape), axis=2)
-        summed = xp.sum(_summed_losses(sizes, log_losses, penalties, squares), axis=0)
-        loss = safe_divide(summed, n_rows)
-        loss = _unless_diverged(loss, xp.max(state.square, axis=1), self._squared_weights(state))
-        if self.held_out is None:
-            return Epoch(state, loss, -loss, loss)
-        return self._validated(networks, state, loss, self.held_out)
+    def epochs_at_once(self, networks: int) -> int:
+        """Preparing an epoch of a few small steps takes a GPU's host longer than the steps do."""
+        if not self._is_small or networks > self.group_size:
+            return 1
+        by_rows = self._rows_at_once // (networks * self.examples.rows.shape[1])
+        return max(min(_EPOCHS_AT_ONCE, _STEPS_AT_ONCE // self._steps_in_an_epoch, by_rows), 1)
 
     @cached_property
     def group_size(self) -> int:
         """The networks whose steps fit in the cache, or on a GPU in free memory."""
-        return block_size(self._xp, step_bytes(self.architecture, self.examples.batch_size))
+        rows = self.examples.batch_size
+        extra = gradient_bytes(self.architecture, rows) if self._is_small else 0
+        return block_size(self._xp, step_bytes(self.architecture, rows) + extra)
+
+    @cached_property
+    def _is_small(self) -> bool:
+        return is_small(self._xp, self.architecture, self.examples.batch_size)
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return min(_ROWS_AT_ONCE, block_size(self._xp, _PREPARED_BYTES))
 
     @property
     def _xp(self) -> Namespace:
@@ -145,22 +171,23 @@ class Trainer:
             values = X.shape[1]
         return block_size(self._xp, _GATHERING_BYTES * values)
 
-    def _take_backpropagation(self, networks: int) -> Backpropagation:
+    def _take_backpropagation(self, networks: int) -> Backpropagation | SmallBackpropagation:
         """That of an earlier epoch, if it suits. For a small network, making one costs as much as a step."""
+        shape = (self._steps_in_an_epoch, networks, self.examples.batch_size)
         with suppress(IndexError):
-            if (idle := self._idle.pop()).gradient.shape[0] == networks:
+            if (idle := self._idle.pop()).shape == shape:
                 return idle
-        return Backpropagation(Products(self._xp, self._dtype), self.architecture, networks, self.examples.batch_size)
+        if self._is_small:
+            return SmallBackpropagation(self._xp, self.architecture, shape)
+        return Backpropagation(Products(self._xp, self._dtype), self.architecture, shape)
 
     def _inputs(self, rows: Array, scaling: Scaling | None) -> Iterator[Array | SparseInputs]:
         gather = gather_sparse_inputs if self.architecture.sparse else gather_inputs
         return gather(self.X, rows, scaling, self._gathered_rows, self._dtype)
 
-    @cached_property
-    def _step_numbers(self) -> Array:
-        """``[steps, 1]``."""
-        xp = self._xp
-        return xp.arange(self.examples.rows.shape[1] // self.examples.batch_size, dtype=xp.float64)[:, None]
+    @property
+    def _steps_in_an_epoch(self) -> int:
+        return self.examples.rows.shape[1] // self.examples.batch_size
 
     def _squared_weights(self, state: AdamState) -> Array:
         weights = state.parameters[:, : self.architecture.n_weights]
@@ -190,15 +217,17 @@ class Trainer:
 @fused
 def _sizes_and_rates(
     xp: Namespace,
-    step: Array,
+    step_number: Array,
     n_rows: Array,
     learning_rate: Array,
+    steps_in_an_epoch: float,
     batch_size: float,
-    epoch: float,
     beta_1: float,
     beta_2: float,
 ) -> tuple[Array, Array]:
     """Each minibatch's rows, and Adam's rate. Both are 0 once a network with fewer rows than others has run out."""
+    epoch = xp.floor(step_number / steps_in_an_epoch)
+    step = step_number - epoch * steps_in_an_epoch
     size = xp.maximum(xp.minimum(n_rows - step * batch_size, batch_size), 0.0)
     time = epoch * xp.ceil(n_rows / batch_size) + step + 1
     return size, xp.where(size > 0, corrected_rate(xp, learning_rate, time, beta_1, beta_2), 0.0)
@@ -210,7 +239,10 @@ def _summed_losses(xp: Namespace, sizes: Array, log_losses: Array, penalties: Ar
 
 
 @fused
-def _unless_diverged(xp: Namespace, loss: Array, largest_squared_gradient: Array, squared_weights: Array) -> Array:
+def _mean_unless_diverged(
+    xp: Namespace, summed: Array, n_rows: Array, largest_squared_gradient: Array, squared_weights: Array
+) -> Array:
+    loss = summed / xp.maximum(n_rows, 1.0)
     is_sound = xp.isfinite(loss + largest_squared_gradient) & (squared_weights < _LARGEST_SQUARES)
     return xp.where(is_sound, loss, math.inf)
 
