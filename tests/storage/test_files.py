@@ -39,6 +39,10 @@ def test_a_stored_object_answers_as_it_did_and_again_in_today_s_format(opened, n
     if OLD_SKLEARN and name == "search" and number < 2:
         pytest.skip("it holds a scorer that a later scikit-learn pickled")
     saved, expected = FIXTURES[number][name]
+    if name == "qda":  # its axes had whichever signs LAPACK gave them, and now start with a positive large entry
+        axes = expected["rotations_"].mT
+        signs = [[np.sign(axis[abs(axis) > 0.6 * abs(axis).max()][0]) for axis in of_class] for of_class in axes]
+        expected = expected | {"rotations_": expected["rotations_"] * np.array(signs)[:, None, :]}
     loaded = opened(number, name) if number == 0 else pickle.loads(saved)
     again = pickle.loads(pickle.dumps(loaded))
     for made in (loaded, again):
