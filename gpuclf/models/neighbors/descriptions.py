@@ -13,7 +13,7 @@ NEIGHBORS = {
             How to search, which changes speed and never a result. Both tree names take a k-d tree, and ``"brute"``
             compares all pairs. ``"auto"`` takes the tree for few features.
         leaf_size : int, default=30
-            The most points in a leaf of the k-d tree.
+            The most points in a leaf of the k-d tree. A GPU chooses its own.
         p : {1, 2}, default=2
             The power of the ``"minkowski"`` metric: 1 is Manhattan and 2 is Euclidean.
         metric : str, default="minkowski"

@@ -20,7 +20,7 @@ _TILE_QUERIES = 512  # on a CPU: enough for a matrix product to reach its full s
 _FEW_FEATURES = 4
 _DENSE_CELLS = 12  # sparse rows are searched as dense ones, which is quicker, if that takes so few cells an entry
 _PAIRS_WORTH_AN_INDEX = 200_000  # of a query and a row: tiles take about as long for these as to set up
-_GPU_LEAF_SIZE = 128  # at least, since a team measures a few points a lane as quickly as one box
+_GPU_LEAF_SIZE = 128  # a team measures a few points a lane as quickly as one box, but sorts long lists slowly
 # On a GPU, each query of each member also needs these bytes:
 _LIST_SLOT_BYTES = 48  # for each slot of its list: a total, a row and a bucket, twice
 _TILE_BYTES = 4096  # for its products with a tile of several hundred rows
@@ -49,7 +49,7 @@ class Majority(NamedTuple):
 def build_index(space: Space, method: Method, leaf_size: int) -> Index:
     """``"auto"`` takes the k-d tree where it can prune. Gower's distance always takes tiles.
 
-    So does a GPU where the tree cannot prune, since one thread would read nearly all the rows in one launch.
+    So does a GPU where the tree cannot prune, since one team would read nearly all the rows in one launch.
     """
     xp = namespace(space.present)
     if isinstance(rows := space.points, SparseRows):
@@ -62,7 +62,7 @@ def build_index(space: Space, method: Method, leaf_size: int) -> Index:
     if method == "auto" or (method == "tree" and xp.gpu_shapes):
         method = "tree" if features <= max(_FEW_FEATURES, math.log(n, 4)) else "tiles"
     if method == "tree" and space.metric is not Metric.GOWER:
-        return Index(space, tree=build_tree(space, max(leaf_size, _GPU_LEAF_SIZE) if xp.gpu_shapes else leaf_size))
+        return Index(space, tree=build_tree(space, _GPU_LEAF_SIZE if xp.gpu_shapes else leaf_size))
     return Index(space, screened=screen_rows(space))
 
 

@@ -300,7 +300,8 @@ def search_tree(tree: KDTree, queries: Array, leaves: Array, k: int, n: int, squ
     )
     found = Neighbors.empty(xp, (sets, members, k, q))
     measured = min((k + tree.leaf_size) << features, n)  # each feature about doubles the points that a walk meets
-    _search_spans[sets, members, groups](search, found, steps=20 * k + measured * features, lanes=team)
+    sorting = 20 * k if team == 1 else (k + tree.leaf_size) ** 2
+    _search_spans[sets, members, groups](search, found, steps=sorting + measured * features, lanes=team)
     return found
 
 
