@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from numpy import int64
 
 from gpuclf.backend import Array, Namespace, helper, kernel, namespace, spans
+from gpuclf.backend.kernels.launch import with_registers
 from gpuclf.backend.kernels.teams import lane, lanes, team_cumulative_sum, team_last, team_sum, team_sync
 from gpuclf.models.tree.grower.chunks import WHOLE, chunks_in, list_chunks, make_chunks
 from gpuclf.models.tree.grower.records import Level, PickedNodes, take_nodes
@@ -12,6 +13,7 @@ from gpuclf.models.tree.grower.words import high_half, low_half, pair
 from gpuclf.models.tree.stopping import NO_LIMIT, at_nodes
 
 _TEAM = 1024
+_REGISTERS = 64  # with more, a GPU could not launch so large a team
 _GPU_SPAN = 4 * _TEAM
 _LEAST_ROOM = 256  # nodes
 
@@ -106,6 +108,7 @@ def _count_of(level: Level, limits: Limits, chunk_length: int, node: int) -> Any
     return pair(chunks, 1) * int64(_passes(level, limits, node))
 
 
+@with_registers(_REGISTERS)
 @kernel
 def _count_picks(span: range, /, level: Level, limits: Limits, chunk_length: int, counts: Array) -> None:
     """One item is a span of the level."""
@@ -115,6 +118,7 @@ def _count_picks(span: range, /, level: Level, limits: Limits, chunk_length: int
     counts[span.start // _GPU_SPAN] = team_sum(count)
 
 
+@with_registers(_REGISTERS)
 @kernel
 def _pick(
     span: range,
