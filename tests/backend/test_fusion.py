@@ -32,7 +32,8 @@ def test_every_formula_gives_numpys_values_shapes_and_types(put, monkeypatch):
         gpuclf.QuadraticDiscriminantAnalysis(reg_param=0.1),
         gpuclf.GaussianNB(),
         gpuclf.SVC(),
-        *(gpuclf.MLPClassifier(3, units, tol=9, n_iter_no_change=1, random_state=0) for units in ("tanh", "logistic")),
+        # A GPU would train narrower networks in a kernel.
+        *(gpuclf.MLPClassifier(200, unit, tol=9, n_iter_no_change=1, random_state=0) for unit in ("tanh", "logistic")),
     ]
     launch, reached = Formula.__call__, set()
 
@@ -49,6 +50,7 @@ def test_every_formula_gives_numpys_values_shapes_and_types(put, monkeypatch):
     X, y = blobs(features=2)
     for model in models:
         model.fit(put(X), y)
+    gpuclf.KNeighborsClassifier(weights="distance").fit(put(X), y).predict(put(X))
     models[0].fit(put(X), y == 0).decision_function(put(X))
     gpuclf.GridSearchCV(models[0], {"C": [1, 2]}, cv=2, scoring="neg_brier_score").fit(put(X), y == 0)
     study = {"data": {"flag": "poland", "n": 30, "n_test": 30}, "models": {"nb": {"class": "GaussianNB"}}}
