@@ -1,49 +1,59 @@
-"""Every workload on a real GPU, with gpuclf's kernels under NVIDIA's ``compute-sanitizer``.
+"""Every kernel on a real GPU, under NVIDIA's ``compute-sanitizer``.
 
-python -m tests.gpu.sanitizing
+    python -m tests.gpu.sanitizing
+
+A sanitised launch is slow, so each tool gets a few workloads that between them launch all that it can check.
 """
 
-import importlib
-import pkgutil
 import subprocess
 import sys
 
-import gpuclf
-from gpuclf.backend import resolve_device, thread_count
-from gpuclf.backend.kernels.launch import registry
+from gpuclf.backend import host, override, resolve_device, thread_count
+from tests.gpu.replay import launches
 from tests.gpu.test_kernels import WORKLOADS
 
-PROGRAM = "compute-sanitizer"
-TOOLS = ("memcheck", "racecheck", "synccheck")
+TOOLS = {"memcheck": 1, "racecheck": 32, "synccheck": 32}  # the fewest lanes that each has anything to check in
 
 
-def run_share(share, shares):
-    import cupy
+def plan():
+    """For each tool, its workloads and the names of its kernels. A kernel's variants and teams count apart."""
+    launched = {}
+    for name, workload in WORKLOADS.items():
+        with launches(replay=False) as launched[name], override(gpu_shapes=True):
+            workload(host)
+    plans = {}
+    for tool, fewest in TOOLS.items():
+        reached = {name: {(flat, n) for flat, *_, n in own if n >= fewest} for name, own in launched.items()}
+        left = set().union(*reached.values())
+        chosen, _ = plans[tool] = [], sorted({flat.function.__name__ for flat, _ in left})
+        while left:
+            chosen.append(max(reached, key=lambda name: len(reached[name] & left) / (len(launched[name]) + 100)))
+            left -= reached[chosen[-1]]
+    return plans
 
-    cupy.cuda.set_allocator(None)  # within a pool's block, an overrun is a valid address
-    xp = resolve_device("cuda")
-    names = list(WORKLOADS)[share::shares]
-    for name in names:
-        WORKLOADS[name](xp)
-    xp.device.synchronize()
-    print(f"{len(names)} workloads ran.")
 
-
-def main():
-    for module in pkgutil.walk_packages(gpuclf.__path__, "gpuclf."):
-        importlib.import_module(module.name)
-    kernels = "|".join(sorted({kernel.function.__name__ for kernel in registry}))
-    options = ["--error-exitcode", "1", "--kernel-name", f"regex=^({kernels})$"]
-    shares = max(1, thread_count() // len(TOOLS))
-    processes = [
-        subprocess.Popen(
-            [PROGRAM, "--tool", tool, *options, sys.executable, "-m", __spec__.name, str(share), str(shares)]
-        )
-        for tool in TOOLS
-        for share in range(shares)
-    ]
+def sanitize(plans):
+    """Runs the tools side by side, and returns how many of their processes failed."""
+    shares = min(3, max(1, thread_count() // len(TOOLS)))
+    processes = []
+    for tool, (names, kernels) in plans.items():
+        options = ["--tool", tool, "--error-exitcode", "1", "--kernel-name", f"regex=^({'|'.join(kernels)})$"]
+        command = ["compute-sanitizer", *options, sys.executable, "-m", __spec__.name, tool]
+        processes += [subprocess.Popen([*command, *names[share::shares]]) for share in range(shares)]
     return sum(process.wait() != 0 for process in processes)
 
 
+def run(tool, *names):
+    import cupy
+
+    if tool == "memcheck":
+        cupy.cuda.set_allocator(None)  # within a pool's block, an overrun is a valid address
+    xp = resolve_device("cuda")
+    for name in names:
+        WORKLOADS[name](xp)
+    xp.device.synchronize()
+    print(f"{tool}: {len(names)} workloads ran.")
+
+
 if __name__ == "__main__":
-    sys.exit(run_share(*map(int, sys.argv[1:])) if sys.argv[1:] else main())
+    sys.exit(run(*sys.argv[1:]) if sys.argv[1:] else sanitize(plan()))
