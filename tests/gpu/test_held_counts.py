@@ -14,7 +14,6 @@ SLACK = 1.25  # counts move a little with the versions of NVRTC and CuPy
 # The kernels that may have a long span on few threads, and why.
 SERIAL = {
     "_optimise_sets": "SMO's steps follow one another, and a team already shares each",
-    "_step_of_each": "The eigenvectors of a Newton system with 9 unknowns or fewer, once an iteration",
 }
 
 

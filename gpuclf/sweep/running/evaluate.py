@@ -203,9 +203,10 @@ def _test_candidates(
 
 
 def _as_lists(table: np.ndarray, absent: np.ndarray | None = None) -> pa.Array:
-    """A list for each row of the table."""
-    starts = np.arange(0, table.size + 1, table.shape[1], dtype=np.int32)
-    return pa.ListArray.from_arrays(starts, table.ravel(), mask=None if absent is None else pa.array(absent))
+    """A list for each row of the table, or null for an ``absent`` one."""
+    kept = np.ones(len(table), dtype=bool) if absent is None else ~absent
+    starts = np.cumulative_sum(kept * table.shape[1], dtype=np.int32, include_initial=True)
+    return pa.ListArray.from_arrays(starts, table[kept].ravel(), mask=pa.array(~kept))
 
 
 def as_rows(study: Study, name: str, numbers: np.ndarray, outcome: Outcome, device: str) -> pa.Table:
