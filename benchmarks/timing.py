@@ -61,7 +61,7 @@ def watch(work: Callable[[], Any], xp: Namespace, long: bool = False) -> Timing:
     pool = sys.modules["cupy"].get_default_memory_pool() if xp.is_cupy else None
     if pool is not None:
         pool.free_all_blocks()
-    read = pool.total_bytes if pool is not None else _Resident()
+    read = pool.used_bytes if pool is not None else _Resident()
     samples = [read()]
     done = threading.Event()
 

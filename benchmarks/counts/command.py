@@ -1,6 +1,6 @@
 """Count what jobs ask of a GPU, on real CuPy with no GPU, and model an H100's time from the counts.
 
-The model has never been compared with a GPU. docs/dev/gpu-testing.md defines the counts.
+docs/dev/gpu-testing.md defines the counts, and says how far to trust the model.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Timing whole jobs on a real GPU: the figures that will correct the model."""
+"""Timing whole jobs on a real GPU: the figures to which the model is fitted."""
 
 from typing import Any
 

@@ -1,8 +1,8 @@
-"""A model of an H100's time for one operation, from its counts. It has never been compared with a GPU.
+"""A model of an H100's time for one operation, from its counts.
 
-An operation takes as long as the slowest of several resources would if it had the others for free, so the result
-leans low. docs/dev/gpu-testing.md has the sources of the constants. Those of one warp's latency are in
-``tests/emulator/warps``.
+An operation takes as long as the slowest of several resources would if it had the others for free, times a slowness
+that is fitted to the times in ``h100.json``. docs/dev/gpu-testing.md has the sources of the constants. Those of one
+warp's latency are in ``tests/emulator/warps``.
 """
 
 import math
@@ -16,7 +16,7 @@ DRAM_BYTES_A_SECOND = 3.0e12
 L2_BYTES_A_SECOND = 5.5e12
 L2_BYTES = 50e6
 L2_CYCLES = 281
-SPILLS_A_SECOND = 7e9  # sectors that go to DRAM and come back, one at a time
+SPILLS_A_SECOND = 4.6e9  # sectors that go to DRAM and come back, one at a time
 ATOMICS_A_CYCLE = 64
 FLOPS_A_SECOND = 50e12  # in cuBLAS
 
@@ -27,8 +27,12 @@ GEFORCE_FLOAT64_LANES = 2
 L2_SECTORS_A_CYCLE = 2
 
 LAUNCH_SECONDS = 2e-6  # the least that a launch takes the device
-WAIT_SECONDS = 10e-6
-PLAIN_ADD_SECONDS = 10e-6  # the host's time for CuPy's `a + a`, the unit in which its other time is measured
+WAIT_SECONDS = 20e-6
+DRIVER_SECONDS = 5e-6  # the host's time in the driver, for any launch
+PLAIN_ADD_SECONDS = 3.5e-6  # the rest of its time for CuPy's `a + a`, the unit in which its other time is measured
+
+KERNEL_SLOWNESS = 1.2
+LIBRARY_SLOWNESS = 2.5  # CuPy's own kernels, sorts and products are known only by their bytes or flops
 
 _WARP = 32
 _SECTOR_BYTES = 32
@@ -88,7 +92,6 @@ def _product_limit(product: Product, copies: float, float64_lanes: int) -> Limit
 def device_time(operation: Operation, copies: float = 1, float64_lanes: int = FLOAT64_LANES) -> Limit:
     """The resource that takes longest, if the operation had ``copies`` times the threads."""
     limits = [
-        Limit(operation.launches * LAUNCH_SECONDS, "launch"),
         Limit(copies * operation.blocks / CYCLES_A_SECOND, "blocks"),  # one starts in a cycle, at best
         Limit(operation.serial_loads * L2_CYCLES / CYCLES_A_SECOND, "span"),
         _moving(copies * operation.array_bytes),
@@ -100,4 +103,6 @@ def device_time(operation: Operation, copies: float = 1, float64_lanes: int = FL
             limits += _sort_limits(operation, copies)
         case Product():
             limits.append(_product_limit(operation, copies, float64_lanes))
-    return max(limits)
+    slowest = max(limits)
+    slowness = KERNEL_SLOWNESS if isinstance(operation, Traced) else LIBRARY_SLOWNESS
+    return max(Limit(slowness * slowest.seconds, slowest.name), Limit(operation.launches * LAUNCH_SECONDS, "launch"))

@@ -127,7 +127,7 @@ def summarise(job: Job, events: Sequence[Event], adds_a_launch: float) -> Summar
         by_name[operation.name if isinstance(operation, Traced) else f"{operation.name}, {line}"].append(part)
     kernels = {name: _totals(own) for name, own in by_name.items()}
     total = _totals(parts)
-    host_seconds_a_launch = adds_a_launch * model.PLAIN_ADD_SECONDS
+    host_seconds_a_launch = model.DRIVER_SECONDS + adds_a_launch * model.PLAIN_ADD_SECONDS
     return Summary(
         job=job,
         adds_a_launch=adds_a_launch,

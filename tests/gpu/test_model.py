@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.counts import command, measuring
 from benchmarks.counts.jobs import JOBS, Job
-from benchmarks.counts.model import device_time
+from benchmarks.counts.model import KERNEL_SLOWNESS, LIBRARY_SLOWNESS, device_time
 from benchmarks.counts.summary import summarise
 from tests.emulator.counting import Event, Operation, Product, Traced, counted
 from tests.emulator.warps.records import Resources, WarpCounts
@@ -26,7 +26,6 @@ def launch(blocks=1, block_threads=128, registers=32, shared_bytes=0, **counts):
 @pytest.mark.parametrize(
     ("operation", "seconds", "limit"),
     [
-        (launch(), 2e-6, "launch"),
         (launch(span_cycles=1e6), 1e6 * CYCLE, "span"),
         (launch(block_threads=1024, issued=4e6), 1e6 * CYCLE, "issue"),  # one block has one SM
         (launch(blocks=1320, issued=132 * 4e6), 1e6 * CYCLE, "issue"),
@@ -34,12 +33,18 @@ def launch(blocks=1, block_threads=128, registers=32, shared_bytes=0, **counts):
         (launch(blocks=1320, shared_bytes=48 << 10, warp_cycles=132 * 16e6), 1e6 * CYCLE, "latency"),  # 4 blocks do
         (launch(lines=4e5, shared_cycles=6e5), 1e6 * CYCLE, "L1"),
         (launch(blocks=1320, l2_sectors=(3e12 + 50e6) / 32 / 10), (0.3e12 - 45e6) / 3e12, "DRAM"),
+        (launch(blocks=1320, spilled_sectors=4.6e6), 1e-3, "spills"),
         (Operation("copy", array_bytes=3 * 10**9), 1e-3, "DRAM"),
         (Product("product", flops=5 * 10**10, is_float64=True), 1e-3, "flops"),
     ],
 )
 def test_an_operation_takes_as_long_as_its_slowest_resource(operation, seconds, limit):
-    assert device_time(operation) == (pytest.approx(seconds), limit)
+    slowness = KERNEL_SLOWNESS if isinstance(operation, Traced) else LIBRARY_SLOWNESS
+    assert device_time(operation) == (pytest.approx(slowness * seconds), limit)
+
+
+def test_no_launch_is_free():
+    assert device_time(launch()) == (2e-6, "launch")
 
 
 def summary_of(operations, inside=(), **scales):
@@ -55,10 +60,10 @@ def test_copies_multiply_the_work_and_repeats_the_span_too():
 
 
 def test_the_host_runs_ahead_of_the_device_until_it_waits():
-    slow = launch(span_cycles=1e-3 / CYCLE)
-    quick = [launch()] * 40  # which take the host 20 µs each, and the device 2
+    slow = launch(span_cycles=1e-3 / CYCLE / KERNEL_SLOWNESS)
+    quick = [launch()] * 40  # which take the host 12 µs each, and the device 2
     assert summary_of([slow, *quick]).seconds == pytest.approx(1e-3 + 40 * 2e-6)
-    assert summary_of([slow, WAIT, *quick]).seconds == pytest.approx(1e-3 + 10e-6 + 40 * 20e-6)
+    assert summary_of([slow, WAIT, *quick]).seconds == pytest.approx(1e-3 + 20e-6 + 40 * 12e-6)
 
 
 @pytest.mark.parametrize(
