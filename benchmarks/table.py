@@ -59,7 +59,7 @@ def _with_range(values: Sequence[float], unit: str) -> str:
     """The median, and after several runs the least and the greatest."""
 
     def show(value: float) -> str:
-        return f"{value:#.3g}".rstrip(".") if 1 <= value < 1000 else f"{value:.2f}" if value < 1 else f"{value:,.0f}"
+        return f"{value:#.3g}".rstrip(".") if 1 <= value < 999.5 else f"{value:.2f}" if value < 1 else f"{value:,.0f}"
 
     middle = f"{show(statistics.median(values))}{unit}"
     return middle if len(values) == 1 else f"{middle} ({show(min(values))}–{show(max(values))})"
