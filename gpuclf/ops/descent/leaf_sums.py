@@ -63,15 +63,26 @@ def _portable_sums(leaves: Array, values: Array, sums: LeafSums, shape: tuple[in
     return total / xp.astype(sums.n_trees, xp.float64)[..., None, None] if sums.are_means else total
 
 
+@helper
+def _one_sum(sums: LeafSums, line: int, candidate: int) -> Any:
+    """Its series, start, number of trees and truncation, with the defaults for those that are absent."""
+    series = line if sums.series is None else sums.series[line]
+    start = 0.0 if sums.start is None else sums.start[line]
+    truncation = 0 if sums.truncations is None else sums.truncations.choice[candidate]
+    return series, start, sums.n_trees[line, candidate], truncation
+
+
+@helper
+def _end_of(sums: LeafSums, leaf: Any, truncation: int) -> Any:
+    return int64(leaf if sums.truncations is None else sums.truncations.ends[leaf, truncation])
+
+
 @kernel
 def _sum_leaves_of_row(
     line: int, candidate: int, row: int, /, leaves: Array, values: Array, sums: LeafSums, out: Array
 ) -> None:
     """One item is one row in one sum. It keeps three labels' totals at a time, so that no read waits for a write."""
-    series = line if sums.series is None else sums.series[line]
-    start = 0.0 if sums.start is None else sums.start[line]
-    n_trees = sums.n_trees[line, candidate]
-    truncation = 0 if sums.truncations is None else sums.truncations.choice[candidate]
+    series, start, n_trees, truncation = _one_sum(sums, line, candidate)
     divisor = n_trees if sums.are_means else 1
     labels = values.shape[1]
     for label in range(0, labels, 3):
@@ -90,20 +101,12 @@ def _sum_leaves_of_row(
             out[line, candidate, label + 2, row] = third / divisor
 
 
-@helper
-def _end_of(sums: LeafSums, leaf: Any, truncation: int) -> Any:
-    return int64(leaf if sums.truncations is None else sums.truncations.ends[leaf, truncation])
-
-
 @kernel
 def _sum_leaf_values(
     line: int, candidate: int, rows: range, /, leaves: Array, values: Array, sums: LeafSums, out: Array
 ) -> None:
     """One item is a span of rows in one sum."""
-    series = line if sums.series is None else sums.series[line]
-    start = 0.0 if sums.start is None else sums.start[line]
-    n_trees = sums.n_trees[line, candidate]
-    truncation = 0 if sums.truncations is None else sums.truncations.choice[candidate]
+    series, start, n_trees, truncation = _one_sum(sums, line, candidate)
     for label in range(values.shape[1]):
         for row in rows:
             out[line, candidate, label, row] = start
