@@ -188,21 +188,19 @@ class QuadraticDiscriminantAnalysis(DecisionMixin, Classifier):
         xp = namespace(gaussians.variance)
         return gaussians.variance[0, 0, 0, :, :, None] * xp.eye(self.n_features_in_, dtype=xp.float64)
 
-    def _principal_axes(self) -> tuple[Array, Array]:
-        xp = namespace(self.means_)
-        values, vectors = eigh(self.covariance_)
-        # Solvers differ on signs, so make each axis's first large entry positive.
-        sizes = xp.abs(vectors)
-        is_large = xp.astype(sizes > xp.max(sizes, axis=1, keepdims=True) * _LARGE_SHARE, xp.int8)
-        leading = xp.take_along_axis(vectors, xp.argmax(is_large, axis=1, keepdims=True), axis=1)
-        return xp.flip(values, axis=-1), xp.flip(xp.where(leading < 0, -vectors, vectors), axis=-1)
-
     @fitted_attribute
     def scalings_(self) -> Array:
         """``[K, d]`` variances along each class's principal axes, largest first."""
-        return self._principal_axes()[0]
+        values, _ = eigh(self.covariance_)
+        return namespace(values).flip(values, axis=-1)
 
     @fitted_attribute
     def rotations_(self) -> Array:
         """``[K, d, d]``, whose columns are those axes."""
-        return self._principal_axes()[1]
+        _, vectors = eigh(self.covariance_)
+        xp = namespace(vectors)
+        # Solvers differ on signs, so make each axis's first large entry positive.
+        sizes = xp.abs(vectors)
+        is_large = xp.astype(sizes > xp.max(sizes, axis=1, keepdims=True) * _LARGE_SHARE, xp.int8)
+        leading = xp.take_along_axis(vectors, xp.argmax(is_large, axis=1, keepdims=True), axis=1)
+        return xp.flip(xp.where(leading < 0, -vectors, vectors), axis=-1)
