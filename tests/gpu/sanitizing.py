@@ -25,10 +25,12 @@ def plan():
     for tool, fewest in TOOLS.items():
         reached = {name: {(flat, n) for flat, *_, n in own if n >= fewest} for name, own in launched.items()}
         left = set().union(*reached.values())
-        chosen, _ = plans[tool] = [], sorted({flat.function.__name__ for flat, _ in left})
+        kernels = sorted({flat.function.__name__ for flat, _ in left})
+        chosen = []
         while left:
             chosen.append(max(reached, key=lambda name: len(reached[name] & left) / (len(launched[name]) + 100)))
             left -= reached[chosen[-1]]
+        plans[tool] = chosen, kernels
     return plans
 
 
